@@ -1,0 +1,148 @@
+package model
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"time"
+
+	"github.com/drover/drover/api"
+)
+
+// A member runs in a folder of its own, so bundles use these relative paths and need no templates.
+const (
+	// ConfigDir holds Bundle.Files.
+	ConfigDir = "config"
+	// LiveDir holds Bundle.Live.
+	LiveDir = "live"
+	// BootDir holds Boot.Files.
+	BootDir = "boot"
+	// SoftwareDir holds a folder for each of Bundle.Software and Bundle.Tools, by its key.
+	SoftwareDir = "software"
+	// VolumesDir holds a folder for each of Bundle.Volumes, by its name.
+	VolumesDir = "volumes"
+)
+
+// A Bundle is all that a member needs on its machine. It holds no secret: the engine fills
+// those in as it stages.
+type Bundle struct {
+	// A change to any of these needs a restart.
+	Version  string
+	Software map[string]ArtifactRef
+	Run      Run
+	Files    []File
+	// Restarts counts those asked for. The planner sets it.
+	Restarts int
+
+	// Live files are replaced under the running process.
+	Live []File
+	// Tools are staged for Boot.Init, and restart nothing.
+	Tools map[string]ArtifactRef
+}
+
+// Run describes a supervised process.
+type Run struct {
+	// Command is run without a shell. Its first word is a path from the member's folder.
+	Command []string          `json:"command"`
+	Env     map[string]string `json:"env,omitempty"`
+	// Listen holds the ADDRESS:PORT pairs that it binds.
+	Listen  []string              `json:"listen,omitempty"`
+	Volumes map[string]api.Volume `json:"volumes,omitempty"`
+	// DataPath exists once the member has data: a file, or a folder that is not empty.
+	// It is empty for a member that keeps none.
+	DataPath string `json:"dataPath,omitempty"`
+	// StopTimeout is how long SIGTERM gets before SIGKILL.
+	StopTimeout time.Duration `json:"stopTimeout,omitempty"`
+	// ReloadSignal, such as "HUP", is sent after live files change.
+	ReloadSignal string `json:"reloadSignal,omitempty"`
+}
+
+// A File has exactly one of Text, Secrets, Trust and Certificate, except that Trust may be
+// followed by Secrets.
+type File struct {
+	Path string
+	Text string `json:",omitempty"`
+	// Trust writes these CAs' certificates, and Secrets these stored values, one after another.
+	Trust   []Authority `json:",omitempty"`
+	Secrets []string    `json:",omitempty"`
+	// Certificate writes a new certificate to Path and its key to Certificate.KeyPath.
+	Certificate *Certificate `json:",omitempty"`
+}
+
+// A Certificate asks for a leaf certificate.
+type Certificate struct {
+	KeyPath    string
+	Signer     Authority
+	CommonName string
+	// Names are DNS names and IP addresses.
+	Names          []string
+	Server, Client bool
+	// Renewals is Target.Renewals, so that asking for new certificates changes the bundle.
+	Renewals int
+}
+
+// An ArtifactRef names software. BackupPackage names a backup instead, with its ID as the Version;
+// its folder holds the one file BackupFile.
+type ArtifactRef struct {
+	Package string
+	Version string
+	// Source is nil when the default sources apply.
+	Source *api.Source `json:",omitempty"`
+}
+
+// How a backup reaches a machine.
+const (
+	BackupPackage = "backup"
+	BackupFile    = "backup"
+)
+
+// Boot is what a member is told each time that it is started. It is compared with nothing, so
+// it can name the member's peers without their changes restarting it.
+type Boot struct {
+	// Args follow Run.Command.
+	Args  []string          `json:"args,omitempty"`
+	Files map[string][]byte `json:"files,omitempty"`
+	// Init commands run first, in order, when the member has never had data. They start on empty
+	// volumes, and again from the first if they were cut short.
+	Init [][]string `json:"init,omitempty"`
+}
+
+// Digests tell bundles apart by what a difference costs.
+type Digests struct {
+	Restart string `json:"restart"`
+	Live    string `json:"live"`
+	Whole   string `json:"whole"`
+}
+
+// Digests returns the bundle's. They are stored on machines, so a field that is added to a
+// bundle must leave them alone while it is unset.
+func (b Bundle) Digests() Digests {
+	live, tools := b.Live, b.Tools
+	b.Live, b.Tools = nil, nil
+	digests := Digests{Restart: Digest(b), Live: Digest(live)}
+	digests.Whole = Digest([]string{digests.Restart, digests.Live, Digest(tools)})
+	return digests
+}
+
+// Digest returns a short fingerprint of plain data.
+func Digest[T any](value T) string {
+	sum := sha256.Sum256(mustMarshal(value))
+	return hex.EncodeToString(sum[:12])
+}
+
+// Clone returns a deep copy of data that survives a trip through JSON.
+func Clone[T any](value T) T {
+	var clone T
+	if err := json.Unmarshal(mustMarshal(value), &clone); err != nil {
+		panic(err)
+	}
+	return clone
+}
+
+func mustMarshal[T any](value T) []byte {
+	data, err := json.Marshal(value)
+	if err != nil {
+		panic(err) // Only a type that is not plain data can get here.
+	}
+	return data
+}

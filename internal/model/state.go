@@ -1,0 +1,88 @@
+package model
+
+import (
+	"strings"
+
+	"github.com/drover/drover/api"
+)
+
+// A MemberID is NODE/NAME: a process on a node.
+type MemberID string
+
+// NewMemberID names a member of a node.
+func NewMemberID(node, name string) MemberID { return MemberID(node + "/" + name) }
+
+// Node returns the name of the member's node.
+func (id MemberID) Node() string {
+	node, _, _ := strings.Cut(string(id), "/")
+	return node
+}
+
+// Name returns the member's name on its machine.
+func (id MemberID) Name() string {
+	_, name, _ := strings.Cut(string(id), "/")
+	return name
+}
+
+// State holds the marks: what the world cannot show, and so is stored.
+type State struct {
+	// Machines, by node, are recorded before the provider is called.
+	Machines map[string]Machine       `json:"machines,omitempty"`
+	Members  map[MemberID]MemberMarks `json:"members,omitempty"`
+	// Founders start the cluster together. They are chosen once for each Generation.
+	Founders []MemberID `json:"founders,omitempty"`
+	// Generation is that of the last restore whose founders were chosen.
+	Generation int `json:"generation,omitempty"`
+	// Bootstrapped is set once a member has been seen to serve.
+	Bootstrapped bool `json:"bootstrapped,omitempty"`
+	// Trust is what every member is known to accept.
+	Trust Trust `json:"trust"`
+	// Resources, by ID, are recorded with no digest before they are first ensured.
+	Resources map[string]Resource `json:"resources,omitempty"`
+	// Marks are the driver's own, from Goal.Marks.
+	Marks map[string]string `json:"marks,omitempty"`
+}
+
+// A Machine is what a provider gave for a node.
+type Machine struct {
+	// ID is unique among all clusters, and fixed before the provider is called.
+	ID       string       `json:"id"`
+	Node     Node         `json:"node"`
+	Provider api.Provider `json:"provider"`
+	// Created is set once the provider has answered with a Location.
+	Created  bool     `json:"created,omitempty"`
+	Location Location `json:"location,omitzero"`
+	// Leaving is set before the first step of its removal that cannot be taken back.
+	Leaving bool `json:"leaving,omitempty"`
+}
+
+// A Location says where a machine is.
+type Location struct {
+	// Address carries the cluster's traffic.
+	Address string `json:"address"`
+	// Platform is OS/ARCH.
+	Platform string `json:"platform"`
+	// Folder is the agent's, on the machine.
+	Folder string `json:"folder"`
+}
+
+// MemberMarks is what is stored about one member.
+type MemberMarks struct {
+	// HadData is set once its data was seen. From then on it is never started without.
+	HadData bool `json:"hadData,omitempty"`
+	// Joined is set once it was seen with a full seat.
+	Joined bool `json:"joined,omitempty"`
+	// Generation is that of the restore for which its data was last set aside.
+	Generation int `json:"generation,omitempty"`
+	// Version is that of the bundle that it was last given.
+	Version string `json:"version,omitempty"`
+	// Trial is the serial of the target that last started it, until it is seen to settle.
+	// A member on trial that fails takes the change down with it.
+	Trial int64 `json:"trial,omitempty"`
+	// Proven is the serial under which it last passed its trial in the present pass.
+	Proven int64 `json:"proven,omitempty"`
+	// Failed is set when it fails its trial, until it is seen healthy.
+	Failed bool `json:"failed,omitempty"`
+	// Chores counts the upkeep done, as Target.Chores counts that asked for.
+	Chores map[string]int `json:"chores,omitempty"`
+}

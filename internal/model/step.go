@@ -1,0 +1,108 @@
+package model
+
+import (
+	"fmt"
+
+	"github.com/drover/drover/api"
+)
+
+// An Action is one of the closed set of things that a step can do. Each can be repeated safely.
+type Action string
+
+// Actions on machines, done by a provider.
+const (
+	CreateMachine Action = "create"
+	DeleteMachine Action = "delete"
+)
+
+// Actions on processes, done by an agent. They return once the request is durable, and their
+// outcome is observed.
+const (
+	// Stage puts a member's bundle on its machine, beside the one in use.
+	Stage Action = "stage"
+	// Start and Restart switch to the staged bundle, unless AsIs, and run it afresh.
+	Start   Action = "start"
+	Restart Action = "restart"
+	// Reload switches to the staged bundle's live files.
+	Reload Action = "reload"
+	Stop   Action = "stop"
+	// SetAside moves a stopped member's data out of the way, once for each restore.
+	SetAside Action = "set-aside"
+)
+
+// Actions on the software, done by a driver.
+const (
+	// Admit gives Member a learner's seat in Role.
+	Admit Action = "admit"
+	// Promote gives it a vote.
+	Promote Action = "promote"
+	// MoveLeader passes Role's lead from Member to To.
+	MoveLeader Action = "move-leader"
+	// Drain moves work off Member, and with Final its data too.
+	Drain Action = "drain"
+	// Resume ends a drain.
+	Resume Action = "resume"
+	// Leave clears the seat in Role of Member, or of Stranger.
+	Leave Action = "leave"
+	// Maintain does Chore on Member.
+	Maintain       Action = "maintain"
+	EnsureResource Action = "ensure"
+	DeleteResource Action = "remove"
+)
+
+// Actions on marks alone.
+const (
+	// Found chooses Founders.
+	Found Action = "found"
+	// EndPass stores Trust and Marks.
+	EndPass Action = "end-pass"
+)
+
+// A Step is one action with all that it needs.
+type Step struct {
+	Action Action
+	Node   string
+	Member MemberID
+	Role   string
+	Reason string
+
+	To       MemberID
+	Stranger string
+	Chore    string
+	Resource Resource
+	Founders []MemberID
+	Trust    Trust
+	Marks    map[string]string
+	// AsIs starts a member on the bundle that it has.
+	AsIs bool
+	// Final marks a step in the removal of a node.
+	Final bool
+	// Mends marks a step on a member that was broken before the change, which its failure
+	// therefore does not condemn.
+	Mends bool
+
+	// Waives names the guards that the step breaks, and Risk is any other consent that it needs.
+	Waives []string
+	Risk   api.Risk
+}
+
+// A Grant is what a person approved. Steps may change freely inside it.
+type Grant struct {
+	// Destroy names the nodes, and Resources the risky resources, that may be given up.
+	Destroy   []string `json:"destroy,omitempty"`
+	Resources []string `json:"resources,omitempty"`
+	// Waived names the guards that may break.
+	Waived []string `json:"waived,omitempty"`
+	// Restore is the generation for which data may be set aside.
+	Restore int `json:"restore,omitempty"`
+	// MaxMachines is the most that may exist at once.
+	MaxMachines int `json:"maxMachines"`
+}
+
+// NotYet is the answer of a step that has nothing wrong with it and must be repeated.
+type NotYet struct{ Reason string }
+
+func (e *NotYet) Error() string { return e.Reason }
+
+// NotYetf returns a NotYet.
+func NotYetf(format string, args ...any) error { return &NotYet{Reason: fmt.Sprintf(format, args...)} }

@@ -1,0 +1,30 @@
+// Package provider says what a source of machines must do.
+package provider
+
+import (
+	"context"
+	"errors"
+
+	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/host"
+	"github.com/drover/drover/internal/model"
+)
+
+// ErrGone means that a machine surely no longer exists.
+var ErrGone = errors.New("the machine no longer exists")
+
+// A Provider is one kind of source of machines.
+type Provider interface {
+	// Check says at plan time why the provider cannot serve the pool, and returns the platform
+	// of its machines.
+	Check(ctx context.Context, config api.Provider, pool api.Pool) (platform string, err error)
+	// Ensure makes the machine with this ID, or finds it.
+	Ensure(ctx context.Context, machine model.Machine) (model.Location, error)
+	// Connect reaches the machine's agent, and raises its epoch to the claim's.
+	Connect(ctx context.Context, machine model.Machine, claim host.Claim) (host.Host, error)
+	// Delete ends the machine's processes and removes it with its data, even if it was only
+	// half made. One that does not exist counts as deleted.
+	Delete(ctx context.Context, machine model.Machine, claim host.Claim) error
+	// List returns the IDs of this installation's machines.
+	List(ctx context.Context, config api.Provider) ([]string, error)
+}
