@@ -1,0 +1,107 @@
+package server
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/drover/drover/api"
+)
+
+const problemType = "application/problem+json"
+
+// A problem is an error as huma sends it.
+type problem struct{ api.ProblemDocument }
+
+func (p *problem) Error() string             { return p.Detail }
+func (p *problem) GetStatus() int            { return p.Status }
+func (p *problem) ContentType(string) string { return problemType }
+
+func newProblem(status int, err *api.Error) *problem {
+	return &problem{api.ProblemDocument{
+		Title: http.StatusText(status), Status: status, Detail: err.Message,
+		Code: err.Code, Remedy: err.Remedy, Log: err.Log, Problems: err.Problems,
+	}}
+}
+
+func problemOf(err error) *problem {
+	typed := api.AsError(err)
+	return newProblem(statusOf(typed.Code), typed)
+}
+
+func statusOf(code api.Code) int {
+	switch code {
+	case api.CodeInvalid:
+		return http.StatusUnprocessableEntity
+	case api.CodeNotFound:
+		return http.StatusNotFound
+	case api.CodeConsent:
+		return http.StatusPreconditionRequired
+	case api.CodeStale:
+		return http.StatusConflict
+	case api.CodeUnavailable:
+		return http.StatusServiceUnavailable
+	case api.CodeFailed:
+		return http.StatusFailedDependency
+	case api.CodeInternal:
+	}
+	return http.StatusInternalServerError
+}
+
+func writeError(w http.ResponseWriter, err error) { writeProblem(w, problemOf(err)) }
+
+func writeProblem(w http.ResponseWriter, p *problem) {
+	w.Header().Set("Content-Type", problemType)
+	w.WriteHeader(p.Status)
+	_ = json.NewEncoder(w).Encode(p)
+}
+
+// replaceHumaErrors gives huma's own refusals the API's form. Theirs quote the request, which
+// may hold secrets.
+func replaceHumaErrors(_ huma.Context, _ string, body any) (any, error) {
+	refusal, ok := body.(*huma.ErrorModel)
+	if !ok {
+		return body, nil
+	}
+	err := &api.Error{Code: api.CodeInvalid, Message: refusal.Detail}
+	if refusal.Status >= http.StatusInternalServerError {
+		err.Code = api.CodeUnavailable
+	}
+	for _, detail := range refusal.Errors {
+		if detail != nil {
+			err.Problems = append(err.Problems, api.Problem{Path: detail.Location, Message: detail.Message})
+		}
+	}
+	return newProblem(refusal.Status, err), nil
+}
+
+// decodeStrictly refuses unknown fields, so that a slip is not taken for a default. Its errors
+// name places and never values.
+func decodeStrictly(data []byte, into any) error {
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.DisallowUnknownFields()
+	err := decoder.Decode(into)
+	if err == nil {
+		if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
+			return errors.New("more follows the JSON value")
+		}
+		return nil
+	}
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		return fmt.Errorf("not JSON at byte %d", syntax.Offset)
+	}
+	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		kind, _, _ := strings.Cut(mismatch.Value, " ")
+		return errors.New(strings.TrimSpace(fmt.Sprintf("%s cannot take this %s", mismatch.Field, kind)))
+	}
+	if field, ok := strings.CutPrefix(err.Error(), "json: unknown field "); ok {
+		return fmt.Errorf("unknown field %s", field)
+	}
+	return errors.New("the JSON is cut short, or a secret's value is not base64")
+}

@@ -1,0 +1,163 @@
+package server
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/drover/drover/api"
+)
+
+// The parameters that routes share. They are exported because huma skips an embedded type that is not.
+type (
+	// InProject names a project.
+	InProject struct {
+		Project string `path:"project" doc:"The project. The only one is default."`
+	}
+	// OnCluster names a cluster.
+	OnCluster struct {
+		InProject
+		Cluster string `path:"cluster" doc:"The cluster's name."`
+	}
+	// ByID names an operation or a backup.
+	ByID struct {
+		InProject
+		ID string `path:"id"`
+	}
+)
+
+type withBody[T any] struct {
+	InProject
+	Body T
+}
+
+func routes(s api.Service) []route {
+	return slices.Concat(operationRoutes(s), clusterRoutes(s), backupRoutes(s), artifactRoutes(s))
+}
+
+func operationRoutes(s api.Service) []route {
+	type listInput struct {
+		InProject
+		Cluster string `query:"cluster" doc:"Keeps only this cluster's."`
+	}
+	type retryInput struct {
+		ByID
+		Body *api.Consent
+	}
+	return []route{
+		jsonRoute(post("plan", "/plans", http.StatusOK, "Says what a manifest or commands would do, and changes nothing"),
+			func(ctx context.Context, in *withBody[api.Request]) (api.Plan, error) { return s.Plan(ctx, in.Body) }),
+		jsonRoute(post("submit", "/operations", http.StatusAccepted, "Plans again, checks consent, and starts or joins an operation for each cluster"),
+			func(ctx context.Context, in *withBody[api.Submission]) (api.Accepted, error) {
+				return s.Submit(ctx, in.Body)
+			}),
+		jsonRoute(get("list-operations", "/operations", "Lists operations, newest first"),
+			func(ctx context.Context, in *listInput) (api.OperationList, error) {
+				list, err := s.Operations(ctx, in.Cluster)
+				return api.OperationList{Operations: orEmpty(list)}, err
+			}),
+		jsonRoute(get("get-operation", "/operations/{id}", "Shows an operation"),
+			func(ctx context.Context, in *ByID) (api.Operation, error) { return s.Operation(ctx, in.ID) }),
+		jsonRoute(post("cancel-operation", "/operations/{id}/cancel", http.StatusAccepted, "Ends an operation where it stands"),
+			func(ctx context.Context, in *ByID) (api.Operation, error) { return s.Cancel(ctx, in.ID) }),
+		jsonRoute(post("retry-operation", "/operations/{id}/retry", http.StatusAccepted, "Takes up an operation that did not succeed"),
+			func(ctx context.Context, in *retryInput) (api.Operation, error) {
+				if in.Body == nil {
+					return s.Retry(ctx, in.ID, nil)
+				}
+				return s.Retry(ctx, in.ID, in.Body.Allow)
+			}),
+		jsonRoute(get("list-events", "/events", "Lists events, oldest first, and can wait for the next"),
+			func(ctx context.Context, in *eventsInput) (api.EventList, error) { return in.list(ctx, s) }),
+	}
+}
+
+type eventsInput struct {
+	InProject
+	Cluster    string   `query:"cluster" doc:"Keeps only this cluster's."`
+	Operations []string `query:"operation,explode" doc:"Keeps only these operations'."`
+	After      int64    `query:"after" minimum:"0" doc:"Keeps only those with a greater id."`
+	Limit      int      `query:"limit" minimum:"0" doc:"The most to return."`
+	Latest     bool     `query:"latest" doc:"Returns the newest ones, and not the first."`
+	Wait       string   `query:"wait" doc:"How long to wait if there is none yet, such as 10s."`
+}
+
+func (in *eventsInput) list(ctx context.Context, s api.Service) (api.EventList, error) {
+	query := api.EventQuery{Cluster: in.Cluster, Operations: in.Operations, After: in.After, Limit: in.Limit, Latest: in.Latest}
+	if in.Wait != "" {
+		var err error
+		if query.Wait, err = time.ParseDuration(in.Wait); err != nil || query.Wait < 0 {
+			return api.EventList{}, &api.Error{Code: api.CodeInvalid, Message: "validation failed",
+				Problems: []api.Problem{{Path: "query.wait", Message: "expected a duration, such as 10s"}}}
+		}
+	}
+	list, err := s.Events(ctx, query)
+	return api.EventList{Events: orEmpty(list)}, err
+}
+
+func clusterRoutes(s api.Service) []route {
+	type exportInput struct {
+		InProject
+		Manifest string `path:"manifest" doc:"The manifest's name."`
+		Body     *api.ExportOptions
+	}
+	return []route{
+		jsonRoute(get("list-clusters", "/clusters", "Shows the live state of every cluster"),
+			func(ctx context.Context, _ *InProject) (api.ClusterList, error) {
+				list, err := s.Clusters(ctx)
+				return api.ClusterList{Clusters: orEmpty(list)}, err
+			}),
+		jsonRoute(get("list-names", "/names", "Lists clusters and their nodes without observing them"),
+			func(ctx context.Context, _ *InProject) (api.NameList, error) {
+				names, err := s.Names(ctx)
+				return api.NameList{Names: names}, err
+			}),
+		jsonRoute(get("get-cluster", "/clusters/{cluster}", "Shows a cluster's live state"),
+			func(ctx context.Context, in *OnCluster) (api.Status, error) { return s.Status(ctx, in.Cluster) }),
+		jsonRoute(get("why", "/clusters/{cluster}/why", "Says what a cluster waits for, and the way out"),
+			func(ctx context.Context, in *OnCluster) (api.Why, error) { return s.Why(ctx, in.Cluster) }),
+		jsonRoute(post("access", "/clusters/{cluster}/access", http.StatusOK, "Issues a client's certificate and settings"),
+			func(ctx context.Context, in *OnCluster) (api.Access, error) { return s.Access(ctx, in.Cluster) }),
+		logsRoute(s),
+		jsonRoute(get("list-revisions", "/clusters/{cluster}/revisions", "Lists a cluster's revisions, newest first"),
+			func(ctx context.Context, in *OnCluster) (api.RevisionList, error) {
+				list, err := s.History(ctx, in.Cluster)
+				return api.RevisionList{Revisions: orEmpty(list)}, err
+			}),
+		jsonRoute(post("export", "/manifests/{manifest}/export", http.StatusOK, "Gives a manifest of the live specs, and on request keys and inventory"),
+			func(ctx context.Context, in *exportInput) (api.Export, error) {
+				return s.Export(ctx, in.Manifest, in.Body != nil && in.Body.Handover)
+			}),
+	}
+}
+
+func backupRoutes(s api.Service) []route {
+	return []route{
+		jsonRoute(post("create-backup", "/clusters/{cluster}/backups", http.StatusCreated, "Takes a backup"),
+			func(ctx context.Context, in *OnCluster) (api.Backup, error) { return s.CreateBackup(ctx, in.Cluster) }),
+		jsonRoute(get("list-backups", "/clusters/{cluster}/backups", "Lists the backups of a cluster, which need not exist any more"),
+			func(ctx context.Context, in *OnCluster) (api.BackupList, error) {
+				list, err := s.Backups(ctx, in.Cluster)
+				return api.BackupList{Backups: orEmpty(list)}, err
+			}),
+		importRoute(s),
+		rawRoute(endpoint{"delete-backup", http.MethodDelete, "/backups/{id}", http.StatusNoContent, "Removes a backup and its file"}, nil,
+			func(ctx context.Context, in *ByID) (*struct{}, error) { return nil, s.DeleteBackup(ctx, in.ID) }),
+	}
+}
+
+func artifactRoutes(s api.Service) []route {
+	return []route{
+		jsonRoute(get("list-artifacts", "/artifacts", "Lists the software in the cache"),
+			func(ctx context.Context, _ *InProject) (api.ArtifactList, error) {
+				list, err := s.Artifacts(ctx)
+				return api.ArtifactList{Artifacts: orEmpty(list)}, err
+			}),
+		jsonRoute(post("fetch-artifacts", "/artifacts", http.StatusOK, "Puts all that a manifest needs into the cache"),
+			func(ctx context.Context, in *withBody[api.Manifest]) (api.ArtifactList, error) {
+				list, err := s.FetchArtifacts(ctx, in.Body)
+				return api.ArtifactList{Artifacts: orEmpty(list)}, err
+			}),
+	}
+}
