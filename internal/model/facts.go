@@ -138,6 +138,8 @@ type Stranger struct {
 	Seat Seat
 	// Abandoned marks a learner that never ran, as a request that landed late leaves behind.
 	Abandoned bool
+	// Address is where its peers reach it, in the driver's own form. A joiner may have to name it.
+	Address string
 }
 
 // A Guard holds while Need of its Members are healthy and not Behind.
