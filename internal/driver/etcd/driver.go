@@ -1,0 +1,49 @@
+// Package etcd is the driver for etcd 3.5, 3.6 and 3.7.
+package etcd
+
+import (
+	"net"
+	"strconv"
+
+	"github.com/drover/drover/internal/model"
+)
+
+// Role names etcd's one role, and its member on each node.
+const Role = "etcd"
+
+const (
+	clientPort = 2379
+	peerPort   = 2380
+)
+
+// A Driver runs etcd. It is a driver.Driver and a driver.Backups.
+type Driver struct{}
+
+// New returns the driver.
+func New() *Driver { return &Driver{} }
+
+func memberOf(node string) model.MemberID { return model.NewMemberID(node, Role) }
+
+// addressOf is empty until the node's machine exists.
+func addressOf(view *model.View, node string) string {
+	return view.State.Machines[node].Location.Address
+}
+
+func hostPort(address string, port int) string { return net.JoinHostPort(address, strconv.Itoa(port)) }
+
+func clientURL(address string) string { return "https://" + hostPort(address, clientPort) }
+
+func peerURL(address string) string { return "https://" + hostPort(address, peerPort) }
+
+func metricsURL(address string, port int) string { return "http://" + hostPort(address, port) }
+
+// seatOf returns a member's seat as observed, or else as the marks remember it.
+func seatOf(view *model.View, member model.MemberID) model.Seat {
+	if group, known := view.Facts.Groups[Role]; known {
+		return group.Seats[member]
+	}
+	if view.State.Members[member].Joined {
+		return model.Seated
+	}
+	return model.NoSeat
+}
