@@ -7,7 +7,7 @@ import "strconv"
 // A manifest names it by File or Env. The client reads it into Value before it calls; the
 // engine stores it encrypted and keeps only Ref in the spec.
 type Secret struct {
-	File  string `json:"file,omitempty" doc:"A file that holds the value, relative to the manifest."`
+	File  string `json:"file,omitempty" manifest:"path" doc:"A file that holds the value, relative to the manifest."`
 	Env   string `json:"env,omitempty" doc:"An environment variable that holds the value."`
 	Value []byte `json:"value,omitempty" manifest:"-" doc:"The value, as the client read it."`
 	Ref   string `json:"ref,omitempty" manifest:"-" doc:"Names the stored value. It is a keyed digest, so equal values have equal names."`

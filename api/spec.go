@@ -29,7 +29,7 @@ type Provider struct {
 // A Spec describes one cluster.
 type Spec struct {
 	Kind        string            `json:"kind" doc:"The software that the cluster runs."`
-	Version     string            `json:"version" doc:"The software's version. Without a patch number it means the newest known patch when first applied, and stays pinned after that."`
+	Version     string            `json:"version" manifest:"version" doc:"The software's version. Without a patch number it means the newest known patch when first applied, and stays pinned after that."`
 	Source      *Source           `json:"source,omitempty" doc:"Where the software comes from. Without it, those in DROVER_SOURCES are tried in order."`
 	Labels      map[string]string `json:"labels,omitempty" doc:"Free labels for finding the cluster."`
 	Protect     bool              `json:"protect,omitempty" doc:"Refuses deletion until this is applied as false."`
@@ -59,7 +59,7 @@ type Source struct {
 	Kind   SourceKind `json:"-"`
 	URL    string     `json:"url,omitempty" doc:"An archive or a program to download."`
 	SHA256 string     `json:"sha256,omitempty" doc:"The checksum that the download must have."`
-	Path   string     `json:"path,omitempty" doc:"A folder, an archive or a program on this computer, relative to the manifest."`
+	Path   string     `json:"path,omitempty" manifest:"path" doc:"A folder, an archive or a program on this computer, relative to the manifest."`
 }
 
 // OnFailure says what follows when a changed member fails.
