@@ -4,41 +4,98 @@ package manifest
 import (
 	"errors"
 	"io"
+	"slices"
 
 	"github.com/drover/drover/api"
-	"github.com/drover/drover/internal/model"
 )
-
-// Options say what this build can run.
-type Options struct {
-	Kinds         map[string]model.Rules
-	ProviderKinds []string
-}
 
 // Loaded is what a path held.
 type Loaded struct {
+	// Manifests are in the order in which their names first appear. Their specs are as written,
+	// with no defaults filled in, but for paths being absolute and versions having no v.
 	Manifests []api.Manifest
 	Warnings  []Fault
+
+	// outlines, by manifest, find a path in whichever document holds it.
+	outlines map[string]*node
 }
 
-// Load reads a file, a folder, or stdin for "-".
+// Load reads a file, the manifests in a folder, or stdin for "-", and checks them without the
+// network and without reading secrets. Bad input gives Faults.
 func Load(path string, stdin io.Reader, options Options) (*Loaded, error) {
-	return nil, errors.ErrUnsupported
+	files, err := readFiles(path, stdin)
+	if err != nil {
+		return nil, err
+	}
+	var faults, warnings report
+	documents, err := parse(files, &faults)
+	var drafts []*draft
+	if err == nil {
+		drafts, err = assemble(documents, options, &faults)
+	}
+	if limit, ok := errors.AsType[overLimit](err); ok {
+		return nil, Faults{limit.Fault}
+	} else if err != nil {
+		return nil, err
+	}
+
+	loaded := &Loaded{outlines: map[string]*node{}}
+	checks := newChecker(options)
+	for _, draft := range drafts {
+		checks.run(draft.manifest, &draft.faulted, func(problem api.Problem) bool {
+			to := &faults
+			if problem.Warning {
+				to = &warnings
+			}
+			to.add(draft.outline.locate(problem.Path).fault(problem.Path, problem.Message))
+			return !faults.full()
+		})
+		loaded.Manifests = append(loaded.Manifests, draft.manifest)
+		loaded.outlines[draft.manifest.Name] = draft.outline
+	}
+	if err := faults.err(); err != nil {
+		return nil, err
+	}
+	loaded.Warnings = warnings.sorted()
+	return loaded, nil
 }
 
-// Locate finds a problem, whose path starts at the top of the named manifest, in the files.
-func (l *Loaded) Locate(manifest string, problem api.Problem) Fault { return Fault{} }
-
-// ReadSecrets fills in the value of every secret.
-func (l *Loaded) ReadSecrets(lookupEnv func(string) (string, bool)) error {
-	return errors.ErrUnsupported
+// Locate places a problem of the named manifest on its field's line, or on the nearest one above
+// it that the files have. The problem's path starts at the manifest's top, as in clusters.coord.version.
+func (l *Loaded) Locate(manifest string, problem api.Problem) Fault {
+	outline, ok := l.outlines[manifest]
+	if !ok {
+		return Fault{Path: problem.Path, Message: problem.Message}
+	}
+	fault := outline.locate(problem.Path).fault(problem.Path, "")
+	fault.Message = problem.Message
+	return fault
 }
 
-// Check makes the checks of Load without positions.
-func Check(manifest api.Manifest, options Options) []api.Problem { return nil }
-
-// Schema returns the JSON Schema of a manifest.
-func Schema(options Options) []byte { return nil }
-
-// Marshal writes YAML that Load reads back the same.
-func Marshal(manifest api.Manifest) ([]byte, error) { return nil, errors.ErrUnsupported }
+// parse returns the documents that are not empty.
+func parse(files []*file, faults *report) ([]*node, error) {
+	var all []*node
+	b := &builder{faults: faults}
+	for _, f := range files {
+		text, complete := f.text(faults)
+		if !complete {
+			continue
+		}
+		var documents []*node
+		var err error
+		if isJSON(text) {
+			documents, err = readJSON(b, f, text)
+		} else {
+			documents, complete, err = readYAML(b, f, text)
+		}
+		if err != nil {
+			return nil, err
+		}
+		documents = slices.DeleteFunc(documents, func(n *node) bool { return n.shape == shapeNull })
+		if len(documents) == 0 && complete {
+			faults.addf(place{f, 1, 1}, "", "holds no manifest; one starts with apiVersion: %s", api.Version)
+		}
+		all, f.data = append(all, documents...), nil
+	}
+	return all, nil
+}
