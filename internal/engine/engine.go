@@ -16,8 +16,8 @@ type Options struct {
 	Home string
 	// Cache holds the artifacts.
 	Cache string
-	// Sources are tried in order for a cluster that names none.
-	Sources []api.SourceKind
+	// Sources is the text of DROVER_SOURCES: those to try for a cluster that names none.
+	Sources string
 	// Drivers and Providers are by kind.
 	Drivers   map[string]driver.Driver
 	Providers map[string]provider.Provider
