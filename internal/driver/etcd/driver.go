@@ -5,6 +5,7 @@ import (
 	"net"
 	"strconv"
 
+	"github.com/drover/drover/internal/driver"
 	"github.com/drover/drover/internal/model"
 )
 
@@ -47,3 +48,8 @@ func seatOf(view *model.View, member model.MemberID) model.Seat {
 	}
 	return model.NoSeat
 }
+
+var (
+	_ driver.Driver  = (*Driver)(nil)
+	_ driver.Backups = (*Driver)(nil)
+)
