@@ -1,0 +1,164 @@
+package artifact
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/host"
+	"github.com/drover/drover/internal/model"
+)
+
+// A localPath is a folder, an archive or a program on this computer. It is copied, so that later
+// changes there reach no cluster.
+type localPath struct {
+	cache *Cache
+	path  string
+}
+
+func (p localPath) String() string { return p.path }
+
+// The origin holds the file's size and times, so that a rebuilt program is read again.
+func (p localPath) origin(pkg Package) string {
+	file, _, err := p.locate(pkg)
+	if err != nil {
+		return ""
+	}
+	stamp, err := fileStamp(file)
+	if err != nil {
+		return ""
+	}
+	return fmt.Sprintf("path %q %s", p.path, stamp)
+}
+
+func (localPath) canGive(pin string) bool { return strings.HasPrefix(pin, treePin) }
+
+func (p localPath) check(ctx context.Context, job job) error {
+	return p.inspect(ctx, job.pkg, func(program string) error { return verify(ctx, job, p.path, program) })
+}
+
+func (p localPath) newest(ctx context.Context, pkg Package, series model.Version) (newest string, err error) {
+	err = p.inspect(ctx, pkg, func(program string) error {
+		if arch, isELF := elfArch(program); isELF && (runtime.GOOS != "linux" || arch != runtime.GOARCH) {
+			return &miss{reason: "the program is for another platform, so it cannot be asked", remedy: "Write the version with its patch number."}
+		}
+		reported, err := askVersion(ctx, pkg, p.path, program)
+		if err != nil {
+			return err
+		}
+		if newest = newestOf(series, parseVersions([]string{reported})); newest == "" {
+			return wrongVersion(pkg, p.path, reported, series)
+		}
+		return nil
+	})
+	return newest, err
+}
+
+// inspect shows look a copy of the program, which is not kept.
+func (p localPath) inspect(ctx context.Context, pkg Package, look func(program string) error) error {
+	work, err := p.cache.store.begin(ctx, "inspect-"+model.Digest(p.path), func() {})
+	if err != nil {
+		return err
+	}
+	defer work.end()
+	scratch, err := work.scratch()
+	if err != nil {
+		return err
+	}
+	if err := p.take(ctx, pkg, scratch); err != nil {
+		return err
+	}
+	return look(filepath.Join(scratch.tree, pkg.Program))
+}
+
+func (p localPath) obtain(ctx context.Context, job job, scratch scratch) (string, error) {
+	job.progress(fmt.Sprintf("copying %s from %s", job, p))
+	if err := p.take(ctx, job.pkg, scratch); err != nil {
+		return "", err
+	}
+	digest, err := host.TreeDigest(scratch.tree)
+	if err != nil {
+		return "", err
+	}
+	return treePin + digest, job.checkPin(p, treePin+digest)
+}
+
+func (p localPath) take(ctx context.Context, pkg Package, scratch scratch) error {
+	file, isArchive, err := p.locate(pkg)
+	switch {
+	case err != nil:
+		return err
+	case isArchive:
+		return takeFromFile(ctx, pkg, p.path, file, scratch, p.cache.options.MaxBytes)
+	default:
+		return copyProgram(file, filepath.Join(scratch.tree, pkg.Program))
+	}
+}
+
+// locate returns the readable file that holds the package: its program, or an archive.
+func (p localPath) locate(pkg Package) (file string, isArchive bool, err error) {
+	info, err := os.Stat(p.path)
+	switch {
+	case err != nil:
+		return "", false, p.unreadable(err)
+	case info.IsDir():
+		name, ok := findProgram(os.DirFS(p.path), pkg.Program)
+		if !ok {
+			return "", false, noProgram(pkg, p.path)
+		}
+		file = filepath.Join(p.path, name)
+	case !info.Mode().IsRegular():
+		return "", false, p.unreadable(errors.New("it is neither a file nor a folder"))
+	default:
+		file = p.path
+	}
+	kind, err := sniff(file)
+	if err != nil {
+		return "", false, p.unreadable(err)
+	}
+	if isArchive = kind != plainFile; isArchive || info.IsDir() || pkg.ShipsWith == "" {
+		return file, isArchive, nil
+	}
+	return p.beside(pkg)
+}
+
+// beside looks next to a lone program, and next to its target if it is a link.
+func (p localPath) beside(pkg Package) (file string, isArchive bool, err error) {
+	target, err := filepath.EvalSymlinks(p.path)
+	if err != nil {
+		return "", false, p.unreadable(err)
+	}
+	for _, neighbour := range []string{target, p.path} {
+		file := filepath.Join(filepath.Dir(neighbour), pkg.Program)
+		if info, err := os.Stat(file); err == nil && info.Mode().IsRegular() {
+			if _, err := sniff(file); err != nil {
+				return "", false, p.unreadable(err)
+			}
+			return file, false, nil
+		}
+	}
+	return "", false, noProgram(pkg, "the folder of "+p.path)
+}
+
+func (p localPath) unreadable(err error) error {
+	if detail, ok := errors.AsType[*fs.PathError](err); ok && detail.Path == p.path {
+		err = detail.Err
+	}
+	return api.Errorf(api.CodeInvalid, "cannot read the source %s: %v", p.path, err).
+		WithRemedy("Set the source's path to a folder, an archive or a program that you can read.")
+}
+
+// fileStamp changes with a file's content, even if its size and modification time are put back.
+func fileStamp(name string) (string, error) {
+	var status unix.Stat_t
+	err := unix.Stat(name, &status)
+	return fmt.Sprint(status.Ino, status.Size, status.Mtim.Nano(), status.Ctim.Nano()), err
+}

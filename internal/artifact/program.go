@@ -1,0 +1,195 @@
+package artifact
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/model"
+)
+
+// takeFromFile puts the package's program into scratch.tree, from an archive or a lone program.
+// from names the file for people.
+func takeFromFile(ctx context.Context, pkg Package, from, file string, scratch scratch, limit int64) error {
+	kind, err := sniff(file)
+	if err != nil {
+		return err
+	}
+	program := filepath.Join(scratch.tree, pkg.Program)
+	if kind == plainFile {
+		if pkg.ShipsWith != "" {
+			return noProgram(pkg, from)
+		}
+		return copyProgram(file, program)
+	}
+	root, err := os.OpenRoot(scratch.work)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	if err := extract(ctx, kind, file, root, limit); isDiskFull(err) {
+		return err
+	} else if err != nil {
+		return api.Errorf(api.CodeInvalid, "cannot unpack %s: %v", from, err).WithRemedy("Use a sound tar.gz or zip archive of %s.", pkg.Name)
+	}
+	name, ok := findProgram(root.FS(), pkg.Program)
+	if !ok {
+		return noProgram(pkg, from)
+	}
+	// The root has shown that no link on the way leads outside.
+	return copyProgram(filepath.Join(scratch.work, name), program)
+}
+
+// findProgram looks at the top of a folder and in bin, and then likewise inside a lone subfolder,
+// which is how most archives are made.
+func findProgram(folder fs.FS, program string) (string, bool) {
+	places := []string{".", "bin"}
+	entries, _ := fs.ReadDir(folder, ".") // A folder that cannot be listed may still be searched.
+	var subfolders []string
+	for _, entry := range entries {
+		if name := entry.Name(); entry.IsDir() && name != "__MACOSX" && !strings.HasPrefix(name, ".") {
+			subfolders = append(subfolders, name)
+		}
+	}
+	if len(subfolders) == 1 {
+		places = append(places, subfolders[0], path.Join(subfolders[0], "bin"))
+	}
+	for _, place := range places {
+		name := path.Join(place, program)
+		if info, err := fs.Stat(folder, name); err == nil && info.Mode().IsRegular() {
+			return name, true
+		}
+	}
+	return "", false
+}
+
+func noProgram(pkg Package, from string) error {
+	failure := api.Errorf(api.CodeInvalid, "there is no program %s in %s", pkg.Program, from)
+	if pkg.ShipsWith != "" {
+		return failure.WithRemedy("It ships with %[1]s. Use a source that has both programs: an archive or a folder with %[2]s beside %[1]s, release or registry.", pkg.ShipsWith, pkg.Program)
+	}
+	return failure.WithRemedy("It must be at the top, in bin, or likewise inside a single folder.")
+}
+
+func copyProgram(from, to string) error {
+	file, err := os.Open(from)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	_, err = writeFile(to, file, 0o755)
+	return err
+}
+
+func writeFile(name string, content io.Reader, mode fs.FileMode) (int64, error) {
+	file, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, mode)
+	if err != nil {
+		return 0, err
+	}
+	size, err := io.Copy(file, content)
+	return size, errors.Join(err, file.Close())
+}
+
+// verify refuses a program that is for another platform or, if it can run here, of another version.
+func verify(ctx context.Context, job job, from, program string) error {
+	arch, isELF := elfArch(program)
+	switch {
+	case isELF && "linux/"+arch != job.platform():
+		return api.Errorf(api.CodeInvalid, "%s from %s is built for linux/%s, but the machines are %s", job.pkg.Program, from, arch, job.platform()).
+			WithRemedy("Use a build for %s.", job.platform())
+	case !isELF && job.os == "linux" && !strings.HasPrefix(string(readHead(program, 2)), "#!"):
+		return api.Errorf(api.CodeInvalid, "%s from %s is not a Linux program", job.pkg.Program, from).
+			WithRemedy("Use a build for %s, by itself or in a tar.gz or zip archive.", job.platform())
+	case job.os != runtime.GOOS || job.arch != runtime.GOARCH:
+		return nil
+	}
+	reported, err := askVersion(ctx, job.pkg, from, program)
+	if err == nil && reported != job.version.String() {
+		err = wrongVersion(job.pkg, from, reported, job.version)
+	}
+	return err
+}
+
+func wrongVersion(pkg Package, from, reported string, wanted model.Version) error {
+	return api.Errorf(api.CodeInvalid, "%s from %s is version %s, not %s", pkg.Program, from, reported, wanted).
+		WithRemedy("Correct the version, or name a source that has %s %s.", pkg.Name, wanted)
+}
+
+func askVersion(ctx context.Context, pkg Package, from, program string) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	// The user's environment is left out, since programs read settings from it.
+	cmd := command{program: program, args: pkg.VersionArgs, dir: "/", environ: []string{"PATH=/usr/local/bin:/usr/bin:/bin"}}
+	stdout, stderr, err := cmd.run(ctx)
+	for errors.Is(err, syscall.ETXTBSY) {
+		// A child that another goroutine forked during the copy holds the file open until it execs.
+		time.Sleep(time.Millisecond)
+		stdout, stderr, err = cmd.run(ctx)
+	}
+	if errors.Is(err, fs.ErrPermission) {
+		return "", api.Errorf(api.CodeFailed, "cannot run programs in the artifact cache: %v", err).
+			WithRemedy("Set DROVER_CACHE to a folder on a file system that is not mounted noexec.")
+	}
+	words := string(stdout) + "\n" + string(stderr)
+	for line := range strings.Lines(words) {
+		if version, ok := strings.CutPrefix(line, pkg.VersionPrefix); ok && err == nil {
+			version, _, _ = strings.Cut(strings.TrimSpace(version), "+")
+			return strings.TrimPrefix(version, "v"), nil
+		}
+	}
+	if err == nil {
+		err = errors.New("it printed none")
+	}
+	failure := api.Errorf(api.CodeInvalid, "%s from %s does not tell its version when run with %s: %v", pkg.Program, from, strings.Join(pkg.VersionArgs, " "), err)
+	failure.Log = lastLines(words)
+	return "", failure.WithRemedy("Check that it is %s, and that it runs when it is copied to another folder by itself.", pkg.Name)
+}
+
+// elfArch returns the architecture of an ELF file as Go names it. debug/elf would add far more
+// to the binary than this header is worth.
+func elfArch(program string) (arch string, isELF bool) {
+	const classAt, orderAt, machineAt = 4, 5, 18
+	head := readHead(program, machineAt+2)
+	if len(head) < machineAt+2 || string(head[:classAt]) != "\x7fELF" {
+		return "", false
+	}
+	wide, little := head[classAt] == 2, head[orderAt] == 1
+	machine := binary.BigEndian.Uint16(head[machineAt:])
+	if little {
+		machine = binary.LittleEndian.Uint16(head[machineAt:])
+	}
+	names := map[uint16]string{3: "386", 40: "arm"}
+	if wide {
+		names = map[uint16]string{21: "ppc64", 22: "s390x", 62: "amd64", 183: "arm64", 243: "riscv64", 258: "loong64"}
+	}
+	arch, known := names[machine]
+	switch {
+	case !known:
+		return "unknown", true
+	case arch == "ppc64" && little:
+		return "ppc64le", true
+	}
+	return arch, true
+}
+
+// readHead returns as much of a file's first bytes as can be read.
+func readHead(name string, size int) []byte {
+	file, err := os.Open(name)
+	if err != nil {
+		return nil
+	}
+	defer file.Close()
+	head := make([]byte, size)
+	n, _ := io.ReadFull(file, head)
+	return head[:n]
+}
