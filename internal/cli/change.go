@@ -1,0 +1,285 @@
+package cli
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/cli/screen"
+)
+
+// changeFlags are those of every command that changes a cluster.
+type changeFlags struct {
+	yes, detach bool
+	allow       allowance
+	timeout     duration
+}
+
+func (f *changeFlags) addTo(command *cobra.Command) {
+	command.Flags().BoolVarP(&f.yes, "yes", "y", false, "do not ask; this never accepts a risk")
+	command.Flags().Var(&f.allow, "allow", "accept data-loss, outage or irreversible: a comma list of RISK or RISK:CLUSTER")
+	command.Flags().BoolVar(&f.detach, "detach", false, "run in the background, and return at once")
+	f.addTimeoutTo(command)
+	_ = command.RegisterFlagCompletionFunc("allow", fixed(riskNames()...))
+}
+
+func (f *changeFlags) addTimeoutTo(command *cobra.Command) {
+	command.Flags().Var(&f.timeout, "timeout", "stop waiting after this long, such as 10m, with exit status 4")
+}
+
+// acceptChangeFlags lets scripts pass the same flags to a command that has nothing to ask.
+func acceptChangeFlags(command *cobra.Command) {
+	command.Flags().BoolP("yes", "y", false, "")
+	command.Flags().Var(new(allowance), "allow", "")
+	_ = command.Flags().MarkHidden("yes")
+	_ = command.Flags().MarkHidden("allow")
+}
+
+// A duration is a flag's value that may be given in days.
+type duration api.Duration
+
+func (d *duration) String() string { return string(*d) }
+func (d *duration) Type() string   { return "DURATION" }
+
+func (d *duration) Set(value string) error {
+	*d = duration(value)
+	_, err := api.Duration(value).Parse()
+	return err
+}
+
+func (d *duration) length() time.Duration { return api.Duration(*d).Or(0) }
+
+// A change is one command's requests on their way from a plan to a result.
+type change struct {
+	changeFlags
+	asks []ask
+	// question asks for approval, if the usual one would say too little.
+	question string
+	// again is a command line that resumes the change, if it has one of its own.
+	again string
+	// saved is the plan that was approved before, if any.
+	saved *savedPlan
+	// abandons is set if the clusters are to be forgotten and left running.
+	abandons bool
+}
+
+// An outcome is the JSON result of a change.
+type outcome struct {
+	Plan       *api.Plan       `json:"plan,omitempty"`
+	Operations []api.Operation `json:"operations"`
+	// LeftBehind holds what abandoned clusters last consisted of.
+	LeftBehind []api.Status `json:"leftBehind,omitempty"`
+	Error      *failure     `json:"error,omitempty"`
+}
+
+// plan plans each request. It goes on after bad input, to report all of it.
+func (a *app) plan(ctx context.Context, service api.Service, asks []ask) ([]api.Plan, error) {
+	defer a.busy("Planning")()
+	plans := make([]api.Plan, len(asks))
+	planned := map[string]bool{}
+	var failures []*failure
+	for i, s := range asks {
+		var err error
+		if plans[i], err = service.Plan(ctx, s.request); err != nil {
+			failures = append(failures, s.locate(err))
+		}
+		for _, cluster := range plans[i].Clusters {
+			if planned[cluster.Name] {
+				return nil, api.Errorf(api.CodeInvalid, "two manifests name the cluster %q", cluster.Name).
+					WithRemedy("A cluster has one owner. Rename one of the two, or drop it.")
+			}
+			planned[cluster.Name] = true
+		}
+	}
+	return plans, merge(failures)
+}
+
+// combine joins plans, with no list left null.
+func combine(plans ...api.Plan) api.Plan {
+	whole := api.Plan{Clusters: []api.ClusterPlan{}}
+	for _, plan := range plans {
+		for _, cluster := range plan.Clusters {
+			cluster.Risks, cluster.Changes, cluster.Steps = orEmpty(cluster.Risks), orEmpty(cluster.Changes), orEmpty(cluster.Steps)
+			whole.Clusters = append(whole.Clusters, cluster)
+		}
+	}
+	return whole
+}
+
+// change plans, shows, asks, submits and waits.
+func (a *app) change(ctx context.Context, c change) error {
+	service, err := a.connect(ctx)
+	if err != nil {
+		return err
+	}
+	plans, err := a.plan(ctx, service, c.asks)
+	if err != nil {
+		return err
+	}
+	whole := combine(plans...)
+	if c.saved != nil {
+		if err := c.saved.check(whole); err != nil {
+			return err
+		}
+	}
+	result := &outcome{Plan: &whole}
+	return a.finish(ctx, result, a.carryOut(ctx, service, c, plans, result))
+}
+
+// finish gives the JSON result of a change, which has its plan and operations even on failure.
+func (a *app) finish(ctx context.Context, result *outcome, err error) error {
+	if a.format != formatJSON {
+		return err
+	}
+	if result.Operations = orEmpty(result.Operations); err != nil {
+		result.Error = explain(ctx, err)
+		_ = writeJSON(a, result) // The first error matters more.
+		return err
+	}
+	return writeJSON(a, result)
+}
+
+func (a *app) carryOut(ctx context.Context, service api.Service, c change, plans []api.Plan, result *outcome) error {
+	if err := a.approve(ctx, &c, *result.Plan); err != nil {
+		return err
+	}
+	if !slices.ContainsFunc(plans, worthSubmitting) {
+		return nil
+	}
+	after, err := lastEvent(ctx, service)
+	if err != nil {
+		return err
+	}
+	if c.abandons {
+		result.LeftBehind = inventory(ctx, service, *result.Plan)
+	}
+	// What was accepted runs, whatever became of the other requests.
+	refused := a.submit(ctx, service, c, plans, result)
+	if len(result.Operations) > 0 {
+		err = a.see(ctx, service, c, after, result)
+	}
+	switch {
+	case refused != nil && err != nil && ctx.Err() == nil:
+		return merge([]*failure{asFailure(refused), asFailure(err)})
+	case err != nil:
+		return err
+	case refused != nil:
+		return refused
+	}
+	a.prose().Lines(leftBehindLines(result.LeftBehind)...)
+	return nil
+}
+
+func worthSubmitting(plan api.Plan) bool {
+	return slices.ContainsFunc(plan.Clusters, func(c api.ClusterPlan) bool { return hasWork(c) || c.Records })
+}
+
+// approve shows the plan, and adds the risks that a person accepts to the change.
+func (a *app) approve(ctx context.Context, c *change, plan api.Plan) error {
+	q := question{text: c.question, yes: c.yes, risks: missingRisks(plan, c.allow)}
+	if q.text == "" {
+		q.text = "Go ahead?"
+	}
+	work := slices.ContainsFunc(plan.Clusters, hasWork)
+	view := a.prose()
+	if work && q.open() && a.stderr.Terminal() && !view.Terminal() {
+		view = a.stderr // Nobody should approve what went into a file.
+	}
+	view.Lines(a.planLines(plan)...)
+	if !work {
+		return nil
+	}
+	if err := a.consent(ctx, q); err != nil {
+		return err
+	}
+	c.allow = append(slices.Clone(c.allow), q.allowances()...)
+	view.Lines("")
+	return nil
+}
+
+func (a *app) submit(ctx context.Context, service api.Service, c change, plans []api.Plan, result *outcome) error {
+	defer a.busy("Preparing; software that is not in the cache can take a few minutes")()
+	var failures []*failure
+	for i, s := range c.asks {
+		if !worthSubmitting(plans[i]) {
+			continue
+		}
+		submission := api.Submission{Request: s.request, Allow: c.allow, Detach: c.detach, Revisions: revisions(plans[i])}
+		if c.saved == nil {
+			submission.Removes = map[string][]string{}
+			for _, cluster := range plans[i].Clusters {
+				submission.Removes[cluster.Name] = orEmpty(cluster.Removes)
+			}
+		}
+		accepted, err := service.Submit(ctx, submission)
+		if ctx.Err() != nil && err != nil {
+			return api.Errorf(codeInterrupted, "Interrupted before any step was seen to begin.").
+				WithRemedy("To go on, run the same command again. To see whether it was accepted: drover operation list")
+		}
+		if err != nil {
+			failures = append(failures, s.locate(err))
+		}
+		result.Operations = append(result.Operations, accepted.Operations...)
+	}
+	return merge(failures)
+}
+
+func revisions(plan api.Plan) map[string]int {
+	byCluster := map[string]int{}
+	for _, cluster := range plan.Clusters {
+		byCluster[cluster.Name] = cluster.Revision
+	}
+	return byCluster
+}
+
+// see sees accepted operations through: to the background, or to their ending.
+func (a *app) see(ctx context.Context, service api.Service, c change, after int64, result *outcome) error {
+	if c.detach {
+		return a.detach(ctx, result.Operations)
+	}
+	err := a.follow(ctx, service, result.Operations, after, c.timeout.length())
+	if !c.abandons {
+		a.tidyClients(ctx, service, result.Operations)
+	}
+	a.report(ctx, service, c, result)
+	return verdict(ctx, c, result.Operations, err)
+}
+
+// inventory notes what clusters consist of before they are forgotten. Abandoning must work when
+// nothing else does, so a cluster that cannot be described is only named.
+func inventory(ctx context.Context, service api.Service, plan api.Plan) []api.Status {
+	var all []api.Status
+	for _, cluster := range plan.Clusters {
+		if !hasWork(cluster) {
+			continue
+		}
+		status, err := service.Status(ctx, cluster.Name)
+		if err != nil {
+			status = api.Status{Name: cluster.Name}
+		}
+		all = append(all, filled(status))
+	}
+	return all
+}
+
+func leftBehindLines(clusters []api.Status) []screen.Text {
+	var lines []screen.Text
+	for _, cluster := range clusters {
+		lines = append(lines, screen.Format("Drover has forgotten %s.", screen.Bold.Of(cluster.Name)))
+		rows := [][]screen.Text{screen.Header("NODE", "PROVIDER", "ADDRESS", "PID", "FOLDER")}
+		for _, node := range cluster.Nodes {
+			var pids []string
+			for _, member := range node.Members {
+				pids = append(pids, pid(member))
+			}
+			rows = append(rows, []screen.Text{cell(node.Name), cell(node.Provider), cell(node.Address), cell(some(pids)), cell(node.Folder)})
+		}
+		if len(rows) > 1 {
+			lines = append(append(lines, "Left behind, for you to run or remove:"), screen.Table("  ", rows)...)
+		}
+	}
+	return lines
+}

@@ -1,0 +1,60 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/manifest"
+)
+
+func (a *app) exportCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "export MANIFEST",
+		Short: "Print a manifest, by its name, as its clusters are now",
+		Long:  "It includes what commands have changed, and names secrets without their values.",
+		Example: `drover export shop > shop.yaml
+drover export shop --handover keys`,
+	}
+	folder := command.Flags().String("handover", "", "also write keys, credentials and inventory into a new `DIR`, for leaving Drover")
+	_ = command.MarkFlagDirname("handover")
+	command.RunE = a.served(func(ctx context.Context, service api.Service, args []string) error {
+		export, err := service.Export(ctx, args[0], *folder != "")
+		if err != nil {
+			return err
+		}
+		if *folder != "" {
+			if err := writeHandover(*folder, export.Handover); err != nil {
+				return err
+			}
+			a.stderr.Line("Wrote %s into %s. They hold private keys: keep them safe.", count(len(export.Handover), "file"), *folder)
+		}
+		if a.format == formatJSON {
+			return writeJSON(a, export.Manifest)
+		}
+		text, err := manifest.Marshal(export.Manifest)
+		if err != nil {
+			return err
+		}
+		return a.writeRaw(text)
+	})
+	return a.withArgs(command)
+}
+
+func writeHandover(folder string, files map[string][]byte) error {
+	entries, err := os.ReadDir(folder)
+	switch {
+	case len(entries) > 0:
+		return api.Errorf(api.CodeInvalid, "%s is not empty, so it is left as it is", folder).WithRemedy("Give --handover a new folder.")
+	case err != nil && !errors.Is(err, fs.ErrNotExist):
+		return api.Errorf(api.CodeInvalid, "cannot use %s as a folder: %v", folder, cause(err))
+	}
+	if err := writeTree(folder, files); err != nil {
+		return api.Errorf(api.CodeFailed, "cannot write into %s: %v", folder, cause(err))
+	}
+	return nil
+}

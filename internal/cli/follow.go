@@ -1,0 +1,162 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/drover/drover/api"
+)
+
+const (
+	// eventPage is how many events are asked for at once.
+	eventPage = 500
+	// heartbeat is how often operations are read when no event says that they have changed.
+	heartbeat = time.Second
+	// orphanBeats is how many heartbeats a new process gets to take up an interrupted operation.
+	orphanBeats = 3
+)
+
+// over reports whether an operation has come to rest.
+func over(operation api.Operation) bool {
+	return operation.State.Ended() || operation.State == api.OperationPaused
+}
+
+// lastEvent returns the ID that the events of whatever is begun next will come after.
+func lastEvent(ctx context.Context, service api.Service) (int64, error) {
+	events, err := service.Events(ctx, api.EventQuery{Latest: true, Limit: 1})
+	if err != nil || len(events) == 0 {
+		return 0, err
+	}
+	return events[0].ID, nil
+}
+
+// A follower keeps operations up to date, and shows their progress.
+type follower struct {
+	service    api.Service
+	progress   *progress
+	operations []api.Operation
+	places     map[string]int
+	after      int64
+	// orphaned counts the heartbeats in a row at which no process was running each operation.
+	orphaned []int
+}
+
+// follow shows the events after the given one, and updates operations until none is being run.
+// Its error is context.DeadlineExceeded if the timeout, unless zero, runs out first.
+func (a *app) follow(ctx context.Context, service api.Service, operations []api.Operation, after int64, timeout time.Duration) error {
+	f := &follower{
+		service: service, progress: a.newProgress(len(operations) > 1), operations: operations, after: after,
+		places: map[string]int{}, orphaned: make([]int, len(operations)),
+	}
+	defer f.progress.live.Close()
+	for i, operation := range operations {
+		f.places[operation.ID] = i
+	}
+	limited := ctx
+	if timeout > 0 {
+		var cancel context.CancelFunc
+		limited, cancel = context.WithTimeout(ctx, timeout)
+		defer cancel()
+	}
+	err := f.run(limited)
+	if err == nil || limited.Err() == nil {
+		return err
+	}
+	// Say where things stand now, not where they were last seen.
+	parting, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
+	defer cancel()
+	if f.readAll(parting) == nil && !f.unfinished() {
+		return nil
+	}
+	return limited.Err()
+}
+
+func (f *follower) run(ctx context.Context) error {
+	beat := time.Now()
+	for f.unfinished() {
+		f.progress.state(f.operations)
+		changed, err := f.listen(ctx, heartbeat)
+		if err != nil {
+			return err
+		}
+		if len(changed) == 0 || time.Since(beat) >= heartbeat {
+			beat, err = time.Now(), f.readAll(ctx)
+		} else {
+			err = f.read(ctx, changed)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	_, err := f.listen(ctx, 0) // An operation can be seen to end before its last events are.
+	return err
+}
+
+func (f *follower) unfinished() bool {
+	for i, operation := range f.operations {
+		if !over(operation) && f.orphaned[i] < orphanBeats {
+			return true
+		}
+	}
+	return false
+}
+
+// listen shows new events, and returns the places of the operations that they are about.
+func (f *follower) listen(ctx context.Context, wait time.Duration) ([]int, error) {
+	const mostNamed = 50 // More would make too long a URL, so they are picked out here.
+	query := api.EventQuery{Limit: eventPage, Wait: wait}
+	if len(f.places) <= mostNamed {
+		query.Operations = sortedKeys(f.places)
+	}
+	var changed []int
+	for {
+		query.After = f.after
+		events, err := f.service.Events(ctx, query)
+		if err != nil {
+			return nil, err
+		}
+		for _, event := range events {
+			f.after = event.ID
+			if place, ok := f.places[event.Operation]; ok {
+				f.progress.event(event)
+				changed = append(changed, place)
+			}
+		}
+		if len(events) < eventPage {
+			slices.Sort(changed)
+			return slices.Compact(changed), nil
+		}
+		query.Wait = 0
+	}
+}
+
+func (f *follower) read(ctx context.Context, places []int) error {
+	for _, place := range places {
+		operation, err := f.service.Operation(ctx, f.operations[place].ID)
+		if err != nil {
+			return err
+		}
+		f.operations[place] = operation
+	}
+	return nil
+}
+
+func (f *follower) readAll(ctx context.Context) error {
+	var places []int
+	for i, operation := range f.operations {
+		if !over(operation) {
+			places = append(places, i)
+		}
+	}
+	err := f.read(ctx, places)
+	for _, place := range places {
+		if f.orphaned[place]++; !f.operations[place].Interrupted {
+			f.orphaned[place] = 0
+		}
+	}
+	return err
+}
+
+func timedOut(err error) bool { return errors.Is(err, context.DeadlineExceeded) }

@@ -1,0 +1,201 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/cli/screen"
+)
+
+// hasWork reports whether applying would run anything on the cluster.
+func hasWork(cluster api.ClusterPlan) bool { return cluster.Action != api.PlanNone || cluster.Resumes }
+
+func (a *app) planLines(plan api.Plan) []screen.Text {
+	var lines []screen.Text
+	var unchanged []string
+	tally := map[api.PlanAction]int{}
+	for _, cluster := range plan.Clusters {
+		switch {
+		case !hasWork(cluster):
+			unchanged = append(unchanged, cluster.Name)
+		case cluster.Action == api.PlanNone:
+			tally[api.PlanUpdate]++
+		default:
+			tally[cluster.Action]++
+		}
+		if hasWork(cluster) || len(cluster.Overrides)+len(cluster.Warnings) > 0 {
+			lines = append(append(lines, a.clusterPlanLines(cluster)...), "")
+		}
+	}
+	if len(plan.Clusters) == 0 {
+		return append(lines, "No changes: there is no cluster to act on.")
+	}
+	if len(tally) == 0 {
+		return append(lines, screen.Format("%s there is nothing to do for %s.", screen.Green.Of("No changes:"), some(unchanged)))
+	}
+	var parts []string
+	for _, action := range []api.PlanAction{api.PlanCreate, api.PlanUpdate, api.PlanDelete} {
+		if tally[action] > 0 {
+			parts = append(parts, fmt.Sprintf("%d to %s", tally[action], action))
+		}
+	}
+	if len(unchanged) > 0 {
+		parts = append(parts, fmt.Sprintf("%d unchanged (%s)", len(unchanged), some(unchanged)))
+	}
+	return append(lines, screen.Format("%s %s.", screen.Bold.Of("Plan:"), strings.Join(parts, ", ")))
+}
+
+func (a *app) clusterPlanLines(cluster api.ClusterPlan) []screen.Text {
+	lines := []screen.Text{planHeading(cluster)}
+	lines = append(lines, changeLines("    ", cluster.Changes)...)
+	if len(cluster.Overrides) > 0 {
+		lines = append(lines, "  Overrides, kept as commands left them (--overwrite makes the file win):")
+		for _, override := range cluster.Overrides {
+			lines = append(lines, screen.Format("    = %s: %s %s", override.Path, shown(override.To),
+				screen.Faint.Format("(the file has %s)", shown(override.From))))
+		}
+	}
+	lines = append(lines, stepLines(cluster.Steps)...)
+	if len(cluster.Removes) > 0 {
+		lines = append(lines, screen.Format("  Removes: %s", some(cluster.Removes)))
+	}
+	for _, warning := range cluster.Warnings {
+		lines = append(lines, a.warning("  ", warning))
+	}
+	for _, risk := range cluster.Risks {
+		lines = append(lines, screen.Red.Format("  Risk: %s", risk))
+		for _, reason := range cluster.Reasons {
+			if reason.Risk == risk {
+				lines = append(lines, screen.Format("    ! %s", a.typed(reason.Reason)))
+			}
+		}
+	}
+	return lines
+}
+
+func planHeading(cluster api.ClusterPlan) screen.Text {
+	style, sign, verb := screen.Yellow, "~", string(cluster.Action)
+	switch cluster.Action {
+	case api.PlanCreate:
+		style, sign = screen.Green, "+"
+	case api.PlanDelete:
+		style, sign = screen.Red, "-"
+	case api.PlanUpdate:
+	case api.PlanNone:
+		style, sign, verb = screen.Normal, "=", "keep"
+	}
+	heading := screen.Format("%s %s", style.Format("%s %s", sign, verb), screen.Bold.Of(cluster.Name))
+	if cluster.Kind != "" {
+		heading += screen.Format(" (%s %s)", cluster.Kind, cluster.Version)
+	}
+	if cluster.Resumes {
+		heading += ", taking up unfinished work"
+	}
+	return heading
+}
+
+func changeLines(indent string, changes []api.Change) []screen.Text {
+	rows := make([][]screen.Text, len(changes))
+	for i, change := range changes {
+		var diff screen.Text
+		switch {
+		case change.From == "" && change.To != "":
+			diff = screen.Green.Format("+ %s: %s", change.Path, shown(change.To))
+		case change.From != "" && change.To == "":
+			diff = screen.Red.Format("- %s: %s", change.Path, shown(change.From))
+		case change.From == "":
+			diff = screen.Yellow.Format("~ %s", change.Path)
+		default:
+			diff = screen.Yellow.Format("~ %s: %s -> %s", change.Path, shown(change.From), shown(change.To))
+		}
+		rows[i] = []screen.Text{diff}
+		if change.Consequence != "" {
+			rows[i] = append(rows[i], screen.Faint.Format("(%s)", change.Consequence))
+		}
+	}
+	// One long value must not push every consequence off the screen.
+	const aligned = 60
+	if slices.ContainsFunc(rows, func(row []screen.Text) bool { return row[0].Width() > aligned }) {
+		var lines []screen.Text
+		for _, row := range rows {
+			lines = append(lines, screen.Table(indent, [][]screen.Text{row})...)
+		}
+		return lines
+	}
+	return screen.Table(indent, rows)
+}
+
+// shown quotes a value if a difference in it could not be seen otherwise.
+func shown(value string) string {
+	switch {
+	case value == "":
+		return "nothing"
+	case value != strings.TrimSpace(value) || value != string(screen.Plain(value)):
+		return strconv.Quote(value)
+	default:
+		return value
+	}
+}
+
+// A stepRow is the steps of one batch that differ only in what they act on.
+type stepRow struct {
+	api.Step
+	subjects []string
+}
+
+func stepRows(steps []api.Step) []*stepRow {
+	var rows []*stepRow
+	known := map[api.Step]*stepRow{}
+	for _, step := range steps {
+		key := api.Step{Batch: step.Batch, Action: step.Action, Reason: step.Reason}
+		if known[key] == nil {
+			known[key] = &stepRow{Step: key}
+			rows = append(rows, known[key])
+		}
+		known[key].subjects = append(known[key].subjects, subject(step.Node, step.Member, step.Resource))
+	}
+	return rows
+}
+
+func stepLines(steps []api.Step) []screen.Text {
+	const head, tail, slack = 24, 8, 8
+	if len(steps) == 0 {
+		return nil
+	}
+	rows := stepRows(steps)
+	folded := 0
+	if len(rows) > head+tail+slack {
+		for _, row := range rows[head : len(rows)-tail] {
+			folded += len(row.subjects)
+		}
+		rows = slices.Delete(rows, head, len(rows)-tail)
+	}
+	batches := steps[len(steps)-1].Batch
+	digits := len(strconv.Itoa(batches))
+	table := make([][]screen.Text, len(rows))
+	for i, row := range rows {
+		number := screen.Faint.Format("%*d.", digits, row.Batch)
+		if i > 0 && rows[i-1].Batch == row.Batch {
+			number = ""
+		}
+		table[i] = []screen.Text{number, screen.Format("%s %s", row.Action, some(row.subjects)), screen.Faint.Of(row.Reason)}
+	}
+	lines := screen.Table("    ", table)
+	if folded > 0 {
+		lines = slices.Insert(lines, head, screen.Faint.Format("    ... %d more steps; -o json lists them all", folded))
+	}
+	heading := screen.Format("  %s:", count(len(steps), "step"))
+	if batches > 0 && batches < len(steps) {
+		heading = screen.Format("  %s in %s:", count(len(steps), "step"), count(batches, "batch"))
+	}
+	return slices.Insert(lines, 0, heading)
+}
+
+// subject names what a step acts on.
+func subject(node, member, resource string) string {
+	return cmp.Or(resource, node, member)
+}

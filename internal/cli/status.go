@@ -1,0 +1,251 @@
+package cli
+
+import (
+	"context"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/cli/screen"
+)
+
+func (a *app) statusCommand() *cobra.Command {
+	return a.withArgs(&cobra.Command{
+		Use:   "status [CLUSTER]",
+		Short: "Show the live state of all clusters, or of one and its nodes",
+		Example: `drover status
+drover status coord -o json`,
+		SuggestFor: []string{"list", "ls", "get", "show", "describe"},
+		RunE: a.served(func(ctx context.Context, service api.Service, args []string) error {
+			if len(args) == 1 {
+				status, err := service.Status(ctx, args[0])
+				if err != nil {
+					return err
+				}
+				return answer(a, filled(status), func() []screen.Text { return a.statusLines(status) })
+			}
+			clusters, err := service.Clusters(ctx)
+			if err != nil {
+				return err
+			}
+			for i := range clusters {
+				clusters[i] = filled(clusters[i])
+			}
+			return answer(a, named("clusters", clusters), func() []screen.Text { return a.clustersLines(clusters) })
+		}),
+	})
+}
+
+// filled leaves no list of a status null.
+func filled(status api.Status) api.Status {
+	if status.Endpoints == nil {
+		status.Endpoints = map[string][]string{}
+	}
+	for purpose, addresses := range status.Endpoints {
+		status.Endpoints[purpose] = orEmpty(addresses)
+	}
+	status.Nodes = orEmpty(status.Nodes)
+	for i := range status.Nodes {
+		status.Nodes[i].Members = orEmpty(status.Nodes[i].Members)
+	}
+	return status
+}
+
+func (a *app) clustersLines(clusters []api.Status) []screen.Text {
+	if len(clusters) == 0 {
+		return []screen.Text{"There are no clusters yet. To create one: " + a.command("drover apply -f FILE")}
+	}
+	rows := [][]screen.Text{screen.Header("CLUSTER", "KIND", "VERSION", "STATE", "HEALTH", "NODES", "OPERATION")}
+	var warnings []screen.Text
+	for _, cluster := range clusters {
+		healthy := 0
+		for _, node := range cluster.Nodes {
+			if len(node.Members) > 0 && !slices.ContainsFunc(node.Members, func(m api.MemberStatus) bool { return m.Health != "healthy" }) {
+				healthy++
+			}
+		}
+		doing := cell("")
+		if cluster.Operation != nil {
+			doing = screen.Format("%s: %s", cluster.Operation.Cause, standing(*cluster.Operation))
+		}
+		rows = append(rows, []screen.Text{screen.Bold.Of(cluster.Name), cell(cluster.Kind), cell(cluster.Version),
+			tinted(cluster.State), tinted(cluster.Health), screen.Format("%d/%d", healthy, len(cluster.Nodes)), doing})
+		for _, warning := range cluster.Warnings {
+			warnings = append(warnings, a.warning("", cluster.Name+": "+warning))
+		}
+	}
+	return paragraphs(screen.Table("", rows), warnings)
+}
+
+func (a *app) statusLines(status api.Status) []screen.Text {
+	lines := []screen.Text{screen.Format("%s is %s and %s: %s %s, revision %d of manifest %s", screen.Bold.Of(status.Name),
+		tinted(status.State), healthText(status.Health), status.Kind, status.Version, status.Revision, status.Manifest)}
+	var labels []string
+	for _, key := range sortedKeys(status.Labels) {
+		labels = append(labels, key+"="+status.Labels[key])
+	}
+	if len(labels) > 0 {
+		lines = append(lines, screen.Format("  labels: %s", strings.Join(labels, ", ")))
+	}
+	lines = append(lines, endpointLines(status.Endpoints)...)
+	if !status.CertificatesExpire.IsZero() {
+		lines = append(lines, screen.Format("  certificates: valid until %s", moment(status.CertificatesExpire)))
+	}
+	if !status.RecoverableUntil.IsZero() {
+		lines = append(lines, screen.Format("  recoverable: until %s, by %s", moment(status.RecoverableUntil), a.command("drover recover %s", status.Name)))
+	}
+	var operation, warnings []screen.Text
+	if status.Operation != nil {
+		operation = a.operationLines(*status.Operation)
+	}
+	for _, warning := range status.Warnings {
+		warnings = append(warnings, a.warning("", warning))
+	}
+	return paragraphs(lines, nodeTable(status.Nodes), operation, warnings)
+}
+
+func healthText(health api.Health) screen.Text {
+	if health == api.UnknownHealth {
+		return "of " + tinted(health) + " health"
+	}
+	return tinted(health)
+}
+
+func endpointLines(endpoints map[string][]string) []screen.Text {
+	var lines []screen.Text
+	for _, purpose := range sortedKeys(endpoints) {
+		if len(endpoints[purpose]) > 0 {
+			lines = append(lines, screen.Format("  %s: %s", purpose, some(endpoints[purpose])))
+		}
+	}
+	return lines
+}
+
+func nodeTable(nodes []api.NodeStatus) []screen.Text {
+	if len(nodes) == 0 {
+		return nil
+	}
+	rows := [][]screen.Text{screen.Header("NODE", "ZONE", "ADDRESS", "ROLE", "STATE", "HEALTH", "VERSION", "PID", "CONFIG", "NOTES")}
+	for _, node := range nodes {
+		members := node.Members
+		if len(members) == 0 {
+			members = []api.MemberStatus{{}}
+		}
+		for _, member := range members {
+			rows = append(rows, []screen.Text{screen.Bold.Of(node.Name), cell(node.Zone), cell(node.Address), cell(member.Role),
+				tinted(member.State), tinted(member.Health), cell(member.Version), cell(pid(member)), tinted(node.Config), notes(node, member)})
+		}
+	}
+	if !slices.ContainsFunc(nodes, func(node api.NodeStatus) bool { return node.Zone != "" }) {
+		for _, row := range rows {
+			row[1] = ""
+		}
+	}
+	return screen.Table("", rows)
+}
+
+func pid(member api.MemberStatus) string {
+	if member.PID == 0 {
+		return "-"
+	}
+	return strconv.Itoa(member.PID)
+}
+
+func notes(node api.NodeStatus, member api.MemberStatus) screen.Text {
+	var words []string
+	add := func(applies bool, word string) {
+		if applies {
+			words = append(words, word)
+		}
+	}
+	add(member.Leader, "leader")
+	add(member.Learner, "learner")
+	add(node.Out, "out")
+	add(node.Leaving, "leaving")
+	add(member.Detail != "", member.Detail)
+	return screen.Plain(strings.Join(words, ", "))
+}
+
+// paragraphs puts a blank line between those that are not empty.
+func paragraphs(parts ...[]screen.Text) []screen.Text {
+	var lines []screen.Text
+	for _, part := range parts {
+		if len(lines) > 0 && len(part) > 0 {
+			lines = append(lines, "")
+		}
+		lines = append(lines, part...)
+	}
+	return lines
+}
+
+func (a *app) whyCommand() *cobra.Command {
+	return a.withArgs(&cobra.Command{
+		Use:     "why CLUSTER",
+		Short:   "Say what a cluster waits for, or why its last change failed, and the way out",
+		Example: "drover why coord",
+		RunE: a.served(func(ctx context.Context, service api.Service, args []string) error {
+			why, err := service.Why(ctx, args[0])
+			if err != nil {
+				return err
+			}
+			why.Waits = orEmpty(why.Waits)
+			return answer(a, why, func() []screen.Text { return a.whyLines(why) })
+		}),
+	})
+}
+
+func (a *app) whyLines(why api.Why) []screen.Text {
+	summary := a.paragraph("", why.Summary)
+	if why.Operation != nil && why.Operation.Error != nil {
+		failure := *why.Operation.Error
+		if strings.Contains(why.Summary, failure.Message) {
+			failure.Message = ""
+		}
+		if failure.Remedy == why.Remedy {
+			failure.Remedy = ""
+		}
+		summary = append(summary, a.errorLines(&failure)...)
+	}
+	return paragraphs(summary, a.waitLines(why.Cluster, why.Waits), a.paragraph("", why.Remedy))
+}
+
+func (a *app) historyCommand() *cobra.Command {
+	return a.withArgs(&cobra.Command{
+		Use:     "history CLUSTER",
+		Short:   "List a cluster's revisions, newest first, with what each changed",
+		Example: "drover history coord",
+		RunE: a.served(func(ctx context.Context, service api.Service, args []string) error {
+			history, err := service.History(ctx, args[0])
+			if err != nil {
+				return err
+			}
+			for i := range history {
+				history[i].Changes = orEmpty(history[i].Changes)
+			}
+			return answer(a, named("revisions", history), func() []screen.Text { return historyLines(history) })
+		}),
+	})
+}
+
+func historyLines(history []api.Revision) []screen.Text {
+	rows := [][]screen.Text{screen.Header("REVISION", "CREATED", "VERSION", "REACHED", "CAUSE", "CHANGES")}
+	for _, revision := range history {
+		reached := screen.Yellow.Of("no")
+		if revision.Converged {
+			reached = screen.Green.Of("yes")
+		}
+		row := []screen.Text{screen.Bold.Format("%d", revision.Number), cell(moment(revision.Created)),
+			cell(revision.Spec.Version), reached, cell(revision.Cause)}
+		if len(revision.Changes) == 0 {
+			rows = append(rows, row)
+		}
+		for _, change := range changeLines("", revision.Changes) {
+			rows = append(rows, append(row, change))
+			row = make([]screen.Text, len(row))
+		}
+	}
+	return screen.Table("", rows)
+}

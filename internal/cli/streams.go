@@ -1,0 +1,154 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/cli/screen"
+)
+
+// stream prints items as produce finds them. As JSON they make one list, which is closed however
+// the stream ends, so that even --follow gives one value.
+func stream[Item any](ctx context.Context, a *app, name string, text func(Item) screen.Text, produce func(emit func(Item) error) error) error {
+	opening := `{"` + name + `": [`
+	separator := opening
+	err := produce(func(item Item) error {
+		if a.format != formatJSON {
+			a.stdout.Lines(text(item))
+			return nil
+		}
+		data, err := json.Marshal(item)
+		if err != nil {
+			return err
+		}
+		defer func() { separator = "," }()
+		return a.writeRaw(append([]byte(separator+"\n  "), data...))
+	})
+	interrupted := err != nil && ctx.Err() != nil
+	if a.format == formatJSON {
+		closing := "\n]"
+		if separator == opening {
+			closing = opening + "]"
+		}
+		if err != nil && !interrupted {
+			data, _ := json.Marshal(asFailure(err)) // It is plain data.
+			closing += `, "error": ` + string(data)
+		}
+		if unwritten := a.writeRaw([]byte(closing + "}\n")); err == nil {
+			err = unwritten
+		}
+	}
+	if interrupted {
+		return exit(exitInterrupted) // That is how following ends: there is nothing to resume.
+	}
+	return err
+}
+
+func (a *app) logsCommand() *cobra.Command {
+	var query api.LogQuery
+	command := &cobra.Command{
+		Use:   "logs CLUSTER NODE",
+		Short: "Print the log of a node's member",
+		Example: `drover logs coord main-1 --lines 50
+drover logs coord main-1 --follow`,
+	}
+	command.Flags().BoolVarP(&query.Follow, "follow", "f", false, "go on printing until Ctrl-C")
+	lines := command.Flags().UintP("lines", "n", 0, "start with only the last `COUNT` lines")
+	command.RunE = a.served(func(ctx context.Context, service api.Service, args []string) error {
+		query.Cluster, query.Node, query.Lines = args[0], args[1], int(min(*lines, mostLines))
+		log, err := service.Logs(ctx, query)
+		if err != nil {
+			return err
+		}
+		defer log.Close()
+		text := func(line string) screen.Text { return screen.Text(screen.Clean(line)) }
+		return stream(ctx, a, "lines", text, func(emit func(string) error) error { return eachLine(log, emit) })
+	})
+	return a.withArgs(command)
+}
+
+// mostLines keeps a count from overflowing.
+const mostLines = 1 << 30
+
+// eachLine cuts a line of over a mebibyte into several, so that no log can use up the memory.
+func eachLine(log io.Reader, emit func(string) error) error {
+	reader := bufio.NewReaderSize(log, 1<<20)
+	for {
+		line, err := reader.ReadSlice('\n')
+		if len(line) > 0 {
+			if err := emit(strings.TrimRight(string(line), "\r\n")); err != nil {
+				return err
+			}
+		}
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err != nil && !errors.Is(err, bufio.ErrBufferFull) {
+			return err
+		}
+	}
+}
+
+func (a *app) eventsCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "events [CLUSTER]",
+		Short: "Tell what has happened to all clusters, or to one, oldest first",
+		Example: `drover events coord
+drover events --follow`,
+	}
+	follow := command.Flags().BoolP("follow", "f", false, "go on printing until Ctrl-C")
+	lines := command.Flags().UintP("lines", "n", 0, "start with only the last `COUNT` events")
+	command.RunE = a.served(func(ctx context.Context, service api.Service, args []string) error {
+		query := api.EventQuery{Cluster: optional(args, 0), Limit: int(min(*lines, mostLines)), Latest: *lines > 0}
+		empty := true
+		text := func(event api.Event) screen.Text {
+			empty = false
+			return a.eventLine(event)
+		}
+		err := stream(ctx, a, "events", text, func(emit func(api.Event) error) error {
+			return eachEvent(ctx, service, query, *follow, emit)
+		})
+		if err == nil && empty && a.format != formatJSON {
+			a.stdout.Line("Nothing has happened yet.")
+		}
+		return err
+	})
+	return a.withArgs(command)
+}
+
+func (a *app) eventLine(event api.Event) screen.Text {
+	return screen.Format("%s  %s: %s", screen.Faint.Of(moment(event.Time)), screen.Bold.Of(event.Cluster), a.eventText(event))
+}
+
+// eachEvent pages through the events that a query begins.
+func eachEvent(ctx context.Context, service api.Service, query api.EventQuery, follow bool, emit func(api.Event) error) error {
+	for {
+		if !query.Latest {
+			query.Limit = eventPage
+		}
+		events, err := service.Events(ctx, query)
+		if err != nil {
+			return err
+		}
+		for _, event := range events {
+			if err := emit(event); err != nil {
+				return err
+			}
+			query.After = event.ID
+		}
+		if !follow && (query.Latest || len(events) == 0) {
+			return nil
+		}
+		if query.Latest = false; follow {
+			query.Wait = 20 * time.Second
+		}
+	}
+}

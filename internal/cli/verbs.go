@@ -1,0 +1,237 @@
+package cli
+
+import (
+	"fmt"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/drover/drover/api"
+)
+
+// verb makes a command that changes the cluster named by its first argument.
+func (a *app) verb(command *cobra.Command, build func(args []string) (api.Command, error)) *cobra.Command {
+	var c change
+	c.addTo(command)
+	command.RunE = func(command *cobra.Command, args []string) error {
+		order, err := build(args)
+		if err != nil {
+			return err
+		}
+		order.Cluster = args[0]
+		c.asks = []ask{{request: api.Request{Commands: []api.Command{order}}}}
+		return a.change(command.Context(), c)
+	}
+	return a.withArgs(command)
+}
+
+// simply builds a command from a cluster and perhaps a node.
+func simply(verb api.Verb) func([]string) (api.Command, error) {
+	return func(args []string) (api.Command, error) {
+		return api.Command{Verb: verb, Node: optional(args, 1)}, nil
+	}
+}
+
+func optional(args []string, i int) string {
+	if i < len(args) {
+		return args[i]
+	}
+	return ""
+}
+
+func (a *app) scaleCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:     "scale CLUSTER POOL COUNT",
+		Short:   "Change the number of nodes in a pool",
+		Long:    "The count is an override: it stays until the manifest's own count changes, or apply is given --overwrite.",
+		Example: "drover scale coord main 5",
+	}
+	return a.verb(command, func(args []string) (api.Command, error) {
+		nodes, err := strconv.Atoi(args[2])
+		if err != nil || nodes < 0 || nodes > api.MaxNodes {
+			return api.Command{}, usage(command, "COUNT must be a whole number from 0 to %d, not %q", api.MaxNodes, args[2])
+		}
+		return api.Command{Verb: api.VerbScale, Pool: args[1], Count: nodes}, nil
+	})
+}
+
+func (a *app) replaceCommand() *cobra.Command {
+	return a.verb(&cobra.Command{
+		Use:     "replace CLUSTER NODE",
+		Short:   "Put a new node in the place of one, even a dead one",
+		Long:    "It joins an operation that is waiting for that node, and so gets it going again.",
+		Example: "drover replace coord main-2",
+	}, simply(api.VerbReplace))
+}
+
+func (a *app) nodeCommand() *cobra.Command {
+	return group("node", "Take a node out for work on its host, and bring it back",
+		a.verb(&cobra.Command{
+			Use:     "out CLUSTER NODE",
+			Short:   "Stop a node under the guards; it keeps its data and is never repaired",
+			Example: "drover node out coord main-2",
+		}, simply(api.VerbNodeOut)),
+		a.verb(&cobra.Command{
+			Use:     "in CLUSTER NODE",
+			Short:   "Bring a node back, and wait until it has caught up",
+			Example: "drover node in coord main-2",
+		}, simply(api.VerbNodeIn)))
+}
+
+func (a *app) restartCommand() *cobra.Command {
+	return a.verb(&cobra.Command{
+		Use:   "restart CLUSTER [NODE]",
+		Short: "Restart one node, or all in turn, under the guards",
+		Example: `drover restart coord
+drover restart coord main-2`,
+	}, simply(api.VerbRestart))
+}
+
+func (a *app) stopCommand() *cobra.Command {
+	return a.verb(&cobra.Command{
+		Use:     "stop CLUSTER",
+		Short:   "Stop every member, and keep the data",
+		Long:    "Clients lose their service until it is started. Asking for it is consent to that.",
+		Example: "drover stop coord",
+	}, simply(api.VerbStop))
+}
+
+func (a *app) startCommand() *cobra.Command {
+	return a.verb(&cobra.Command{
+		Use:     "start CLUSTER",
+		Short:   "Start a stopped cluster",
+		Example: "drover start coord",
+	}, simply(api.VerbStart))
+}
+
+func (a *app) rotateCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "rotate-certificates CLUSTER",
+		Short: "Give members new certificates, or change the CA",
+		Long: "--ca comes to rest with both CAs trusted, and env giving both. " +
+			"Once every client has the new one, --finish switches to it and drops the old.",
+		Example: `drover rotate-certificates coord
+drover rotate-certificates coord --ca
+drover rotate-certificates coord --finish`,
+	}
+	ca := command.Flags().Bool("ca", false, "begin to change the CA")
+	finish := command.Flags().Bool("finish", false, "switch to the new CA, and drop the old")
+	return a.verb(command, func([]string) (api.Command, error) {
+		switch {
+		case *ca && *finish:
+			return api.Command{}, usage(command, "--ca and --finish are two commands: between them, give clients the new CA")
+		case *ca:
+			return api.Command{Verb: api.VerbRotateCA}, nil
+		case *finish:
+			return api.Command{Verb: api.VerbFinishRotation}, nil
+		default:
+			return api.Command{Verb: api.VerbRotateCertificates}, nil
+		}
+	})
+}
+
+func (a *app) defragmentCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:        "defragment CLUSTER",
+		Short:      "Give back unused space, one member at a time",
+		Example:    "drover defragment coord --compact",
+		SuggestFor: []string{"defrag", "compact"},
+	}
+	compact := command.Flags().Bool("compact", false, "first drop the history of old values")
+	return a.verb(command, func([]string) (api.Command, error) {
+		return api.Command{Verb: api.VerbDefragment, Compact: *compact}, nil
+	})
+}
+
+func (a *app) rollbackCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "rollback CLUSTER",
+		Short: "Go back to the spec of an earlier revision",
+		Example: `drover rollback coord
+drover rollback coord --to 3`,
+		SuggestFor: []string{"undo", "revert"},
+	}
+	to := command.Flags().String("to", "", "the `REVISION`, from history; by default the last that was reached before this one")
+	return a.verb(command, func([]string) (api.Command, error) {
+		revision, err := strconv.Atoi(*to)
+		if command.Flags().Changed("to") && (err != nil || revision < 1) {
+			return api.Command{}, usage(command, "--to must be the number of a revision, not %q", *to)
+		}
+		return api.Command{Verb: api.VerbRollback, Revision: revision}, nil
+	})
+}
+
+func (a *app) recoverCommand() *cobra.Command {
+	return a.verb(&cobra.Command{
+		Use:     "recover CLUSTER",
+		Short:   "Bring back a cluster that was destroyed with --keep",
+		Example: "drover recover coord",
+	}, simply(api.VerbRecover))
+}
+
+func (a *app) purgeCommand() *cobra.Command {
+	return a.verb(&cobra.Command{
+		Use:     "purge CLUSTER",
+		Short:   "Remove for good a cluster that was destroyed with --keep",
+		Example: "drover purge coord",
+	}, simply(api.VerbPurge))
+}
+
+func (a *app) destroyCommand() *cobra.Command {
+	var c change
+	var files []string
+	var keep duration
+	command := &cobra.Command{
+		Use:   "destroy [CLUSTER]",
+		Short: "Remove a cluster, or those of a manifest, with all machines and data",
+		Long:  "Backups stay. Asking for it is consent to the loss of the data.",
+		Example: `drover destroy coord
+drover destroy -f shop.yaml --keep 7d`,
+		SuggestFor: []string{"delete", "remove", "rm", "down"},
+	}
+	c.addTo(command)
+	addFileFlag(command, &files)
+	command.Flags().Var(&keep, "keep", "only stop it, and leave recover possible for this long, such as 7d")
+	command.Flags().BoolVar(&c.abandons, "abandon", false, "forget it, leave it running, and list what is left behind")
+	command.RunE = func(command *cobra.Command, args []string) error {
+		order := api.Command{Verb: api.VerbDestroy, Cluster: optional(args, 0), Keep: api.Duration(keep)}
+		switch {
+		case (len(args) == 0) == (len(files) == 0):
+			return usage(command, "name either a cluster or, with -f FILE, a manifest")
+		case keep != "" && c.abandons:
+			return usage(command, "--keep stops a cluster and --abandon leaves it running: choose one")
+		case keep != "" && keep.length() == 0:
+			return usage(command, "--keep must be longer than %s", keep)
+		case c.abandons:
+			order.Verb, c.question = api.VerbAbandon, "Forget this, and leave it running?"
+		case keep != "":
+			c.question = fmt.Sprintf("Stop this, and keep its data for %s?", keep)
+		default:
+			c.question = "Destroy this, with all of its data?"
+		}
+		orders := []api.Command{order}
+		if len(files) > 0 {
+			in, err := a.load(command, files)
+			if err != nil {
+				return err
+			}
+			orders = forEachCluster(in, order)
+		}
+		if len(orders) > 0 {
+			c.asks = []ask{{request: api.Request{Commands: orders}}}
+		}
+		return a.change(command.Context(), c)
+	}
+	return a.withArgs(command)
+}
+
+func forEachCluster(in *input, order api.Command) []api.Command {
+	var orders []api.Command
+	for _, s := range in.asks {
+		for _, cluster := range sortedKeys(s.request.Manifest.Clusters) {
+			order.Cluster, order.Manifest = cluster, s.request.Manifest.Name
+			orders = append(orders, order)
+		}
+	}
+	return orders
+}
