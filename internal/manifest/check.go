@@ -137,7 +137,7 @@ func (c *checker) cluster(path string, spec api.Spec) {
 	}
 	_, problems := rules.Complete(spec)
 	for _, problem := range problems {
-		problem.Path = strings.TrimSuffix(path+"."+problem.Path, ".")
+		problem.Path = printable(strings.TrimSuffix(path+"."+problem.Path, "."))
 		if !c.faulted.touches(problem.Path) {
 			c.report(problem)
 		}

@@ -65,6 +65,8 @@ func (p place) fault(path, message string) Fault {
 type report struct {
 	faults Faults
 	seen   map[Fault]bool
+	// repeats counts those left out, which take time to find all the same.
+	repeats int
 }
 
 func (r *report) addf(at place, path, format string, args ...any) {
@@ -75,6 +77,7 @@ func (r *report) add(fault Fault) {
 	key := fault
 	key.Path = key.Path[strings.LastIndexByte(key.Path, '.')+1:]
 	if r.full() || r.seen[key] {
+		r.repeats++
 		return
 	}
 	if r.seen == nil {
@@ -84,7 +87,7 @@ func (r *report) add(fault Fault) {
 	r.faults = append(r.faults, fault)
 }
 
-func (r *report) full() bool { return len(r.faults) >= maxFaults }
+func (r *report) full() bool { return len(r.faults) >= maxFaults || r.repeats >= 10*maxFaults }
 
 // sorted returns the faults in file order, which for a folder is that of the files' names.
 func (r *report) sorted() Faults {
@@ -92,7 +95,7 @@ func (r *report) sorted() Faults {
 		return cmp.Or(strings.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line), cmp.Compare(a.Column, b.Column))
 	})
 	if r.full() {
-		return append(r.faults, Fault{Message: fmt.Sprintf("only the first %d problems are listed", maxFaults)})
+		return append(r.faults, Fault{Message: "there are too many problems to list them all"})
 	}
 	return r.faults
 }

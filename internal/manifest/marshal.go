@@ -21,7 +21,8 @@ func Marshal(manifest api.Manifest) ([]byte, error) {
 	if w.err != nil {
 		return nil, w.err
 	}
-	data, err := yaml.Dump(root, yaml.WithIndent(2), yaml.WithLineWidth(-1), yaml.WithCompactSeqIndent(false))
+	data, err := yaml.Dump(root, yaml.WithIndent(2), yaml.WithLineWidth(-1), yaml.WithCompactSeqIndent(false),
+		yaml.WithQuotePreference(yaml.QuoteDouble))
 	if err != nil {
 		return nil, fmt.Errorf("writing the manifest %s: %w", manifest.Name, err)
 	}
@@ -83,7 +84,7 @@ func (w *writer) structure(value reflect.Value, path string) *yaml.Node {
 	return mapping
 }
 
-// text is quoted wherever any YAML reader could take it for something else.
+// text also quotes what only other YAML readers take for something else, such as no and 02:00.
 func (w *writer) text(text, path string) *yaml.Node {
 	if !utf8.ValidString(text) && w.err == nil {
 		w.err = api.Errorf(api.CodeInvalid, "%s holds bytes that are not UTF-8, which a manifest cannot hold", printable(path))

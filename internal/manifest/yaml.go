@@ -31,6 +31,10 @@ func readYAML(b *builder, f *file, text []byte) (documents []*node, complete boo
 	if err := screen(f, text); err != nil {
 		return nil, false, err
 	}
+	// The parser knows only the directive for 1.1. The two differ in scalars' types, which do not count here.
+	for _, end := range []string{"\n---", "\r\n---"} {
+		text = bytes.ReplaceAll(text, []byte("%YAML 1.2"+end), []byte("%YAML 1.1"+end))
+	}
 	deep := false
 	limits := loaderlimits.New(loaderlimits.DepthFunc(func(depth int, _ *yaml.DepthContext) error {
 		if deep = depth > maxDepth; deep {
