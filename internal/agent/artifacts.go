@@ -1,0 +1,249 @@
+package agent
+
+import (
+	"archive/tar"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/host"
+)
+
+const (
+	// incomingPrefix begins the name of a folder that is being filled. Its filler holds a lock on it.
+	incomingPrefix = "incoming-"
+	// heldSuffix ends the name of a mark that keeps an artifact between its push and its Stage.
+	heldSuffix = ".held"
+	heldFor    = time.Hour
+)
+
+func (m machine) artifact(digest string) string { return m.path(artifactsDir, digest) }
+
+func checkDigest(digest string) error {
+	if len(digest) != 64 || strings.Trim(digest, "0123456789abcdef") != "" {
+		return api.Errorf(api.CodeInvalid, "%q is not the digest of an artifact", digest)
+	}
+	return nil
+}
+
+func (m machine) hold(digest string) {
+	_ = os.WriteFile(m.artifact(digest)+heldSuffix, nil, 0o600) // Without it, the worst is a second push.
+}
+
+// Keep implements host.Agent.
+func (a agent) Keep(ctx context.Context, digest string) (has bool, err error) {
+	if err := checkDigest(digest); err != nil {
+		return false, err
+	}
+	err = a.change(ctx, func() error {
+		if has = exists(a.artifact(digest)); has {
+			a.hold(digest)
+		}
+		return nil
+	})
+	return has, err
+}
+
+// Link makes hard links, or copies where it cannot. Either way the machine no longer needs the cache.
+func (a agent) Link(ctx context.Context, artifact host.Artifact, stamp string) error {
+	return a.land(ctx, artifact.Digest, func(to *os.Root) error {
+		source := os.DirFS(artifact.Dir)
+		err := fs.WalkDir(source, ".", func(name string, entry fs.DirEntry, err error) error {
+			if err != nil {
+				return err
+			}
+			return linkEntry(to, artifact.Dir, name, entry)
+		})
+		if err != nil {
+			return err
+		}
+		if now, err := host.TreeStamp(artifact.Dir); err != nil || now != stamp {
+			return api.Errorf(api.CodeUnavailable, "the artifact in %s changed while it was being read", artifact.Dir)
+		}
+		return nil
+	})
+}
+
+func linkEntry(to *os.Root, from, name string, entry fs.DirEntry) error {
+	source := filepath.Join(from, name)
+	switch {
+	case entry.IsDir():
+		return to.MkdirAll(name, 0o700)
+	case entry.Type() == fs.ModeSymlink:
+		target, err := os.Readlink(source)
+		if err != nil {
+			return err
+		}
+		return to.Symlink(target, name)
+	case os.Link(source, filepath.Join(to.Name(), name)) == nil:
+		return nil
+	}
+	file, err := os.Open(source)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return err
+	}
+	return copyFile(to, name, info.Mode(), file)
+}
+
+func copyFile(to *os.Root, name string, mode fs.FileMode, content io.Reader) error {
+	file, err := to.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600|mode&0o100)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(file, content)
+	return errors.Join(err, file.Close())
+}
+
+// Receive implements host.Agent.
+func (a agent) Receive(ctx context.Context, digest string, archive io.Reader) error {
+	return a.land(ctx, digest, func(to *os.Root) error {
+		if err := extract(to, tar.NewReader(archive)); err != nil {
+			return err
+		}
+		got, err := host.TreeDigest(to.Name())
+		if err == nil && got != digest {
+			return api.Errorf(api.CodeFailed, "an artifact for %s is damaged: its digest is %s and should be %s", a.dir, got, digest).
+				WithRemedy("Delete it from Drover's cache, so that it is fetched again.")
+		}
+		return err
+	})
+}
+
+func extract(to *os.Root, archive *tar.Reader) error {
+	for {
+		header, err := archive.Next()
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err != nil {
+			return api.Errorf(api.CodeUnavailable, "an artifact did not arrive whole: %v", err)
+		}
+		switch header.Typeflag {
+		case tar.TypeDir:
+			err = to.MkdirAll(filepath.Clean(header.Name), 0o700)
+		case tar.TypeSymlink:
+			err = to.Symlink(header.Linkname, header.Name)
+		case tar.TypeReg:
+			err = copyFile(to, header.Name, header.FileInfo().Mode(), archive)
+		default:
+			err = fmt.Errorf("%s in an artifact is neither a file, a folder nor a link", header.Name)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// land fills a new folder without holding the machine's lock, and then renames it into place.
+func (a agent) land(ctx context.Context, digest string, fill func(*os.Root) error) error {
+	if err := checkDigest(digest); err != nil {
+		return err
+	}
+	var incoming lock
+	err := a.change(ctx, func() error {
+		parent, err := makeDirs(a.dir, artifactsDir)
+		if err != nil {
+			return err
+		}
+		_ = a.pruneArtifacts()
+		dir, err := os.MkdirTemp(parent, incomingPrefix)
+		if err == nil {
+			incoming, err = tryLock(dir)
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	dir := incoming.dir.Name()
+	defer incoming.release()
+	defer os.RemoveAll(dir)
+	if err := fillDurably(dir, fill); err != nil {
+		return explain(fmt.Errorf("cannot put an artifact in %s: %w", filepath.Dir(dir), err))
+	}
+	return a.change(ctx, func() error {
+		a.hold(digest)
+		if exists(a.artifact(digest)) {
+			return nil
+		}
+		if err := os.Rename(dir, a.artifact(digest)); err != nil {
+			return err
+		}
+		return flush(filepath.Dir(dir))
+	})
+}
+
+func fillDurably(dir string, fill func(*os.Root) error) error {
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	if err := fill(root); err != nil {
+		return err
+	}
+	return filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.Type() == fs.ModeSymlink {
+			return err
+		}
+		return flush(path)
+	})
+}
+
+// pruneArtifacts removes those that no bundle names and no Stage is expected for, and what dead
+// agents left half filled. It needs the machine's lock.
+func (m machine) pruneArtifacts() error {
+	members, err := m.members()
+	if err != nil {
+		return err
+	}
+	keep := map[string]bool{}
+	for _, member := range members {
+		if err := member.usedArtifacts(keep); err != nil {
+			return err
+		}
+	}
+	entries, err := os.ReadDir(m.path(artifactsDir))
+	for _, entry := range entries {
+		digest, isMark := strings.CutSuffix(entry.Name(), heldSuffix)
+		if info, err := entry.Info(); isMark && err == nil && time.Since(info.ModTime()) < heldFor {
+			keep[entry.Name()], keep[digest] = true, true
+		}
+	}
+	for _, entry := range entries {
+		if !keep[entry.Name()] {
+			err = errors.Join(err, m.discardArtifact(entry.Name()))
+		}
+	}
+	return err
+}
+
+func (m machine) discardArtifact(name string) error {
+	path := m.artifact(name)
+	held, err := tryLock(path)
+	if err != nil {
+		return nil // It is being filled.
+	}
+	defer held.release()
+	// A half-removed artifact must not pass for a whole one.
+	if checkDigest(name) == nil {
+		doomed := m.artifact(incomingPrefix + name)
+		if err := errors.Join(removeTree(doomed), os.Rename(path, doomed)); err != nil {
+			return err
+		}
+		path = doomed
+	}
+	return removeTree(path)
+}

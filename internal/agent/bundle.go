@@ -1,0 +1,205 @@
+package agent
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/host"
+	"github.com/drover/drover/internal/model"
+)
+
+// bundleFile holds a whole bundle. It alone is flushed, in place of every file that it describes.
+const bundleFile = "bundle.json"
+
+// A storedBundle has a folder of its own under bundlesDir. Its content never changes.
+type storedBundle struct {
+	host.Bundle
+	folder string
+}
+
+func (m member) readBundle(folder string) (storedBundle, error) {
+	bundle := storedBundle{folder: folder}
+	path := m.path(bundlesDir, folder, bundleFile)
+	content, err := os.ReadFile(path)
+	if err == nil && json.Unmarshal(content, &bundle.Bundle) != nil {
+		err = fmt.Errorf("%s is damaged", path)
+	}
+	return bundle, err
+}
+
+// staged needs no lock: if the bundle is replaced while it reads, it reads the next.
+func (m member) staged() (storedBundle, error) {
+	for {
+		folder := m.linkedFolder(stagedLink)
+		if folder == "" {
+			return storedBundle{}, fs.ErrNotExist
+		}
+		if bundle, err := m.readBundle(folder); err == nil || folder == m.linkedFolder(stagedLink) {
+			return bundle, err
+		}
+	}
+}
+
+// stagedAs returns the staged bundle if it has the digest.
+func (m member) stagedAs(digest string) (storedBundle, error) {
+	bundle, err := m.staged()
+	if err != nil || bundle.Digests.Whole != digest {
+		return bundle, api.Errorf(api.CodeUnavailable, "bundle %s is not the one that is staged in %s", digest, m.dir)
+	}
+	return bundle, nil
+}
+
+// linkedFolder names the folder under bundlesDir that one of the member's links leads into.
+func (m member) linkedFolder(link string) string {
+	target, _ := os.Readlink(m.path(link))
+	folder, _, _ := strings.Cut(strings.TrimPrefix(target, bundlesDir+"/"), "/")
+	return folder
+}
+
+// Stage leaves the member and what was staged before as they are if it fails.
+func (a agent) Stage(ctx context.Context, name string, bundle host.Bundle) error {
+	if err := checkBundle(bundle); err != nil {
+		return err
+	}
+	return a.changeMember(ctx, name, func(m member, want desired) error {
+		if err := checkVolumePaths(bundle.Run); err != nil {
+			return err
+		}
+		if err := checkPorts(bundle.Run.Listen, m.listening(want)); err != nil {
+			return err
+		}
+		parent, err := makeDirs(a.dir, filepath.Join(membersDir, name, bundlesDir))
+		if err != nil {
+			return err
+		}
+		dir, err := os.MkdirTemp(parent, "")
+		if err != nil {
+			return err
+		}
+		if err := a.store(m, want, storedBundle{bundle, filepath.Base(dir)}); err != nil {
+			_ = removeTree(dir)
+			return err
+		}
+		for _, digest := range bundle.Software {
+			_ = os.Remove(a.artifact(digest) + heldSuffix)
+		}
+		m.prune()
+		return nil
+	})
+}
+
+func (a agent) store(m member, want desired, bundle storedBundle) error {
+	dir := m.path(bundlesDir, bundle.folder)
+	content, err := json.Marshal(bundle.Bundle)
+	if err != nil {
+		return err
+	}
+	if err := os.WriteFile(filepath.Join(dir, bundleFile), content, 0o600); err != nil {
+		return err
+	}
+	if err := m.unpack(bundle); err != nil {
+		return err
+	}
+	if err := m.checkProgram(bundle.folder, bundle.Run.Command); err != nil {
+		return err
+	}
+	if err := flush(filepath.Join(dir, bundleFile), dir, filepath.Dir(dir)); err != nil {
+		return err
+	}
+	if err := a.makeVolumes(m, bundle.Run, m.checkData(want)); err != nil {
+		return err
+	}
+	return setLink(m.path(stagedLink), filepath.Join(bundlesDir, bundle.folder))
+}
+
+// unpack makes the bundle's folder hold its files and its links to artifacts.
+func (m member) unpack(bundle storedBundle) error {
+	dir := m.path(bundlesDir, bundle.folder)
+	software := filepath.Join(dir, model.SoftwareDir)
+	for path, files := range map[string]map[string][]byte{
+		filepath.Join(dir, model.ConfigDir): bundle.Files,
+		filepath.Join(dir, model.LiveDir):   bundle.Live,
+		software:                            nil,
+	} {
+		if err := writeFiles(path, files); err != nil {
+			return err
+		}
+	}
+	for key, digest := range bundle.Software {
+		artifact := m.machine().artifact(digest)
+		if !exists(artifact) {
+			return api.Errorf(api.CodeUnavailable, "the artifact for %s is missing from %s", key, artifact)
+		}
+		target, err := filepath.Rel(software, artifact)
+		if err != nil {
+			return err
+		}
+		if err := setLink(filepath.Join(software, key), target); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// listening returns the addresses that the member may hold: those of the bundle that it was told
+// to use, and of the one before while it is still switching.
+func (m member) listening(want desired) []string {
+	addresses := want.Bundle.Run.Listen
+	if folder := m.linkedFolder(model.ConfigDir); folder != "" && folder != want.ConfigFrom {
+		if previous, err := m.readBundle(folder); err == nil {
+			addresses = append(previous.Run.Listen, addresses...)
+		}
+	}
+	return addresses
+}
+
+// sameCertificates reports whether every file in use that holds a certificate is in next too.
+func sameCertificates(inUse, next map[string][]byte) bool {
+	for name, content := range inUse {
+		if bytes.Contains(content, []byte("-----BEGIN CERTIFICATE-----")) && !bytes.Equal(content, next[name]) {
+			return false
+		}
+	}
+	return true
+}
+
+// prune removes the bundles that are neither staged, desired nor linked to, and then the
+// machine's unused artifacts. It needs the machine's lock. What it cannot remove waits for the next time.
+func (m member) prune() {
+	want, err := m.desired().read()
+	if err != nil {
+		return
+	}
+	keep := map[string]bool{want.ConfigFrom: true, want.LiveFrom: true, want.BootFrom: true}
+	for _, link := range []string{stagedLink, model.ConfigDir, model.LiveDir, model.SoftwareDir, model.BootDir} {
+		keep[m.linkedFolder(link)] = true
+	}
+	_ = removeEntries(m.path(bundlesDir), keep)
+	_ = m.machine().pruneArtifacts()
+}
+
+// usedArtifacts adds the digests that the member's bundles name.
+func (m member) usedArtifacts(used map[string]bool) error {
+	entries, err := os.ReadDir(m.path(bundlesDir))
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name(), bootPrefix) {
+			continue
+		}
+		bundle, err := m.readBundle(entry.Name())
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		for _, digest := range bundle.Software {
+			used[digest] = true
+		}
+	}
+	return unlessMissing(err)
+}

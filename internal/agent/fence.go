@@ -1,0 +1,164 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/host"
+	"github.com/drover/drover/internal/model"
+)
+
+// fence holds the machine's cluster and the highest epoch that it has seen.
+func (m machine) fence() record[host.Claim] {
+	return record[host.Claim]{path: m.path(fenceName), room: 512, durable: true}
+}
+
+// A lock is held on a folder by one caller at a time, in whichever process. The kernel frees it
+// if its holder dies, and taking it needs no disk space.
+type lock struct{ dir *os.File }
+
+func (l lock) release() {
+	// A child that is about to exec shares the descriptor, so closing it is not enough.
+	_ = unix.Flock(int(l.dir.Fd()), unix.LOCK_UN)
+	l.dir.Close()
+}
+
+// takeLock calls flock with how.
+func takeLock(path string, how int) (lock, error) {
+	dir, err := os.Open(path)
+	if err != nil {
+		return lock{}, err
+	}
+	for {
+		if err = unix.Flock(int(dir.Fd()), how); !errors.Is(err, unix.EINTR) {
+			break
+		}
+	}
+	if err == nil && !sameFile(dir, path) {
+		err = fs.ErrNotExist
+	}
+	if err != nil {
+		dir.Close()
+		return lock{}, &fs.PathError{Op: "lock", Path: path, Err: err}
+	}
+	return lock{dir}, nil
+}
+
+func tryLock(path string) (lock, error) { return takeLock(path, unix.LOCK_EX|unix.LOCK_NB) }
+
+// lock waits for the machine's lock, under which agents and supervisors make every change.
+func (m machine) lock(ctx context.Context) (lock, error) {
+	type outcome struct {
+		held lock
+		err  error
+	}
+	taken := make(chan outcome)
+	go func() {
+		held, err := takeLock(m.dir, unix.LOCK_EX)
+		if errors.Is(err, fs.ErrNotExist) {
+			err = host.ErrNoFolder
+		}
+		select {
+		case taken <- outcome{held, err}:
+		case <-ctx.Done():
+			if err == nil {
+				held.release()
+			}
+		}
+	}()
+	select {
+	case result := <-taken:
+		return result.held, result.err
+	case <-ctx.Done():
+		return lock{}, api.Errorf(api.CodeUnavailable, "another process holds the lock on %s", m.dir)
+	}
+}
+
+// An agent acts on a machine under one claim.
+type agent struct {
+	machine
+	claim host.Claim
+}
+
+// admitRead lets in any claim of the machine's cluster, and returns the machine's epoch.
+func (a agent) admitRead() (int64, error) {
+	fence, err := a.fence().read()
+	switch {
+	case err != nil:
+		return 0, err
+	case fence.Epoch == 0 && !exists(a.dir):
+		return 0, host.ErrNoFolder
+	case fence.Epoch != 0 && fence.Cluster != a.claim.Cluster:
+		return 0, api.Errorf(api.CodeFailed, "the machine in %s belongs to cluster %s, not to %s", a.dir, fence.Cluster, a.claim.Cluster).
+			WithRemedy("Destroy the cluster that has it, or give this node another machine.")
+	}
+	return fence.Epoch, nil
+}
+
+// admit also refuses a claim whose epoch has been passed.
+func (a agent) admit() (int64, error) {
+	epoch, err := a.admitRead()
+	if err == nil && a.claim.Epoch != 0 && a.claim.Epoch < epoch {
+		return 0, model.ErrFenced
+	}
+	return epoch, err
+}
+
+func (a agent) checkMayChange() error {
+	if a.claim.Epoch <= 0 || a.claim.Cluster == "" {
+		return api.Errorf(api.CodeInternal, "a connection without a cluster and an epoch cannot change the machine in %s", a.dir)
+	}
+	return nil
+}
+
+// change runs do under the machine's lock, once the fence stands at the claim's epoch.
+func (a agent) change(ctx context.Context, do func() error) error {
+	if err := a.checkMayChange(); err != nil {
+		return err
+	}
+	held, err := a.lock(ctx)
+	if err != nil {
+		return explain(err)
+	}
+	defer held.release()
+	epoch, err := a.admit()
+	if err == nil && epoch < a.claim.Epoch {
+		err = a.fence().write(a.claim)
+	}
+	if err == nil {
+		err = do()
+	}
+	return explain(err)
+}
+
+// changeMember is change, for a member and what was last asked of it.
+func (a agent) changeMember(ctx context.Context, name string, do func(member, desired) error) error {
+	m, err := a.member(name)
+	if err != nil {
+		return err
+	}
+	return a.change(ctx, func() error {
+		want, err := m.desired().read()
+		if err != nil {
+			return err
+		}
+		return do(m, want)
+	})
+}
+
+// Hello raises the fence. An owner also puts members that lost their supervisor under a new one.
+func (a agent) Hello(ctx context.Context) error {
+	if a.claim.Epoch == 0 {
+		_, err := a.admitRead()
+		return explain(err)
+	}
+	return a.change(ctx, func() error {
+		a.adoptOrphans()
+		return nil
+	})
+}

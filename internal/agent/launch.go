@@ -1,0 +1,139 @@
+package agent
+
+import (
+	"errors"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"syscall"
+
+	"github.com/drover/drover/internal/model"
+)
+
+// launch starts the member, or the next of its Init commands. It needs the machine's lock, and
+// no process of the member may be running.
+func (s *supervisor) launch() {
+	if s.initDone == 0 {
+		s.now.LogOffset = s.logSize()
+	}
+	if err := s.startNext(); err != nil {
+		s.failed("could not be started: "+explain(err).Error(), true)
+		return
+	}
+	s.watchData()
+	s.prune()
+}
+
+func (s *supervisor) startNext() error {
+	if err := errors.Join(checkVolumePaths(s.want.Bundle.Run), s.checkVolumes(s.want.Bundle.Run)); err != nil {
+		return err
+	}
+	if err := s.switchBundles(s.want); err != nil {
+		return err
+	}
+	command, err := s.nextInit()
+	if err != nil {
+		return err
+	}
+	if command != nil {
+		return s.start(phaseInitializing, command)
+	}
+	return s.start(phaseRunning, slices.Concat(s.want.Bundle.Run.Command, s.want.Boot.Args))
+}
+
+// switchBundles points the member's links at what is desired. It first mends those files from
+// their durable copies, as a power cut may have emptied them.
+func (m member) switchBundles(want desired) error {
+	for _, name := range slices.Compact([]string{want.ConfigFrom, want.LiveFrom}) {
+		bundle, err := m.readBundle(name)
+		if err != nil {
+			return err
+		}
+		if err := m.unpack(bundle); err != nil {
+			return err
+		}
+	}
+	if err := writeFiles(m.path(bundlesDir, want.BootFrom), want.Boot.Files); err != nil {
+		return err
+	}
+	return errors.Join(
+		setLink(m.path(model.ConfigDir), filepath.Join(bundlesDir, want.ConfigFrom, model.ConfigDir)),
+		setLink(m.path(model.SoftwareDir), filepath.Join(bundlesDir, want.ConfigFrom, model.SoftwareDir)),
+		setLink(m.path(model.LiveDir), filepath.Join(bundlesDir, want.LiveFrom, model.LiveDir)),
+		setLink(m.path(model.BootDir), filepath.Join(bundlesDir, want.BootFrom)),
+	)
+}
+
+// nextInit returns the Init command to run now, or nil if it is the member's turn.
+func (s *supervisor) nextInit() ([]string, error) {
+	commands, mark := s.want.Boot.Init, s.path(initializingMark)
+	if s.initDone > 0 && s.initDone < len(commands) {
+		return commands[s.initDone], nil
+	}
+	switch {
+	case s.initDone > 0:
+		s.initDone, s.now.Initialized = 0, s.want.BootFrom
+		return nil, s.endInit()
+	case s.checkData(s.want) != dataNever:
+		return nil, nil
+	case exists(mark):
+		// Half-made data must not pass for data, even if this start has no Init.
+		if err := s.discardHalfMade(s.want.Bundle.Run); err != nil {
+			return nil, err
+		}
+	}
+	if len(commands) == 0 || s.now.Initialized == s.want.BootFrom {
+		return nil, nil
+	}
+	return commands[0], setMark(mark)
+}
+
+func (s *supervisor) endInit() error {
+	if err := s.clearInitializing(); err != nil {
+		return err
+	}
+	s.checkData(s.want)
+	return nil
+}
+
+// start records the intent before it starts the process, so that a successor knows to look for one.
+func (s *supervisor) start(next phase, words []string) error {
+	run := s.want.Bundle.Run
+	s.now.Phase, s.now.Process = next, process{Boot: bootID()}
+	s.now.Started, s.now.StopTimeout = sinceBoot(), run.StopTimeout
+	if err := s.status().write(s.now); err != nil {
+		return err
+	}
+	command := &exec.Cmd{
+		Path: programPath(s.dir, words[0]), Dir: s.dir, Env: s.environment(run.Env),
+		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
+	}
+	command.Args = slices.Concat([]string{command.Path}, words[1:])
+	// It writes straight to the file, so it needs no supervisor to go on and never blocks on a pipe.
+	if log, err := s.openLog(); err == nil {
+		defer log.Close()
+		command.Stdout, command.Stderr = log, log
+	}
+	if err := command.Start(); err != nil {
+		return err
+	}
+	s.now.Process = inspect(command.Process.Pid).process
+	s.save()
+	s.follow(command.Wait)
+	return nil
+}
+
+func programPath(dir, word string) string {
+	if filepath.IsAbs(word) {
+		return word
+	}
+	return filepath.Join(dir, word)
+}
+
+func (m member) clearInitializing() error {
+	if err := os.Remove(m.path(initializingMark)); err != nil {
+		return unlessMissing(err)
+	}
+	return flush(m.dir)
+}

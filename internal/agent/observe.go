@@ -1,0 +1,82 @@
+package agent
+
+import (
+	"context"
+
+	"github.com/drover/drover/internal/model"
+)
+
+// Members waits for no lock.
+func (a agent) Members(context.Context) (map[string]model.Process, error) {
+	if _, err := a.admitRead(); err != nil {
+		return nil, explain(err)
+	}
+	members, err := a.members()
+	if err != nil {
+		return nil, explain(err)
+	}
+	reports, orphans := map[string]model.Process{}, false
+	for _, m := range members {
+		seen, err := a.sight(m)
+		if err != nil {
+			return nil, explain(err)
+		}
+		report := seen.report()
+		if staged, err := m.staged(); err == nil {
+			report.Staged = staged.Digests.Whole
+		}
+		if report.Staged != "" || report.State != model.ProcessAbsent {
+			reports[m.name()] = report
+		}
+		orphans = orphans || seen.orphaned()
+	}
+	if orphans && a.claim.Epoch != 0 {
+		a.adoptOrphansIfFree()
+	}
+	return reports, nil
+}
+
+// sight looks at a member. Without the lock an order may come while it looks, and it looks again.
+func (m machine) sight(member member) (sighting, error) {
+	want, err := member.desired().read()
+	for err == nil {
+		seen := sighting{want: want}
+		if seen.status, err = member.status().read(); err != nil {
+			break
+		}
+		seen.process = member.liveProcess(seen.status)
+		seen.uptime = sinceBoot() - seen.status.Started
+		seen.supervised = m.backend.supervised(member)
+		seen.data = member.checkData(want)
+		if want, err = member.desired().read(); err == nil && want.Serial == seen.want.Serial {
+			return seen, nil
+		}
+	}
+	return sighting{}, err
+}
+
+func (s sighting) orphaned() bool { return s.alive() && !s.supervised }
+
+// adoptOrphans gives a supervisor to each member that runs without one. It needs the lock.
+// A failure costs nothing now, and is met again by the next start or stop.
+func (m machine) adoptOrphans() {
+	members, _ := m.members()
+	for _, member := range members {
+		if seen, err := m.sight(member); err == nil && seen.orphaned() {
+			_ = m.backend.wake(member)
+		}
+	}
+}
+
+// adoptOrphansIfFree keeps a restart from hanging when its supervisor dies under an owner who
+// is already connected.
+func (a agent) adoptOrphansIfFree() {
+	held, err := tryLock(a.dir)
+	if err != nil {
+		return
+	}
+	defer held.release()
+	if _, err := a.admit(); err == nil {
+		a.adoptOrphans()
+	}
+}

@@ -1,0 +1,136 @@
+package agent
+
+import (
+	"errors"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/host"
+	"github.com/drover/drover/internal/model"
+)
+
+// These checks find what would keep a member from starting, before anything is stopped.
+
+func checkBundle(bundle host.Bundle) error {
+	run := bundle.Run
+	switch {
+	case bundle.Digests.Whole == "" || len(run.Command) == 0:
+		return api.Errorf(api.CodeInvalid, "a bundle needs a digest and a command")
+	case run.DataPath != "" && (!filepath.IsLocal(run.DataPath) || filepath.Clean(run.DataPath) == "."):
+		return api.Errorf(api.CodeInvalid, "the data path %q does not lie inside the member's folder", run.DataPath)
+	case run.ReloadSignal != "" && reloadSignal(run) == 0:
+		return api.Errorf(api.CodeInvalid, "%q is not the name of a signal", run.ReloadSignal)
+	}
+	for name, volume := range run.Volumes {
+		if !validName(name) || volume.Path != "" && !filepath.IsAbs(volume.Path) {
+			return api.Errorf(api.CodeInvalid, "volume %q needs a plain name, and a path that is absolute or empty", name)
+		}
+	}
+	for key, digest := range bundle.Software {
+		if !validName(key) {
+			return api.Errorf(api.CodeInvalid, "%q cannot name a folder of software", key)
+		}
+		if err := checkDigest(digest); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func reloadSignal(run model.Run) syscall.Signal {
+	return unix.SignalNum("SIG" + strings.TrimPrefix(run.ReloadSignal, "SIG"))
+}
+
+// checkPorts fails if an address cannot be listened on, unless it is one of the member's own.
+func checkPorts(addresses, own []string) error {
+	for _, address := range addresses {
+		if slices.Contains(own, address) {
+			continue
+		}
+		// A child forked meanwhile would hold the port for an instant, but forks need the machine's lock.
+		listener, err := net.Listen("tcp", address)
+		switch {
+		case err == nil:
+			listener.Close()
+		case errors.Is(err, syscall.EADDRINUSE):
+			_, port, _ := net.SplitHostPort(address)
+			return api.Errorf(api.CodeFailed, "cannot listen on %s: the port is already in use", address).
+				WithRemedy("Stop the program that has it (`ss -ltnp 'sport = :%s'` names it), or choose another port.", port)
+		case errors.Is(err, syscall.EACCES):
+			return api.Errorf(api.CodeFailed, "cannot listen on %s: permission denied", address).
+				WithRemedy("Choose a port above 1023.")
+		default:
+			return api.Errorf(api.CodeFailed, "cannot listen on %s: %v", address, err).
+				WithRemedy("Make sure that the machine has this address, and that its interface is up.")
+		}
+	}
+	return nil
+}
+
+// checkProgram fails if the command could not be run once the member uses the bundle in folder.
+func (m member) checkProgram(folder string, command []string) error {
+	if len(command) == 0 {
+		return api.Errorf(api.CodeInvalid, "a command for the member in %s is empty", m.dir)
+	}
+	path := programPath(m.dir, command[0])
+	if strings.HasPrefix(filepath.Clean(command[0]), model.SoftwareDir+"/") {
+		path = m.path(bundlesDir, folder, command[0])
+	}
+	info, err := os.Stat(path)
+	switch {
+	case unlessMissing(err) != nil:
+		return err
+	case err != nil || info.IsDir() || info.Mode()&0o111 == 0:
+		return api.Errorf(api.CodeFailed, "%s is not a program", resolve(path)).
+			WithRemedy("Check that the cluster's source holds this software.")
+	case unix.Access(path, unix.X_OK) != nil:
+		return api.Errorf(api.CodeFailed, "cannot run %s: permission denied, as on a disk that is mounted noexec", resolve(path)).
+			WithRemedy("Mount that disk with exec, or keep the machine's folder on another (for local machines, set DROVER_HOME).")
+	}
+	return nil
+}
+
+// preflight makes sure, as far as can be told, that the member can start as next says.
+func (a agent) preflight(m member, seen sighting, next desired) error {
+	run := next.Bundle.Run
+	bundle, err := m.readBundle(next.ConfigFrom)
+	if err != nil {
+		return err
+	}
+	if err := m.unpack(bundle); err != nil {
+		return err
+	}
+	commands := [][]string{run.Command}
+	if seen.data == dataNever {
+		commands = append(commands, next.Boot.Init...)
+	}
+	for _, command := range commands {
+		if err := m.checkProgram(next.ConfigFrom, command); err != nil {
+			return err
+		}
+	}
+	if err := a.makeVolumes(m, run, seen.data); err != nil {
+		return err
+	}
+	if err := m.checkVolumes(run); err != nil {
+		return err
+	}
+	for _, path := range append(m.volumeFolders(), m.dir) {
+		if err := checkRoom(path); err != nil {
+			return err
+		}
+	}
+	// Unless its supervisor has seen all of its last run end, the member may still hold its ports.
+	var own []string
+	if seen.status.Phase != phaseIdle {
+		own = m.listening(seen.want)
+	}
+	return checkPorts(run.Listen, own)
+}

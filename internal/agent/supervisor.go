@@ -1,0 +1,281 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/drover/drover/internal/host"
+)
+
+const (
+	firstBackoff       = 100 * time.Millisecond
+	longestBackoff     = 3 * time.Second
+	defaultStopTimeout = 30 * time.Second
+	// changeInterval is the least time between two looks at a folder that keeps changing, and
+	// pollInterval the time between looks where the kernel will not report changes.
+	changeInterval = 200 * time.Millisecond
+	pollInterval   = 2 * time.Second
+)
+
+// A supervisor makes one member's desired state true. It acts on what that state is and not on
+// how it changed, and records each process before starting it, so another can take over at any instant.
+type supervisor struct {
+	member
+	// claim is the open supervisorLock.
+	claim *os.File
+	want  desired
+	now   status
+
+	// exited is nil unless a process runs. It gets nil if the process was a child and succeeded.
+	exited chan error
+	// killer is set once the process has been asked to end.
+	killer *time.Timer
+	// retry is set during a back-off.
+	retry <-chan time.Time
+	// lookForData is set while the member runs and has never had data.
+	lookForData <-chan time.Time
+	// initDone counts the Init commands that have succeeded in this attempt.
+	initDone int
+}
+
+func supervise(m member) error {
+	wake := make(chan os.Signal, 1)
+	signal.Notify(wake, wakeSignal)
+	claim, err := m.lockSupervisor()
+	if err != nil {
+		return err
+	}
+	defer claim.Close()
+	fmt.Print(readyWord) // If the agent has died, there is all the more reason to go on.
+
+	s := &supervisor{member: m, claim: claim}
+	if s.now, err = m.status().read(); err != nil {
+		return err
+	}
+	s.takeOver()
+	changed := m.watch()
+	for {
+		done, err := s.reconcile()
+		if done || err != nil && !s.displaced() {
+			return err
+		}
+		if !s.await(wake, changed) {
+			s.abandon()
+			return nil
+		}
+	}
+}
+
+// watch reports changes in the member's folder.
+func (m member) watch() <-chan struct{} {
+	changed := make(chan struct{})
+	go func() {
+		m.notifyChanges(func() {
+			changed <- struct{}{}
+			time.Sleep(changeInterval)
+		})
+		for {
+			changed <- struct{}{}
+			time.Sleep(pollInterval)
+		}
+	}()
+	return changed
+}
+
+// await does the chores until there is reason to reconcile. It returns false if the folder is gone.
+func (s *supervisor) await(wake <-chan os.Signal, changed <-chan struct{}) bool {
+	for !s.displaced() {
+		select {
+		case <-wake:
+			return true
+		case <-s.retry:
+			s.retry = nil
+			return true
+		case err := <-s.exited:
+			s.ended(err)
+			return true
+		case <-s.lookForData:
+			s.watchData()
+		case <-changed:
+			if !s.displaced() && s.rotateLog() {
+				s.now.LogOffset = 0
+				s.save()
+			}
+		}
+	}
+	return false
+}
+
+// reconcile takes the next step towards the desired state, and reports whether the work is over.
+func (s *supervisor) reconcile() (done bool, err error) {
+	held, err := s.machine().lock(context.Background())
+	if err != nil {
+		return false, err
+	}
+	defer held.release()
+	if s.displaced() {
+		return false, host.ErrNoFolder
+	}
+	want, err := s.desired().read()
+	if err != nil {
+		return false, err
+	}
+	s.want = want
+	wanted := want.Order == orderRun && want.Serial == s.now.Serial
+	switch {
+	case s.exited != nil && wanted:
+		s.watchData()
+	case s.exited != nil:
+		s.terminate()
+	case want.Order != orderRun || s.checkData(want) == dataLost:
+		// Letting go under the machine's lock means that no agent counts on this supervisor in vain.
+		s.claim.Close()
+		return true, nil
+	case !wanted:
+		s.now, s.retry, s.initDone = status{Serial: want.Serial, Initialized: s.now.Initialized}, nil, 0
+		s.launch()
+	case s.retry == nil:
+		s.launch()
+	}
+	return false, nil
+}
+
+// takeOver goes on with the process that an earlier supervisor left, and ends anything else of that run.
+func (s *supervisor) takeOver() {
+	if s.now.Phase == phaseIdle {
+		return
+	}
+	if left := s.liveProcess(s.now); left.PID != 0 && s.now.Phase == phaseRunning {
+		s.now.Process = left
+		s.save()
+		s.follow(func() error {
+			left.awaitExit()
+			return errors.New("ended")
+		})
+		return
+	}
+	// Nobody can learn whether an Init command succeeded now, so it counts as cut short.
+	left := s.now.Process
+	left.signalGroup(syscall.SIGKILL)
+	left.pollExit()
+	for _, stray := range s.processes() {
+		if left.PID == 0 || stray.group == left.PID {
+			stray.signal(syscall.SIGKILL)
+			stray.pollExit()
+		}
+	}
+	s.now.Phase, s.now.Process = phaseIdle, process{}
+	s.save()
+}
+
+// follow waits in the background for the recorded process and all its group to end.
+func (s *supervisor) follow(wait func() error) {
+	exited, leader := make(chan error, 1), s.now.Process.PID
+	s.exited = exited
+	go func() {
+		err := wait()
+		// Children that outlive it would run beside its successor. A group's number is not
+		// given out again while the group has members.
+		if leader > 1 && syscall.Kill(-leader, syscall.SIGKILL) == nil {
+			for _, child := range s.processes() {
+				if child.group == leader {
+					child.pollExit()
+				}
+			}
+		}
+		exited <- err
+	}()
+}
+
+// terminate asks the process to end, and sees to it that it does.
+func (s *supervisor) terminate() {
+	if s.killer != nil {
+		return
+	}
+	target := s.now.Process
+	target.signalGroup(syscall.SIGTERM)
+	target.signalGroup(syscall.SIGCONT)
+	s.killer = time.AfterFunc(cmp.Or(s.now.StopTimeout, defaultStopTimeout), func() { target.signalGroup(syscall.SIGKILL) })
+}
+
+// ended records the end of the process.
+func (s *supervisor) ended(err error) {
+	was, asked := s.now.Phase, s.killer != nil
+	if asked {
+		s.killer.Stop()
+	}
+	s.exited, s.killer, s.lookForData = nil, nil, nil
+	s.now.Phase, s.now.Process = phaseIdle, process{}
+	s.checkData(s.want)
+	switch {
+	case asked:
+		s.save()
+	case was == phaseInitializing && err == nil:
+		s.initDone++
+		s.save()
+	case was == phaseInitializing:
+		s.failed(fmt.Sprintf("%s, which prepares its data, failed: %v", s.want.Boot.Init[s.initDone][0], err), true)
+	default:
+		s.failed(cmp.Or(err, errors.New("exit status 0")).Error(), sinceBoot()-s.now.Started < steadyAfter)
+	}
+}
+
+// failed records an end that nobody asked for, and begins the back-off.
+func (s *supervisor) failed(how string, quick bool) {
+	s.now.Crashes++
+	if !quick {
+		s.now.Crashes = 0
+	}
+	s.now.Phase, s.now.Process, s.initDone = phaseIdle, process{}, 0
+	s.now.Exit, s.now.Log = how, s.lastWords(s.now.LogOffset)
+	s.save()
+	s.note(how)
+	s.retry = time.After(backoff(s.now.Crashes))
+}
+
+func backoff(crashes int) time.Duration {
+	return min(firstBackoff<<min(max(crashes-1, 0), 10), longestBackoff)
+}
+
+// save records the status. What is on disk is safe to go on from even if this fails.
+func (s *supervisor) save() {
+	if !s.displaced() {
+		_ = s.status().write(s.now)
+	}
+}
+
+// watchData looks for the member's first data, less often as the run gets older.
+func (s *supervisor) watchData() {
+	s.lookForData = nil
+	if s.now.Phase == phaseRunning && s.want.Bundle.Run.DataPath != "" && s.checkData(s.want) == dataNever {
+		s.lookForData = time.After(min(10*time.Millisecond+(sinceBoot()-s.now.Started)/4, time.Minute))
+	}
+}
+
+// displaced reports whether the member's folder has been removed or moved.
+func (s *supervisor) displaced() bool { return !sameFile(s.claim, s.path(supervisorLock)) }
+
+// abandon ends a member whose folder was deleted, since nothing could manage it again. One whose
+// folder was moved, or that only lost the lock's file, runs on and can be adopted.
+func (s *supervisor) abandon() {
+	var claim syscall.Stat_t
+	if s.exited == nil || syscall.Fstat(int(s.claim.Fd()), &claim) != nil || claim.Nlink > 0 {
+		return
+	}
+	// The folder may be in the middle of being deleted.
+	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+	defer cancel()
+	for exists(s.desired().file(0)) {
+		if !pause(ctx, 20*time.Millisecond) {
+			return
+		}
+	}
+	s.terminate()
+	<-s.exited
+}

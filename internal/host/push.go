@@ -1,0 +1,114 @@
+package host
+
+import (
+	"archive/tar"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"github.com/drover/drover/api"
+)
+
+// Push implements Host.
+func (c *Client) Push(ctx context.Context, artifact Artifact) error {
+	answer, err := c.call(ctx, request{Verb: verbKeep, Digest: artifact.Digest}, nil)
+	if err != nil || answer.Has {
+		return err
+	}
+	if c.shared == nil {
+		return c.send(ctx, artifact)
+	}
+	dir, err := filepath.Abs(artifact.Dir)
+	if err != nil {
+		return unreadable(artifact, err)
+	}
+	stamp, err := c.shared.verify(artifact)
+	if err != nil {
+		return err
+	}
+	return c.do(ctx, request{Verb: verbLink, Digest: artifact.Digest, Dir: dir, Stamp: stamp})
+}
+
+// send streams the artifact as a tar archive, which the agent verifies.
+func (c *Client) send(ctx context.Context, artifact Artifact) error {
+	body, sink := io.Pipe()
+	packed := make(chan error, 1)
+	go func() {
+		archive := tar.NewWriter(sink)
+		err := archive.AddFS(os.DirFS(artifact.Dir))
+		if err == nil {
+			err = archive.Close()
+		}
+		sink.CloseWithError(err)
+		packed <- err
+	}()
+	_, err := c.call(ctx, request{Verb: verbReceive, Digest: artifact.Digest}, body)
+	body.Close()
+	if fault := <-packed; fault != nil && !errors.Is(fault, io.ErrClosedPipe) {
+		return unreadable(artifact, fault)
+	}
+	return err
+}
+
+func unreadable(artifact Artifact, cause error) error {
+	return api.Errorf(api.CodeUnavailable, "cannot read the artifact in %s: %v", artifact.Dir, cause)
+}
+
+// A SharedDisk lets agents that see this computer's files link to artifacts in place of being
+// sent them. It hashes an artifact once for all its clients. The zero value is ready to use.
+type SharedDisk struct {
+	mutex sync.Mutex
+	// stamps holds the TreeStamp that each artifact had when it was verified.
+	stamps map[Artifact]string
+}
+
+// verify checks the artifact's digest, and returns the stamp of the files that were checked.
+func (d *SharedDisk) verify(artifact Artifact) (string, error) {
+	d.mutex.Lock()
+	defer d.mutex.Unlock()
+	stamp, err := TreeStamp(artifact.Dir)
+	if err != nil {
+		return "", unreadable(artifact, err)
+	}
+	if d.stamps[artifact] == stamp {
+		return stamp, nil
+	}
+	digest, err := TreeDigest(artifact.Dir)
+	if err != nil {
+		return "", unreadable(artifact, err)
+	}
+	if digest != artifact.Digest {
+		return "", api.Errorf(api.CodeFailed, "the artifact in %s is damaged: its digest is %s and should be %s", artifact.Dir, digest, artifact.Digest).
+			WithRemedy("Delete that folder, so that it is fetched again.")
+	}
+	if d.stamps == nil {
+		d.stamps = map[Artifact]string{}
+	}
+	d.stamps[artifact] = stamp
+	return stamp, nil
+}
+
+// TreeStamp fingerprints the names, modes, sizes and times of the files in a folder. It reads no
+// content, and tells whether the folder has changed since its TreeDigest was taken.
+func TreeStamp(dir string) (string, error) {
+	sum := sha256.New()
+	err := fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		info, err := entry.Info()
+		if err != nil {
+			return err
+		}
+		_, err = fmt.Fprintf(sum, "%q %v %d %d\n", name, info.Mode(), info.Size(), info.ModTime().UnixNano())
+		return err
+	})
+	return hex.EncodeToString(sum.Sum(nil)), err
+}
