@@ -1,16 +1,23 @@
 // Package queue runs operations as River jobs, and takes over those of processes that died.
+//
+// Each process holds a lease and works only the River queue named after it. The operation's row,
+// not the job's, says who may run it, so a job that is stale or repeated does nothing.
 package queue
 
 import (
 	"context"
 	"errors"
 	"log/slog"
+	"sync"
 	"time"
 
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/model"
 	"github.com/drover/drover/internal/store"
 )
+
+// How long Close waits for work that ignores its context, and then for the database.
+const closePatience = 2 * time.Second
 
 // A Job is one claim of an operation.
 type Job struct {
@@ -33,34 +40,232 @@ type Options struct {
 	Logger *slog.Logger
 }
 
-// A Queue is this process's share of a home's work.
-type Queue struct{}
+// A Queue is this process's share of a home's work. It is safe for concurrent use.
+type Queue struct {
+	db      *store.Store
+	options Options
+	// ctx ends when Close begins, and released once the operations have been given up.
+	ctx      context.Context
+	cancel   context.CancelFunc
+	released chan struct{}
+	close    func() error
+	// busy counts the watcher and the jobs at work.
+	busy sync.WaitGroup
+	// nudge makes the watcher look at once.
+	nudge     chan struct{}
+	lostAfter time.Duration
+
+	mu     sync.Mutex
+	runner *runner
+	// asked holds the operations given to Run that are not yet seen to be over, each with the
+	// number of the last call.
+	asked map[string]uint64
+	calls uint64
+	// idle is closed while asked is empty.
+	idle chan struct{}
+	// runs holds the jobs at work by ID. One has no run while it claims, or rests after a crash.
+	runs map[int64]*run
+	// troubles holds each job's failure to use the database, and the watcher's under zero.
+	troubles map[int64]error
+}
 
 // New does no I/O. The lease is taken and the workers start when there is first something to run.
-func New(db *store.Store, options Options) *Queue { return &Queue{} }
+func New(db *store.Store, options Options) *Queue {
+	if options.Logger == nil {
+		options.Logger = slog.New(slog.DiscardHandler)
+	}
+	q := &Queue{
+		db:        db,
+		options:   options,
+		released:  make(chan struct{}),
+		nudge:     make(chan struct{}, 1),
+		lostAfter: lostAfter,
+		asked:     map[string]uint64{},
+		idle:      make(chan struct{}),
+		runs:      map[int64]*run{},
+		troubles:  map[int64]error{},
+	}
+	close(q.idle)
+	q.ctx, q.cancel = context.WithCancel(context.Background())
+	q.close = sync.OnceValue(q.shutDown)
+	return q
+}
 
 // A Tx is a store's transaction in which operations can be set running.
-type Tx struct{ *store.Tx }
-
-// Update is store.Store.Update with a Tx that can Run.
-func (q *Queue) Update(ctx context.Context, change func(*Tx) error) error {
-	return errors.ErrUnsupported
+type Tx struct {
+	*store.Tx
+	asked []string
 }
 
 // Run sees that a saved operation runs, at a person's request, once the transaction commits. If its
 // owner lives it is left there, and taken over should the owner die or quit. One that has ended or
 // is paused is left alone, so save it as resumed first. To detach, save without calling Run.
-func (t *Tx) Run(operationID string) {}
+func (t *Tx) Run(operationID string) { t.asked = append(t.asked, operationID) }
+
+// Update is store.Store.Update with a Tx that can Run.
+func (q *Queue) Update(ctx context.Context, change func(*Tx) error) error {
+	var tenures []store.Tenure
+	err := q.db.Update(ctx, func(inner *store.Tx) (err error) {
+		tx := &Tx{Tx: inner}
+		if err := change(tx); err != nil || len(tx.asked) == 0 {
+			return err
+		}
+		if tenures, err = tx.Tenures(ctx, tx.asked); err != nil {
+			return err
+		}
+		return q.resume(ctx, inner, tenures)
+	})
+	if err == nil {
+		q.follow(tenures)
+	}
+	return err
+}
 
 // Run is an Update that only calls Tx.Run.
-func (q *Queue) Run(ctx context.Context, operationIDs []string) error { return errors.ErrUnsupported }
+func (q *Queue) Run(ctx context.Context, operationIDs []string) error {
+	return q.Update(ctx, func(tx *Tx) error {
+		tx.asked = operationIDs
+		return nil
+	})
+}
+
+// resume forgives earlier crashes, since a person has asked, and adopts what nobody runs.
+func (q *Queue) resume(ctx context.Context, tx *store.Tx, tenures []store.Tenure) error {
+	if len(tenures) == 0 {
+		return nil
+	}
+	runner, err := q.start()
+	if err != nil {
+		return err
+	}
+	var orphans []string
+	for _, tenure := range tenures {
+		if tenure.Orphaned {
+			orphans = append(orphans, tenure.Operation)
+		}
+		if tenure.Crashes > 0 {
+			if err := tx.SetCrashes(ctx, tenure.Operation, 0); err != nil {
+				return err
+			}
+		}
+	}
+	return runner.enqueue(ctx, tx, orphans)
+}
+
+// start takes the lease and starts the watcher, the first time.
+func (q *Queue) start() (*runner, error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.ctx.Err() != nil {
+		return nil, errClosed()
+	}
+	if q.runner == nil {
+		runner, err := newRunner(q.db, q.work, q.options.Logger)
+		if err != nil {
+			return nil, err
+		}
+		q.runner = runner
+		q.busy.Go((&watcher{Queue: q, runner: runner}).watch)
+	}
+	return q.runner, nil
+}
+
+func (q *Queue) follow(tenures []store.Tenure) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if len(tenures) > 0 {
+		if len(q.asked) == 0 {
+			q.idle = make(chan struct{})
+		}
+		q.calls++
+		for _, tenure := range tenures {
+			q.asked[tenure.Operation] = q.calls
+		}
+		q.runner.wake()
+	}
+	// Any update may have canceled or retargeted what runs here.
+	signal(q.nudge)
+}
 
 // Wait returns once every operation given to Run has ended or paused, whoever ran it.
-func (q *Queue) Wait(ctx context.Context) error { return errors.ErrUnsupported }
+func (q *Queue) Wait(ctx context.Context) error {
+	q.mu.Lock()
+	idle := q.idle
+	q.mu.Unlock()
+	select {
+	case <-idle:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-q.ctx.Done():
+		return errClosed()
+	}
+}
 
 // Trouble returns why the queue cannot use the database at present, such as a full disk, or nil.
 // It keeps trying; this is for telling whoever waits.
-func (q *Queue) Trouble() error { return nil }
+func (q *Queue) Trouble() error {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for _, err := range q.troubles {
+		return err
+	}
+	return nil
+}
+
+func (q *Queue) setTrouble(job int64, err error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if err == nil || q.ctx.Err() != nil {
+		delete(q.troubles, job)
+		return
+	}
+	if _, known := q.troubles[job]; !known {
+		q.options.Logger.Warn("the queue cannot use the database", "error", err)
+	}
+	q.troubles[job] = err
+}
 
 // Close stops the work and gives up its operations, for any process to resume.
-func (q *Queue) Close() error { return nil }
+func (q *Queue) Close() error { return q.close() }
+
+func (q *Queue) shutDown() error {
+	q.mu.Lock()
+	q.cancel()
+	runner := q.runner
+	q.mu.Unlock()
+	if runner == nil {
+		return nil
+	}
+	stopped := make(chan struct{})
+	go func() {
+		q.busy.Wait()
+		close(stopped)
+	}()
+	select {
+	case <-stopped:
+	case <-time.After(closePatience):
+	}
+	// The operations go before the lease does, or others would take this for a crash.
+	ctx, cancel := context.WithTimeout(context.Background(), closePatience)
+	defer cancel()
+	err := runner.release(ctx)
+	close(q.released)
+	runner.stop()
+	if errors.Is(err, context.DeadlineExceeded) {
+		return nil // Without the lease they are free all the same.
+	}
+	return err
+}
+
+func errClosed() error {
+	return api.Errorf(api.CodeUnavailable, "Drover is shutting down").WithRemedy("Run the command again.")
+}
+
+// signal never blocks on a channel with room for one.
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}

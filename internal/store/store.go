@@ -1,16 +1,25 @@
 // Package store keeps clusters, operations, events and secrets in a home's database.
+//
+// Many processes may use one home at once. The SQL is common to SQLite and PostgreSQL, but for
+// the fragments in sqlite.go and the migrations; it counts on writers taking turns.
 package store
 
 import (
 	"context"
+	"crypto/rand"
+	"database/sql"
 	"errors"
+	"path/filepath"
+	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/drover/drover/api"
-	"github.com/drover/drover/internal/model"
 )
 
-var errUnwritten = errors.New("store: not written yet")
+// project is the only one so far.
+const project = "default"
 
 // Options configure a store. Only Home is required.
 type Options struct {
@@ -18,164 +27,140 @@ type Options struct {
 	Now  func() time.Time
 }
 
-// A Store is one home's database. It is safe for concurrent use. Its errors are *api.Error.
-type Store struct{ Reader }
+// A Store is one home's database. It is safe for concurrent use. Failures of the home and the
+// database are *api.Error.
+type Store struct {
+	Reader
+	home            home
+	now             func() time.Time
+	readers, writer *sql.DB
+	// ready is set once the database is known to exist with the present schema.
+	ready atomic.Bool
+	// nextKey is the key that this process would create, so that refs can be had before it exists.
+	nextKey    func() []byte
+	keptEvents int64
+	copier     copier
+
+	mu sync.Mutex
+	// committed is closed, and replaced, after each of this process's transactions.
+	committed chan struct{}
+}
 
 // Open writes nothing to a home that has no database: reads find it empty, and the first write
 // (or Prepare) creates it. It refuses a damaged, lost or newer database.
-func Open(ctx context.Context, options Options) (*Store, error) { return nil, errUnwritten }
+func Open(ctx context.Context, options Options) (*Store, error) {
+	if options.Home == "" {
+		return nil, api.Errorf(api.CodeInvalid, "no folder was given for Drover's state").WithRemedy("Set DROVER_HOME.")
+	}
+	dir, err := filepath.Abs(options.Home)
+	if err != nil {
+		return nil, home(options.Home).explain(err)
+	}
+	s := &Store{
+		home:       home(dir),
+		now:        options.Now,
+		nextKey:    sync.OnceValue(randomKey),
+		keptEvents: keptEvents,
+		committed:  make(chan struct{}),
+	}
+	if s.now == nil {
+		s.now = time.Now
+	}
+	s.Reader = Reader{store: s}
+	s.copier.closing = make(chan struct{})
+	if s.readers, s.writer, err = openPools(s.home.path(databaseFile)); err != nil {
+		return nil, err
+	}
+	if _, err := s.attach(ctx); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
 
-// Close comes after the queue's.
-func (s *Store) Close() error { return nil }
+// Close comes after the queue's. It finishes the last good copy if one is due.
+func (s *Store) Close() error {
+	s.copier.close()
+	// The last connection folds the log into the database, which only a writer can do.
+	return s.home.explain(errors.Join(s.readers.Close(), s.writer.Close()))
+}
 
 // Prepare creates the home, its database and its key if they are new. Call it before SecretRef
-// when the result is to be stored.
-func (s *Store) Prepare(ctx context.Context) error { return errUnwritten }
+// when the result is to be stored. It does not fail for a lost key: see CheckKey.
+func (s *Store) Prepare(ctx context.Context) error {
+	if err := s.ensure(ctx); err != nil {
+		return err
+	}
+	if s.home.has(keyFile) {
+		return nil
+	}
+	return s.Update(ctx, func(tx *Tx) error {
+		if used, err := tx.keyInUse(ctx); err != nil || used != "" {
+			return err
+		}
+		_, err := tx.writingKey(ctx)
+		return err
+	})
+}
 
 // Installation returns the home's random ID. It creates the home, so reading commands avoid it.
-func (s *Store) Installation(ctx context.Context) (string, error) { return "", errUnwritten }
+func (s *Store) Installation(ctx context.Context) (string, error) {
+	if err := s.ensure(ctx); err != nil {
+		return "", err
+	}
+	id, found, err := first(ctx, s.Reader, scanValue[string], `SELECT value FROM setting WHERE name = 'installation'`)
+	if err == nil && !found {
+		err = s.home.damaged("it has no installation ID")
+	}
+	return id, err
+}
 
 // NewID returns a short random ID, in lower-case letters and digits, for a cluster, operation or backup.
-func NewID() string { return "" }
-
-// Update runs change in one transaction. It must do no slow I/O and call no writing method of Store.
-func (s *Store) Update(ctx context.Context, change func(*Tx) error) error { return errUnwritten }
-
-// A Reader never waits for a writer. Each operation that it returns has Interrupted set truly.
-type Reader struct{}
-
-// Record fails with api.CodeNotFound if there is no such cluster.
-func (r Reader) Record(ctx context.Context, name string) (model.Record, error) {
-	return model.Record{}, errUnwritten
+func NewID() string {
+	const length = 10 // 50 bits
+	return strings.ToLower(rand.Text()[:length])
 }
 
-// Records returns, by name, those of the named clusters that exist.
-func (r Reader) Records(ctx context.Context, names []string) (map[string]model.Record, error) {
-	return nil, errUnwritten
+// DB returns the one writing connection, for the queue's own tables.
+func (s *Store) DB() *sql.DB { return s.writer }
+
+// Explain turns an error from DB into one that names the cause and the way out.
+func (s *Store) Explain(err error) error { return s.home.explainSQL(err) }
+
+// attach reports whether the database exists, and brings its schema up to date if it does.
+func (s *Store) attach(ctx context.Context) (bool, error) {
+	if s.ready.Load() {
+		return true, nil
+	}
+	if exists, err := s.home.hasDatabase(); err != nil || !exists {
+		return false, err
+	}
+	if err := s.upgrade(ctx); err != nil {
+		return false, s.home.explain(err)
+	}
+	s.ready.Store(true)
+	return true, nil
 }
 
-// AllRecords lists every cluster by name.
-func (r Reader) AllRecords(ctx context.Context) ([]model.Record, error) { return nil, errUnwritten }
-
-// Owned lists a manifest's clusters by name.
-func (r Reader) Owned(ctx context.Context, manifest string) ([]model.Record, error) {
-	return nil, errUnwritten
+func (s *Store) ensure(ctx context.Context) error {
+	if exists, err := s.attach(ctx); err != nil || exists {
+		return err
+	}
+	if err := s.home.create(ctx); err != nil {
+		return s.home.explain(err)
+	}
+	_, err := s.attach(ctx)
+	return err
 }
 
-// Operation fails with api.CodeNotFound if there is none.
-func (r Reader) Operation(ctx context.Context, id string) (model.Operation, error) {
-	return model.Operation{}, errUnwritten
+func (s *Store) nextCommit() <-chan struct{} {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.committed
 }
 
-// Operations lists those of a cluster name, or of all if it is empty, newest first. A limit of zero means all.
-func (r Reader) Operations(ctx context.Context, cluster string, limit int) ([]model.Operation, error) {
-	return nil, errUnwritten
+func (s *Store) announceCommit() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	close(s.committed)
+	s.committed = make(chan struct{})
 }
-
-// Revisions lists a cluster's, newest first, without their Changes.
-func (r Reader) Revisions(ctx context.Context, clusterID string) ([]api.Revision, error) {
-	return nil, errUnwritten
-}
-
-// Published lists each set of nodes that clients were given.
-func (r Reader) Published(ctx context.Context, clusterID string) ([][]string, error) {
-	return nil, errUnwritten
-}
-
-// Pins returns a cluster's pins by key.
-func (r Reader) Pins(ctx context.Context, clusterID string) (map[string]string, error) {
-	return nil, errUnwritten
-}
-
-// A Backup is an api.Backup with what a restore into a new cluster needs.
-type Backup struct {
-	api.Backup
-	Manifest  string                  `json:"manifest,omitempty"`
-	Providers map[string]api.Provider `json:"providers,omitempty"`
-	// Spec is nil for a file imported under a name that no cluster had.
-	Spec *api.Spec `json:"spec,omitempty"`
-}
-
-// Backup fails with api.CodeNotFound if there is none.
-func (r Reader) Backup(ctx context.Context, id string) (Backup, error) { return Backup{}, errUnwritten }
-
-// Backups lists those of a cluster name, or of all if it is empty, newest first.
-func (r Reader) Backups(ctx context.Context, cluster string) ([]Backup, error) {
-	return nil, errUnwritten
-}
-
-// AddBackup records a backup whose file is complete.
-func (s *Store) AddBackup(ctx context.Context, backup Backup) error { return errUnwritten }
-
-// DeleteBackup forgets a backup. The caller removes its file.
-func (s *Store) DeleteBackup(ctx context.Context, id string) error { return errUnwritten }
-
-// Events answers a query, and honours its Wait.
-func (s *Store) Events(ctx context.Context, query api.EventQuery) ([]api.Event, error) {
-	return nil, errUnwritten
-}
-
-// Publish notes a set of nodes. It gives up soon if another process is writing; the caller may ignore its error.
-func (s *Store) Publish(ctx context.Context, clusterID string, nodes []string) error {
-	return errUnwritten
-}
-
-// Pin stores value unless the key has one, and returns the one that holds.
-func (s *Store) Pin(ctx context.Context, clusterID, key, value string) (string, error) {
-	return "", errUnwritten
-}
-
-// CheckKey fails if the database has secrets and the key file is missing or is not theirs.
-func (s *Store) CheckKey(ctx context.Context) error { return errUnwritten }
-
-// SecretRef returns the name under which PutSecret stores a value. It writes nothing.
-func (s *Store) SecretRef(ctx context.Context, value []byte) (string, error) { return "", errUnwritten }
-
-// Secret returns a user's secret by its ref.
-func (s *Store) Secret(ctx context.Context, ref string) ([]byte, error) { return nil, errUnwritten }
-
-// ClusterSecret returns a stored cluster's own secret. If there is none it stores what create
-// returns, and all callers get the same value. With a nil create it fails with api.CodeNotFound.
-func (s *Store) ClusterSecret(ctx context.Context, clusterID, name string, create func() ([]byte, error)) ([]byte, error) {
-	return nil, errUnwritten
-}
-
-// A Tx is a transaction. Its reads see its writes.
-type Tx struct{ Reader }
-
-// Save stores a record, whose Cluster.ID must be set, from outside its operation's owner. If that
-// ends or pauses the operation, the owner is fenced.
-func (t *Tx) Save(ctx context.Context, record model.Record, events []api.Event) error {
-	return errUnwritten
-}
-
-// AddEvents stores events, setting their IDs, and their times if those are zero.
-func (t *Tx) AddEvents(ctx context.Context, events []api.Event) error { return errUnwritten }
-
-// Forget drops a cluster at once, and cancels its unfinished operation.
-func (t *Tx) Forget(ctx context.Context, clusterID string) error { return errUnwritten }
-
-// PutSecret stores a user's secret and returns its ref. It is kept only if a record saved in the
-// same transaction, or before, refers to it.
-func (t *Tx) PutSecret(ctx context.Context, value []byte) (string, error) { return "", errUnwritten }
-
-// Pin is Store.Pin for a cluster that has been saved.
-func (t *Tx) Pin(ctx context.Context, clusterID, key, value string) (string, error) {
-	return "", errUnwritten
-}
-
-// A Journal is a loop.Journal for one claimed operation.
-type Journal struct{}
-
-// Load implements loop.Journal.
-func (j *Journal) Load(ctx context.Context) (model.Record, error) {
-	return model.Record{}, errUnwritten
-}
-
-// Save implements loop.Journal.
-func (j *Journal) Save(ctx context.Context, serial int64, record model.Record, events []api.Event) error {
-	return errUnwritten
-}
-
-// Check cheaply fails as a Save with the serial would.
-func (j *Journal) Check(ctx context.Context, serial int64) error { return errUnwritten }

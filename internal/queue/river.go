@@ -1,0 +1,145 @@
+package queue
+
+import (
+	"context"
+	"database/sql"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/riverqueue/river"
+	"github.com/riverqueue/river/riverdriver/riversqlite"
+
+	"github.com/drover/drover/internal/store"
+)
+
+const maxRunning = river.QueueNumWorkersMax
+
+type jobArgs struct {
+	Operation string `json:"operation"`
+}
+
+func (jobArgs) Kind() string { return "operation" }
+
+// A runner is a lease with the River client that works its queue.
+type runner struct {
+	db     *store.Store
+	lease  *store.Lease
+	client *river.Client[*sql.Tx]
+	bell   *bell
+}
+
+func newRunner(db *store.Store, work func(operationID string, job int64), logger *slog.Logger) (*runner, error) {
+	lease, err := db.TakeLease()
+	if err != nil {
+		return nil, err
+	}
+	workers := river.NewWorkers()
+	river.AddWorker(workers, river.WorkFunc(func(_ context.Context, job *river.Job[jobArgs]) error {
+		work(job.Args.Operation, job.ID)
+		return nil
+	}))
+	bell := newBell(lease.ID)
+	client, err := river.NewClient(bellDriver{riversqlite.New(db.DB()), bell}, &river.Config{
+		ID:      lease.ID,
+		Queues:  map[string]river.QueueConfig{lease.ID: {MaxWorkers: maxRunning}},
+		Workers: workers,
+		Logger:  logger,
+		// An operation may wait for days. With no leader there is no rescuer to take it for stuck,
+		// in this process or another; leases tell who is dead, and sweep does the cleaning.
+		JobTimeout:             -1,
+		LeaderElectionDisabled: true,
+		FetchCooldown:          river.FetchCooldownMin,
+		// The bell starts jobs. Polling only makes up for a fetch that failed.
+		FetchPollInterval: time.Second,
+	})
+	if err != nil {
+		lease.Drop()
+		return nil, err
+	}
+	return &runner{db: db, lease: lease, client: client, bell: bell}, nil
+}
+
+// enqueue gives operations to this process. Call wake once the transaction has committed.
+func (r *runner) enqueue(ctx context.Context, tx *store.Tx, operationIDs []string) error {
+	const batchSize = 500
+	for batch := range slices.Chunk(operationIDs, batchSize) {
+		jobs := make([]river.InsertManyParams, len(batch))
+		for i, id := range batch {
+			jobs[i] = river.InsertManyParams{Args: jobArgs{id}, InsertOpts: &river.InsertOpts{Queue: r.lease.ID}}
+		}
+		results, err := r.client.InsertManyTx(context.WithoutCancel(ctx), tx.SQL(), jobs)
+		if err != nil {
+			return err
+		}
+		for i, result := range results {
+			if err := tx.Assign(ctx, batch[i], r.lease.ID, result.Job.ID); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (r *runner) wake() { signal(r.bell.rung) }
+
+// sweep removes the leases, queues and jobs of processes that are gone, and this one's finished jobs.
+func (r *runner) sweep(ctx context.Context) error {
+	r.db.SweepLeases()
+	return r.db.Update(ctx, func(tx *store.Tx) error {
+		queues, err := queueNames(tx)
+		if err != nil {
+			return err
+		}
+		for _, name := range slices.DeleteFunc(queues, r.db.Alive) {
+			if err := dropQueue(tx, name); err != nil {
+				return err
+			}
+		}
+		_, err = tx.SQL().Exec(`DELETE FROM river_job WHERE finalized_at IS NOT NULL`)
+		return err
+	})
+}
+
+func queueNames(tx *store.Tx) ([]string, error) {
+	rows, err := tx.SQL().Query(`SELECT queue FROM river_job UNION SELECT name FROM river_queue`)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var names []string
+	for rows.Next() {
+		var name string
+		if err := rows.Scan(&name); err != nil {
+			return nil, err
+		}
+		names = append(names, name)
+	}
+	return names, rows.Err()
+}
+
+func dropQueue(tx *store.Tx, name string) error {
+	if _, err := tx.SQL().Exec(`DELETE FROM river_job WHERE queue = $1`, name); err != nil {
+		return err
+	}
+	_, err := tx.SQL().Exec(`DELETE FROM river_queue WHERE name = $1`, name)
+	return err
+}
+
+// release gives up this process's operations, and then its lease.
+func (r *runner) release(ctx context.Context) error {
+	defer r.lease.Drop()
+	return r.db.Update(ctx, func(tx *store.Tx) error {
+		if err := tx.Release(ctx, r.lease.ID); err != nil {
+			return err
+		}
+		return dropQueue(tx, r.lease.ID)
+	})
+}
+
+// stop does not wait long: all that River has left to do is complete jobs whose rows are gone.
+func (r *runner) stop() {
+	ctx, cancel := context.WithTimeout(context.Background(), 50*time.Millisecond)
+	defer cancel()
+	_ = r.client.StopAndCancel(ctx)
+}

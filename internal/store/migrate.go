@@ -1,0 +1,100 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"embed"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+
+	"github.com/pressly/goose/v3"
+	"github.com/riverqueue/river/riverdriver/riversqlite"
+	"github.com/riverqueue/river/rivermigrate"
+	sqlite3 "modernc.org/sqlite/lib"
+)
+
+//go:embed migrations/*.sql
+var migrations embed.FS
+
+// The newest migrations, so that opening a current database loads neither migrator.
+const (
+	schemaVersion = 1
+	riverVersion  = 8
+)
+
+func (s *Store) upgrade(ctx context.Context) error {
+	if current, err := s.isCurrent(ctx); err != nil || current {
+		return err
+	}
+	unlock, err := s.home.lock(ctx, writerPatience)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	if current, err := s.isCurrent(ctx); err != nil || current {
+		return err
+	}
+	return migrate(ctx, s.writer)
+}
+
+func (s *Store) isCurrent(ctx context.Context) (bool, error) {
+	var schema, river int
+	err := s.readers.QueryRowContext(ctx, `SELECT
+		(SELECT coalesce(max(version_id), 0) FROM goose_db_version),
+		(SELECT coalesce(max(version), 0) FROM river_migration WHERE line = 'main')`).Scan(&schema, &river)
+	switch {
+	case sqliteCode(err) == sqlite3.SQLITE_ERROR:
+		return false, s.home.damaged("it does not have Drover's tables")
+	case err != nil:
+		return false, err
+	case schema > schemaVersion || river > riverVersion:
+		return false, s.home.tooNew()
+	}
+	return schema == schemaVersion && river == riverVersion, nil
+}
+
+// initialize turns an empty file into a database.
+func initialize(ctx context.Context, path string) (err error) {
+	db, err := openPool(path, draftOptions, 1)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, db.Close()) }()
+	if err := migrate(ctx, db); err != nil {
+		return err
+	}
+	if _, err := db.ExecContext(ctx, `INSERT INTO setting VALUES ('installation', $1)`, NewID()); err != nil {
+		return err
+	}
+	return useLog(ctx, db)
+}
+
+// useLog puts a database in WAL mode for good, so that readers never wait for a writer.
+func useLog(ctx context.Context, db *sql.DB) error {
+	_, err := db.ExecContext(ctx, `PRAGMA journal_mode = WAL`)
+	return err
+}
+
+func migrate(ctx context.Context, db *sql.DB) error {
+	river, err := rivermigrate.New(riversqlite.New(db), &rivermigrate.Config{Logger: slog.New(slog.DiscardHandler)})
+	if err != nil {
+		return err
+	}
+	if _, err := river.Migrate(ctx, rivermigrate.DirectionUp, nil); err != nil {
+		return fmt.Errorf("migrating the queue's tables: %w", err)
+	}
+	files, err := fs.Sub(migrations, "migrations")
+	if err != nil {
+		return err
+	}
+	provider, err := goose.NewProvider(goose.DialectSQLite3, db, files, goose.WithDisableGlobalRegistry(true))
+	if err != nil {
+		return err
+	}
+	if _, err := provider.Up(ctx); err != nil {
+		return fmt.Errorf("migrating the database: %w", err)
+	}
+	return nil
+}

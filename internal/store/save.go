@@ -1,0 +1,161 @@
+package store
+
+import (
+	"context"
+
+	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/model"
+)
+
+// A phase is as much of an operation's state as queries need.
+type phase string
+
+const (
+	phaseActive phase = "active"
+	phasePaused phase = "paused"
+	phaseEnded  phase = "ended"
+)
+
+func phaseOf(state api.OperationState) phase {
+	switch {
+	case state.Ended():
+		return phaseEnded
+	case state == api.OperationPaused:
+		return phasePaused
+	default:
+		return phaseActive
+	}
+}
+
+// stops reports whether saving the record leaves its operation with nothing to run.
+func stops(record model.Record) bool {
+	return record.Operation != nil && phaseOf(record.Operation.State) != phaseActive
+}
+
+// Save stores a record, whose Cluster.ID must be set, from outside its operation's owner. If that
+// ends or pauses the operation, the owner is fenced.
+func (t *Tx) Save(ctx context.Context, record model.Record, events []api.Event) error {
+	if err := t.save(ctx, record, events); err != nil || !stops(record) {
+		return err
+	}
+	_, err := t.raiseEpoch(ctx, record.Cluster.ID)
+	return err
+}
+
+func (t *Tx) save(ctx context.Context, record model.Record, events []api.Event) error {
+	cluster, operation := &record.Cluster, record.Operation
+	if err := t.saveCluster(ctx, cluster); err != nil {
+		return err
+	}
+	if err := t.saveRevision(ctx, cluster); err != nil {
+		return err
+	}
+	if err := t.AddEvents(ctx, events); err != nil || operation == nil {
+		return err
+	}
+	if err := t.saveOperation(ctx, cluster, *operation); err != nil {
+		return err
+	}
+	if operation.State == api.OperationSucceeded && cluster.Target.Delete {
+		return t.Forget(ctx, cluster.ID)
+	}
+	return nil
+}
+
+func (t *Tx) saveCluster(ctx context.Context, cluster *model.Cluster) error {
+	if cluster.ID == "" || cluster.Name == "" {
+		return api.Errorf(api.CodeInternal, "cluster %q cannot be stored without an ID and a name", cluster.Name)
+	}
+	if err := t.useSecrets(ctx, cluster.ID, &cluster.Target.Spec); err != nil {
+		return err
+	}
+	if err := t.useSecrets(ctx, cluster.ID, cluster.Applied); err != nil {
+		return err
+	}
+	saved, err := t.change(ctx, `INSERT INTO cluster (id, project, name, manifest, serial, data) VALUES ($1, $2, $3, $4, $5, $6)
+		ON CONFLICT (project, name) DO UPDATE SET manifest = excluded.manifest, serial = excluded.serial, data = excluded.data
+		WHERE cluster.id = excluded.id`,
+		cluster.ID, project, cluster.Name, cluster.Manifest, cluster.Target.Serial, toJSON(cluster))
+	if err == nil && !saved {
+		return api.Errorf(api.CodeStale, "another cluster named %q was created meanwhile", cluster.Name).WithRemedy("Run the command again.")
+	}
+	return err
+}
+
+func (t *Tx) saveRevision(ctx context.Context, cluster *model.Cluster) error {
+	if target := &cluster.Target; target.Revision > 0 {
+		err := t.exec(ctx, `INSERT INTO revision (cluster_id, number, created, cause, data) VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING`,
+			cluster.ID, target.Revision, t.store.now().UnixMilli(), target.Cause, toJSON(target.Spec))
+		if err != nil {
+			return err
+		}
+	}
+	if cluster.Converged == nil {
+		return nil
+	}
+	return t.exec(ctx, `UPDATE revision SET converged = TRUE WHERE cluster_id = $1 AND number = $2 AND NOT converged`,
+		cluster.ID, cluster.Converged.Revision)
+}
+
+func (t *Tx) saveOperation(ctx context.Context, cluster *model.Cluster, operation model.Operation) error {
+	if operation.ID == "" {
+		return api.Errorf(api.CodeInternal, "an operation of %s cannot be stored without an ID", cluster.Name)
+	}
+	if err := t.useSecrets(ctx, cluster.ID, &operation.Goal); err != nil {
+		return err
+	}
+	if err := t.useSecrets(ctx, cluster.ID, operation.File); err != nil {
+		return err
+	}
+	operation.Interrupted = false
+	phase, data := phaseOf(operation.State), toJSON(operation)
+	saved, err := t.change(ctx, `UPDATE operation SET phase = $1, data = $2 WHERE id = $3 AND cluster_id = $4 AND phase <> 'ended'`,
+		phase, data, operation.ID, cluster.ID)
+	if err == nil && !saved {
+		saved, err = t.change(ctx, `INSERT INTO operation (id, project, cluster_id, cluster, phase, data)
+			VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT DO NOTHING`, operation.ID, project, cluster.ID, cluster.Name, phase, data)
+	}
+	switch {
+	case err != nil:
+		return err
+	case !saved:
+		return api.Errorf(api.CodeStale, "operation %s has ended, or %s has another under way", operation.ID, cluster.Name).
+			WithRemedy("Run the command again.")
+	case phase == phaseActive:
+		return nil
+	}
+	t.copyDue = true
+	return t.exec(ctx, `UPDATE operation SET owner = '', job = 0 WHERE id = $1`, operation.ID)
+}
+
+// Forget drops a cluster at once, and cancels its unfinished operation. Its revisions, pins and
+// secrets go with it; its operations, events and backups stay.
+func (t *Tx) Forget(ctx context.Context, clusterID string) error {
+	records, err := t.records(ctx, selectRecords+` AND c.id = $2`, project, clusterID)
+	if err != nil || len(records) == 0 {
+		return err
+	}
+	if record := records[0]; record.Operation != nil {
+		operation := record.Operation
+		operation.State, operation.Finished = api.OperationCanceled, t.store.now()
+		operation.Running, operation.Waits = nil, nil
+		ended := api.Event{Cluster: record.Cluster.Name, Operation: operation.ID, Type: api.EventEnded, Message: "canceled: the cluster was abandoned"}
+		if err := t.save(ctx, record, []api.Event{ended}); err != nil {
+			return err
+		}
+	}
+	t.copyDue = true
+	if err := t.releaseSecrets(ctx, clusterID); err != nil {
+		return err
+	}
+	return t.exec(ctx, `DELETE FROM cluster WHERE id = $1`, clusterID)
+}
+
+// raiseEpoch keeps the epoch at or above the clock, so that it also passes those that machines
+// have seen when the database has gone back to an older copy.
+func (t *Tx) raiseEpoch(ctx context.Context, clusterID string) (int64, error) {
+	epoch, _, err := first(ctx, t.Reader, scanValue[int64],
+		`UPDATE cluster SET epoch = CASE WHEN epoch < $1 THEN $1 ELSE epoch + 1 END WHERE id = $2 RETURNING epoch`,
+		t.store.now().UnixMilli(), clusterID)
+	return epoch, err
+}
