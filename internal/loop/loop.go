@@ -3,10 +3,12 @@ package loop
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/model"
+	"github.com/drover/drover/internal/plan"
 )
 
 // A Journal stores one operation's record under its owner's epoch.
@@ -44,6 +46,13 @@ type Loop struct {
 	Journal Journal
 	World   World
 	Now     func() time.Time
+
+	watches  map[model.MemberID]watch
+	setbacks map[stepKey]setback
+	// announced holds the waits that have had their event.
+	announced map[string]bool
+	// moved is when a step last began or ended.
+	moved time.Time
 }
 
 // An Outcome says what follows a turn.
@@ -57,5 +66,25 @@ type Outcome struct {
 // Turn observes once and does the next batch of steps. After model.ErrFenced the caller must
 // stop; after any other error it may go on.
 func (l *Loop) Turn(ctx context.Context) (Outcome, error) {
-	return Outcome{}, ctx.Err()
+	record, err := l.Journal.Load(ctx)
+	if err != nil {
+		return Outcome{}, err
+	}
+	if l.setbacks == nil {
+		l.setbacks, l.announced, l.moved = map[stepKey]setback{}, map[string]bool{}, l.Now()
+	}
+	cluster := record.Cluster
+	t := &turn{Loop: l, record: record, serial: cluster.Target.Serial, stored: model.Digest(record)}
+	t.view = model.View{ID: cluster.ID, Name: cluster.Name, Target: cluster.Target, State: cluster.State}
+	if t.view.Facts, err = l.World.Observe(ctx, &t.view); err != nil {
+		return Outcome{}, err
+	}
+	l.watch(&t.view)
+	plan.Learn(&t.view)
+	outcome, err := t.run(ctx)
+	if errors.Is(err, model.ErrRetargeted) {
+		clear(l.setbacks)
+		return Outcome{}, nil // Every step can be repeated, so what was not stored is not lost.
+	}
+	return outcome, err
 }

@@ -33,6 +33,10 @@ type State struct {
 	Founders []MemberID `json:"founders,omitempty"`
 	// Generation is that of the last restore whose founders were chosen.
 	Generation int `json:"generation,omitempty"`
+	// Restoring is the generation of the last restore that began to set data aside.
+	Restoring int `json:"restoring,omitempty"`
+	// Life is the target's, once all of the former life is gone.
+	Life int `json:"life,omitempty"`
 	// Bootstrapped is set once a member has been seen to serve.
 	Bootstrapped bool `json:"bootstrapped,omitempty"`
 	// Trust is what every member is known to accept.
@@ -74,8 +78,9 @@ type MemberMarks struct {
 	Joined bool `json:"joined,omitempty"`
 	// Generation is that of the restore for which its data was last set aside.
 	Generation int `json:"generation,omitempty"`
-	// Version is that of the bundle that it was last given.
+	// Version and Given are the version and restart digest of the bundle that it was last given.
 	Version string `json:"version,omitempty"`
+	Given   string `json:"given,omitempty"`
 	// Trial is the serial of the target that last started it, until it is seen to settle.
 	// A member on trial that fails takes the change down with it.
 	Trial int64 `json:"trial,omitempty"`

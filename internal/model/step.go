@@ -54,9 +54,18 @@ const (
 const (
 	// Found chooses Founders.
 	Found Action = "found"
-	// EndPass stores Trust and Marks.
+	// SetTrust stores Trust.
+	SetTrust Action = "set-trust"
+	// EndPass stores Trust and Marks, and forgets the tasks that the goal has dropped.
 	EndPass Action = "end-pass"
+	// BeginLife forgets a former life.
+	BeginLife Action = "begin-life"
 )
+
+// OnMarks reports whether the action changes nothing in the world.
+func (a Action) OnMarks() bool {
+	return a == Found || a == SetTrust || a == EndPass || a == BeginLife
+}
 
 // A Step is one action with all that it needs.
 type Step struct {
@@ -73,6 +82,8 @@ type Step struct {
 	Founders []MemberID
 	Trust    Trust
 	Marks    map[string]string
+	// Version and Digest are those of the bundle that a start or restart runs.
+	Version, Digest string
 	// AsIs starts a member on the bundle that it has.
 	AsIs bool
 	// Final marks a step in the removal of a node.

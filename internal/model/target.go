@@ -32,6 +32,12 @@ type Target struct {
 	// FormerPools describes pools that the spec has dropped and that may still have machines.
 	FormerPools map[string]api.Pool `json:"formerPools,omitempty"`
 
+	// Life grows when a cluster is asked for again while it is being deleted. The deletion is
+	// finished first, and the new life starts empty.
+	Life int `json:"life,omitempty"`
+	// Authorities counts the CAs generated so far.
+	Authorities int `json:"authorities,omitempty"`
+
 	Stopped bool `json:"stopped,omitempty"`
 	Delete  bool `json:"delete,omitempty"`
 	// KeepUntil is set on a cluster that was destroyed but can still be recovered.

@@ -1,0 +1,94 @@
+package loop
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/model"
+	"github.com/drover/drover/internal/plan"
+)
+
+// A stepKey is the same for a step and its repeats.
+type stepKey struct{ action, node, member, resource string }
+
+func keyOf(step model.Step) stepKey {
+	return stepKey{string(step.Action), step.Node, step.Member.Name(), step.Resource.ID}
+}
+
+func keyOfProgress(progress api.Progress) stepKey {
+	return stepKey{progress.Action, progress.Node, progress.Member, progress.Resource}
+}
+
+func (k stepKey) String() string { return strings.TrimSpace(k.action + " " + k.node + k.resource) }
+
+// observed reports whether an action is only asked for, and ends when its member comes to rest.
+func observed(action model.Action) bool {
+	return action == model.Start || action == model.Restart || action == model.Stop
+}
+
+func (t *turn) openSteps() map[stepKey]bool {
+	open := map[stepKey]bool{}
+	for _, progress := range t.record.Operation.Running {
+		open[keyOfProgress(progress)] = true
+	}
+	return open
+}
+
+func (t *turn) begin(step model.Step) {
+	operation, key := t.record.Operation, keyOf(step)
+	operation.Step++
+	operation.Steps = max(operation.Steps, operation.Step)
+	progress := api.Progress{
+		Number: operation.Step, Action: key.action, Node: key.node, Member: key.member, Resource: key.resource,
+		Reason: step.Reason, Started: t.Now(),
+	}
+	operation.Running = append(operation.Running, progress)
+	t.stepEvent(api.EventStepStarted, progress, strings.TrimSuffix(key.String()+": "+step.Reason, ": "))
+}
+
+// closeSteps ends the steps that are neither repeated nor waited for.
+func (t *turn) closeSteps(decision plan.Decision) {
+	repeated, waits := map[stepKey]bool{}, map[model.MemberID]plan.Wait{}
+	for _, step := range decision.Steps {
+		repeated[keyOf(step)] = true
+	}
+	for _, wait := range decision.Waits {
+		waits[wait.Member] = wait
+	}
+	t.endSteps(func(key stepKey) (bool, string) {
+		wait, troubled := waits[model.NewMemberID(key.node, key.member)]
+		if !troubled || !observed(model.Action(key.action)) {
+			return !repeated[key], ""
+		}
+		return !repeated[key] && !wait.Brief, wait.Reason
+	})
+	for key := range t.setbacks {
+		if !repeated[key] {
+			delete(t.setbacks, key)
+		}
+	}
+}
+
+// endSteps ends each running step that judge says is over, as failed if it gives a problem.
+func (t *turn) endSteps(judge func(stepKey) (over bool, problem string)) {
+	operation := t.record.Operation
+	operation.Running = slices.DeleteFunc(operation.Running, func(progress api.Progress) bool {
+		key := keyOfProgress(progress)
+		over, problem := judge(key)
+		switch {
+		case over && problem == "":
+			t.stepEvent(api.EventStepDone, progress, key.String())
+		case over:
+			t.stepEvent(api.EventStepFailed, progress, problem)
+		}
+		return over
+	})
+}
+
+func (t *turn) stepEvent(kind api.EventType, progress api.Progress, message string) {
+	t.moved = t.Now()
+	event := plan.Event(t.record, kind, message, t.moved)
+	event.Step, event.Steps = &progress, t.record.Operation.Steps
+	t.events = append(t.events, event)
+}

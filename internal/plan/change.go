@@ -1,0 +1,198 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/drover/drover/internal/model"
+)
+
+// change takes serving members down under the guards: to restart them, for upkeep, or to go out.
+func (p *planner) change() {
+	var due []*member
+	for m := range p.each {
+		switch {
+		case m.leaving || m.lost != "" || !m.running():
+		case m.out || !m.current() || p.choreDue(m) != "":
+			due = append(due, m)
+		case m.facts.Cordoned && m.healthy() && !m.facts.Settling && !m.taken:
+			p.act(m, m.step(model.Resume, "it can take work again"))
+		}
+	}
+	p.changing = len(due) > 0
+	if p.busy || !p.changing {
+		return
+	}
+	// Later roles never overtake earlier ones, except for a node that is going out.
+	first := slices.MinFunc(due, func(a, b *member) int { return cmp.Compare(a.rank, b.rank) }).rank
+	due = slices.DeleteFunc(due, func(m *member) bool {
+		return m.taken || m.rank != first && !m.out || m.facts.Health == model.Recovering
+	})
+	p.fillBatch(p.inRollingOrder(due), first)
+}
+
+func (p *planner) choreDue(m *member) string {
+	for _, chore := range m.Chores {
+		if m.marks.Chores[chore] < p.view.Target.Chores[chore] {
+			return chore
+		}
+	}
+	return ""
+}
+
+// A turn orders members in a roll.
+type turn int
+
+const (
+	turnBegun turn = iota
+	turnBroken
+	turnOut
+	turnFollower
+	turnLeader
+)
+
+type candidate struct {
+	*member
+	turn turn
+}
+
+// inRollingOrder puts first what is already down, and then goes zone by zone, leaders last.
+func (p *planner) inRollingOrder(due []*member) []candidate {
+	order := make([]candidate, len(due))
+	for i, m := range due {
+		order[i] = candidate{m, turnFollower}
+		switch {
+		case m.unconfirmed() || m.facts.Cordoned:
+			order[i].turn = turnBegun
+		case !m.healthy():
+			order[i].turn = turnBroken
+		case m.out:
+			order[i].turn = turnOut
+		case m.has(func(role model.Role) bool { return p.leads(m, role) }):
+			order[i].turn = turnLeader
+		}
+	}
+	slices.SortStableFunc(order, func(a, b candidate) int {
+		return cmp.Or(cmp.Compare(a.turn, b.turn), cmp.Compare(a.node.Zone, b.node.Zone))
+	})
+	return order
+}
+
+func (p *planner) leads(m *member, role model.Role) bool {
+	return p.view.Facts.Groups[role.Name].Leader == m.ID
+}
+
+// fillBatch takes as many members of one turn and zone as the guards allow.
+func (p *planner) fillBatch(order []candidate, rank int) {
+	room := p.room(rank)
+	var head *candidate
+	var blocked func()
+	for i := range order {
+		c := &order[i]
+		if room == 0 || head != nil && (c.turn != head.turn || c.node.Zone != head.node.Zone || c.has(votes) && head.has(votes)) {
+			break
+		}
+		if !c.out && c.current() && !c.healthy() {
+			continue // Upkeep needs a member that answers.
+		}
+		waives, refused := p.mayStop(c.member)
+		if refused != nil {
+			if blocked == nil {
+				blocked = func() {
+					why := refused()
+					p.wait(c.member, p.purpose(c.member), why.reason, why.remedy)
+				}
+			}
+			continue
+		}
+		p.guards().take(c.ID)
+		step := p.changeStep(c.member)
+		step.Waives = waives
+		p.act(c.member, step)
+		room--
+		if head == nil || c.has(votes) {
+			head = c
+		}
+	}
+	if head == nil && blocked != nil {
+		blocked()
+	}
+}
+
+// room returns how many members of a role may go in one batch: one until a canary has survived.
+func (p *planner) room(rank int) int {
+	total, tried := 0, false
+	for m := range p.each {
+		if m.rank == rank && !m.leaving {
+			total++
+			tried = tried || m.marks.Proven == p.view.Target.Serial
+		}
+	}
+	if !tried {
+		return 1
+	}
+	room, _ := p.view.Target.Spec.Update.MaxParallel.Of(total) // A malformed share gives one.
+	return room
+}
+
+func (p *planner) purpose(m *member) string {
+	switch {
+	case m.out:
+		return "take out"
+	case !m.current():
+		return "restart"
+	default:
+		return p.choreDue(m)
+	}
+}
+
+// changeStep returns the member's next rung: hand over, drain, and then the change itself.
+func (p *planner) changeStep(m *member) model.Step {
+	for _, role := range m.roles {
+		if step, ok := p.handOver(m, role); ok {
+			return step
+		}
+	}
+	switch {
+	case m.has(drainsToRestart) && m.healthy() && !m.facts.Drained:
+		return m.step(model.Drain, "before it stops")
+	case m.out:
+		return m.step(model.Stop, "it goes out")
+	case !m.current():
+		return m.launch(p.whyChanged(m))
+	}
+	step := m.step(model.Maintain, p.choreDue(m))
+	step.Chore = step.Reason
+	return step
+}
+
+// handOver returns the step that passes a leader's lead to a voter that will not soon be stopped.
+func (p *planner) handOver(m *member, role model.Role) (model.Step, bool) {
+	if !role.HandOver || !p.leads(m, role) || !m.healthy() {
+		return model.Step{}, false
+	}
+	var heir *member
+	merit := func(m *member) int {
+		switch {
+		case m.leaving || m.out:
+			return 0
+		case !m.current():
+			return 1
+		case p.choreDue(m) != "":
+			return 2
+		}
+		return 3
+	}
+	for other := range p.each {
+		if other != m && other.steady() && p.seat(other, role) == model.Seated && (heir == nil || merit(other) > merit(heir)) {
+			heir = other
+		}
+	}
+	// Passing the lead to a member that is no better placed could go round for ever.
+	if heir == nil || merit(heir) <= merit(m) {
+		return model.Step{}, false
+	}
+	step := m.step(model.MoveLeader, "to "+heir.node.Name)
+	step.Role, step.To, step.Final = role.Name, heir.ID, false
+	return step, true
+}

@@ -1,0 +1,112 @@
+package plan
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/model"
+)
+
+// explainedChanges bounds the work of explaining, which asks for a goal for each change.
+const explainedChanges = 32
+
+// listChanges diffs the specs, and says what each change would cause by itself.
+func (d *draft) listChanges(view *model.View) {
+	from := d.cluster.Target.Spec
+	if d.target.Life != d.cluster.Target.Life {
+		from = api.Spec{}
+	}
+	d.plan.Changes = Diff(from, d.target.Spec)
+	if d.present == nil || from.Kind == "" {
+		return
+	}
+	before, after := flatten(from), flatten(d.target.Spec)
+	for i := range d.plan.Changes[:min(len(d.plan.Changes), explainedChanges)] {
+		change := &d.plan.Changes[i]
+		if change.Consequence = d.effectOnNodes(change.Path); change.Consequence != "" {
+			continue
+		}
+		// Taking the change out of the new spec shows its effect even if it needs the others.
+		without := maps.Clone(after)
+		if leaf, had := before[change.Path]; had {
+			without[change.Path] = leaf
+		} else {
+			delete(without, change.Path)
+		}
+		change.Consequence = d.effectOnMembers(view, change.Path, without)
+	}
+}
+
+// effectOnNodes describes a change that adds, removes or replaces nodes.
+func (d *draft) effectOnNodes(path string) string {
+	rest, inPool := strings.CutPrefix(path, "pools.")
+	pool, field, _ := strings.Cut(rest, ".")
+	field, _, _ = strings.Cut(field, ".")
+	if !inPool || !slices.Contains([]string{"count", "provider", "roles", "zones", "volumes"}, field) {
+		return ""
+	}
+	added, removed := onlyIn(d.target.Nodes, d.cluster.Target.Nodes, pool), onlyIn(d.cluster.Target.Nodes, d.target.Nodes, pool)
+	switch {
+	case len(added) > 0 && len(removed) > 0:
+		return "replaces " + list(removed) + " by " + list(added) + ", moving their data first"
+	case len(added) > 0:
+		return "adds " + list(added)
+	case len(removed) > 0:
+		return "removes " + list(removed) + ", once the rest hold their data"
+	}
+	return ""
+}
+
+func onlyIn(nodes, others []model.Node, pool string) []string {
+	var names []string
+	elsewhere := nodeSet(others)
+	for _, node := range nodes {
+		if node.Pool == pool && !elsewhere[node.Name] {
+			names = append(names, node.Name)
+		}
+	}
+	return names
+}
+
+// effectOnMembers compares the goals of the new spec with and without one change.
+func (d *draft) effectOnMembers(view *model.View, path string, without fields) string {
+	if strings.HasPrefix(path, "tls.ca.") {
+		return "restarts each member to trust the new CA"
+	}
+	if d.proposed == nil {
+		d.proposed, _ = newAim(d.rules, view) // The forecast has reported any error.
+	}
+	other := *view
+	spec, err := without.spec()
+	if err != nil || d.proposed == nil {
+		return ""
+	}
+	other.Target.Spec = spec
+	lesser, err := newAim(d.rules, &other)
+	if err != nil {
+		return ""
+	}
+	restarts, reloads := 0, 0
+	for id, at := range d.proposed.index {
+		place := d.proposed.places[at]
+		was, known := lesser.index[id]
+		switch {
+		case !known || place.leaving || view.State.Members[id].Given == "":
+		case lesser.places[was].want.Restart != place.want.Restart:
+			restarts++
+		case lesser.places[was].want.Live != place.want.Live:
+			reloads++
+		}
+	}
+	switch {
+	case restarts > 0:
+		return "restarts " + count(restarts, "member")
+	case reloads > 0:
+		return "reloads " + count(reloads, "member") + ", with no restart"
+	case model.Digest(lesser.goal.Resources) != model.Digest(d.proposed.goal.Resources):
+		return "applied live, with no restart"
+	}
+	return "no restart"
+}

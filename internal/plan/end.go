@@ -1,0 +1,89 @@
+package plan
+
+import (
+	"time"
+
+	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/model"
+)
+
+// Cancel ends the record's operation where it stands.
+func Cancel(record model.Record, now time.Time) (model.Record, []api.Event) {
+	return endCopy(record, api.OperationCanceled, nil, now)
+}
+
+// Fail ends the record's operation for a reason outside the loop, such as its crashing too often.
+func Fail(record model.Record, cause *api.Error, now time.Time) (model.Record, []api.Event) {
+	return endCopy(record, api.OperationFailed, cause, now)
+}
+
+func endCopy(record model.Record, state api.OperationState, cause *api.Error, now time.Time) (model.Record, []api.Event) {
+	if record.Operation == nil || record.Operation.State.Ended() {
+		return record, nil
+	}
+	operation := *record.Operation
+	record.Operation = &operation
+	event := End(&record, state, cause, now)
+	return record, []api.Event{event}
+}
+
+// Reach ends an operation whose target has been reached. If that was an undo's, it has failed.
+func Reach(record *model.Record, now time.Time) api.Event {
+	cluster, operation := &record.Cluster, record.Operation
+	// A stopped cluster has not tried its spec.
+	if !cluster.Target.Stopped {
+		converged := cluster.Target
+		cluster.Converged = &converged
+	}
+	operation.Steps = operation.Step
+	state, cause := api.OperationSucceeded, (*api.Error)(nil)
+	if operation.Undoing {
+		undone := *operation.Error
+		undone.Message += "; the change was undone"
+		state, cause = api.OperationFailed, &undone
+	} else if operation.File != nil {
+		cluster.Applied = operation.File
+	}
+	event := End(record, state, cause, now)
+	cluster.Lifecycle = restingLifecycle(&cluster.Target)
+	return event
+}
+
+// End ends or pauses the record's operation.
+func End(record *model.Record, state api.OperationState, cause *api.Error, now time.Time) api.Event {
+	cluster, operation := &record.Cluster, record.Operation
+	operation.State, operation.Running, operation.Waits = state, nil, nil
+	message := string(state)
+	if cause != nil {
+		operation.Error, message = cause, message+": "+cause.Message
+	}
+	if state == api.OperationPaused {
+		return Event(*record, api.EventEnded, message, now)
+	}
+	operation.Finished = now
+	withdrawRestore(cluster)
+	cluster.Lifecycle = api.Failed
+	if state == api.OperationCanceled && cluster.Converged != nil && !cluster.Target.Delete && !cluster.Target.Stopped {
+		cluster.Lifecycle = api.Ready
+	}
+	return Event(*record, api.EventEnded, message, now)
+}
+
+func restingLifecycle(target *model.Target) api.Lifecycle {
+	switch {
+	case target.Delete || !target.KeepUntil.IsZero():
+		return api.Deleted
+	case target.Stopped:
+		return api.Stopped
+	}
+	return api.Ready
+}
+
+// withdrawRestore drops a restore that has touched no data, so that no later command carries it out.
+func withdrawRestore(cluster *model.Cluster) {
+	state, converged := &cluster.State, cluster.Converged
+	if converged != nil && converged.Restore.Generation == state.Generation && state.Restoring <= state.Generation &&
+		cluster.Target.Restore.Generation != state.Generation {
+		cluster.Target.Restore = converged.Restore
+	}
+}

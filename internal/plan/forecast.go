@@ -1,0 +1,129 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/model"
+)
+
+// A Prospect is what reaching a target would take if every step succeeded.
+type Prospect struct {
+	Batches [][]model.Step
+	// Waits are those that the present state would cause, each assumed to end.
+	Waits     []Wait
+	Artifacts []model.ArtifactRef
+}
+
+// Steps counts the prospect's steps.
+func (p Prospect) Steps() int {
+	total := 0
+	for _, batch := range p.Batches {
+		total += len(batch)
+	}
+	return total
+}
+
+// Forecast runs the planner dry, assuming that each step succeeds and each wait ends.
+func Forecast(rules model.Rules, view model.View) (Prospect, error) {
+	dry := newDryRun(rules, view)
+	// No member needs more than a few dozen steps, so a longer run is a driver going in circles.
+	limit := 1000 + 64*(len(view.Target.Nodes)+len(view.State.Machines))
+	for range limit {
+		decision, err := dry.next()
+		switch {
+		case err != nil:
+			return Prospect{}, err
+		case len(decision.Steps) > 0:
+			dry.assume(decision)
+		case !dry.fresh:
+			dry.aim = nil // The goal may have moved on to its next pass.
+		case decision.Done() || !dry.assumeRecovery(decision):
+			return dry.Prospect, nil
+		}
+	}
+	return Prospect{}, api.Errorf(api.CodeInternal, "the plan for %s does not come to an end", view.Name)
+}
+
+// A dryRun is a copy of a view on which steps have their generic effects.
+type dryRun struct {
+	Prospect
+	rules model.Rules
+	view  model.View
+	aim   *aim
+	// fresh is set while no step has been assumed since the goal was asked for.
+	fresh     bool
+	recovered bool
+	artifacts map[string]bool
+}
+
+func newDryRun(rules model.Rules, view model.View) *dryRun {
+	view.State, view.Facts = cloneState(view.State), cloneFacts(view.Facts)
+	return &dryRun{rules: rules, view: view, artifacts: map[string]bool{}}
+}
+
+func (d *dryRun) next() (Decision, error) {
+	Learn(&d.view)
+	if clearing(&d.view) {
+		d.fresh = true
+		return clearAway(&d.view, nil), nil
+	}
+	if d.aim == nil {
+		a, err := newAim(d.rules, &d.view)
+		if err != nil {
+			return Decision{}, err
+		}
+		d.aim, d.fresh = a, true
+	}
+	return decide(&d.view, d.aim, nil), nil
+}
+
+func (d *dryRun) assume(decision Decision) {
+	keepsGoal := true
+	for _, step := range decision.Steps {
+		Intend(&d.view, step)
+		// The address is unknown, but only members that are themselves new can depend on it.
+		Complete(&d.view, decision.Goal, step, model.Location{Address: step.Node + ".invalid"})
+		d.effect(step)
+		keepsGoal = keepsGoal && (step.Action == model.Stage || step.Action == model.Restart || step.Action == model.Reload)
+	}
+	Tidy(&d.view.State)
+	d.forgetGuardsOfEmptied(decision.Steps)
+	if d.fresh = false; !keepsGoal {
+		d.aim = nil
+	}
+	if batch := slices.DeleteFunc(decision.Steps, func(step model.Step) bool { return step.Action.OnMarks() }); len(batch) > 0 {
+		d.Batches = append(d.Batches, batch)
+	}
+}
+
+// assumeRecovery notes what would be waited for and assumes that it ends. It reports whether
+// there is any point in going on.
+func (d *dryRun) assumeRecovery(decision Decision) bool {
+	if d.recovered {
+		return false
+	}
+	d.recovered = true
+	if decision.Failure != nil {
+		d.Waits = append(d.Waits, Wait{Wait: api.Wait{
+			For: fmt.Sprintf("for %s", decision.Failure.Member.Node()), Reason: decision.Failure.Error.Message,
+		}})
+	}
+	for _, wait := range decision.Waits {
+		if !wait.Brief {
+			d.Waits = append(d.Waits, wait)
+		}
+	}
+	for _, m := range survey(&d.view, d.aim) {
+		if m.created && m.lost == "" {
+			d.recover(&m)
+		}
+	}
+	d.view.Facts.Guards = slices.Clone(d.view.Facts.Guards)
+	for i := range d.view.Facts.Guards {
+		d.view.Facts.Guards[i].Behind = nil
+	}
+	d.aim = nil
+	return true
+}

@@ -1,0 +1,187 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/drover/drover/internal/model"
+)
+
+func majority(voters int) int { return voters/2 + 1 }
+
+// A guardBook counts who is up in each guard while a batch is filled, so that judging a member
+// costs only its own guards.
+type guardBook struct {
+	guards []model.Guard
+	up     []int
+	// entries lists each member's guards.
+	entries map[model.MemberID][]guardEntry
+}
+
+type guardEntry struct {
+	guard  int
+	counts bool
+}
+
+// newGuardBook takes whether each member is up. One of unknown health is not.
+func newGuardBook(guards []model.Guard, isUp func(model.MemberID) bool) *guardBook {
+	book := &guardBook{guards: guards, up: make([]int, len(guards)), entries: map[model.MemberID][]guardEntry{}}
+	for i, guard := range guards {
+		var behind map[model.MemberID]bool
+		if len(guard.Behind) > 0 {
+			behind = setOf(guard.Behind)
+		}
+		for _, id := range guard.Members {
+			counts := isUp(id) && !behind[id]
+			if counts {
+				book.up[i]++
+			}
+			book.entries[id] = append(book.entries[id], guardEntry{guard: i, counts: counts})
+		}
+	}
+	return book
+}
+
+// judge returns the index of a guard that forbids taking the member down, or -1 and the guards
+// that must be waived. A guard that could not hold with everyone healthy is waived, but only
+// while all its other members are up, to keep the outage short.
+func (b *guardBook) judge(id model.MemberID) (blocking int, waives []string) {
+	for _, entry := range b.entries[id] {
+		guard, left := &b.guards[entry.guard], b.up[entry.guard]
+		if entry.counts {
+			left--
+		}
+		switch {
+		case left >= guard.Need:
+		case left == len(guard.Members)-1:
+			waives = append(waives, guard.Name)
+		default:
+			return entry.guard, nil
+		}
+	}
+	return -1, waives
+}
+
+// take counts the member as down from now on.
+func (b *guardBook) take(id model.MemberID) {
+	for i, entry := range b.entries[id] {
+		if entry.counts {
+			b.up[entry.guard]--
+			b.entries[id][i].counts = false
+		}
+	}
+}
+
+// quorumGuard returns the guard of a role's voters, strangers included.
+func quorumGuard(role string, group model.Group) model.Guard {
+	guard := model.Guard{Name: "the " + role + " quorum"}
+	for _, id := range sortedKeys(group.Seats) {
+		if group.Seats[id] == model.Seated {
+			guard.Members = append(guard.Members, id)
+		}
+	}
+	for _, stranger := range group.Strangers {
+		if stranger.Seat == model.Seated {
+			guard.Members = append(guard.Members, model.MemberID(stranger.ID))
+		}
+	}
+	guard.Need = majority(len(guard.Members))
+	return guard
+}
+
+func (p *planner) isUp(id model.MemberID) bool {
+	m := p.lookup(id)
+	return m != nil && m.steady() && !m.unconfirmed()
+}
+
+func (p *planner) guards() *guardBook {
+	if p.book == nil {
+		guards := slices.Clone(p.view.Facts.Guards)
+		for _, role := range p.goal.Roles {
+			if group, known := p.group(role); known && role.Quorum {
+				guards = append(guards, quorumGuard(role.Name, group))
+			}
+		}
+		p.book = newGuardBook(guards, p.isUp)
+	}
+	return p.book
+}
+
+// A refusal is why a member may not be touched now.
+type refusal struct{ reason, remedy string }
+
+// mayStop judges taking a member down, and returns the guards that doing so waives.
+// The refusal is a function because most are never shown.
+func (p *planner) mayStop(m *member) ([]string, func() refusal) {
+	for _, role := range m.roles {
+		if _, known := p.group(role); !known && (role.Quorum || role.Registers) && p.view.State.Bootstrapped {
+			return nil, func() refusal { return p.noMembership(role) }
+		}
+	}
+	book := p.guards()
+	blocking, waives := book.judge(m.ID)
+	if blocking >= 0 {
+		return nil, func() refusal { return p.explain(book.guards[blocking], m.ID) }
+	}
+	return waives, nil
+}
+
+func (p *planner) noMembership(role model.Role) refusal {
+	if p.quorumLost() {
+		return refusal{"too many " + role.Name + " members are lost to form a majority", restoreRemedy(p.view.Name)}
+	}
+	return refusal{
+		"no " + role.Name + " member has a current view of the membership, so nothing is known to be safe",
+		fmt.Sprintf("It goes on when a majority answers. If a majority is gone for good: drover backup restore %s ID", p.view.Name),
+	}
+}
+
+// explain says why a guard would not hold without one member, which may be none of its own.
+func (p *planner) explain(guard model.Guard, without model.MemberID) refusal {
+	const shown = 3
+	var why refusal
+	var conditions []string
+	up, behind := 0, setOf(guard.Behind)
+	for _, id := range guard.Members {
+		m := p.lookup(id)
+		switch {
+		case id == without:
+		case p.isUp(id) && !behind[id]:
+			up++
+		case len(conditions) == shown:
+		case m == nil:
+			conditions = append(conditions, fmt.Sprintf("member %s belongs to no node", id))
+		default:
+			conditions = append(conditions, p.condition(m))
+			if why.remedy == "" {
+				why.remedy = p.remedy(m)
+			}
+		}
+	}
+	why.reason = fmt.Sprintf("%s would have %s and needs %d", guard.Name, count(up, "healthy member"), guard.Need)
+	why.reason = strings.Join(append([]string{why.reason}, conditions...), "; ")
+	return why
+}
+
+// holdsAfter judges a change of a role's voters on the membership that it leads to.
+func (p *planner) holdsAfter(role model.Role, group model.Group, joins, leaves model.MemberID) *refusal {
+	guard := quorumGuard(role.Name, group)
+	guard.Members = slices.DeleteFunc(guard.Members, func(id model.MemberID) bool { return id == leaves })
+	if joins != "" {
+		guard.Members = append(guard.Members, joins)
+	}
+	guard.Need = majority(len(guard.Members))
+	up := 0
+	for _, id := range guard.Members {
+		if p.isUp(id) {
+			up++
+		}
+	}
+	// A learner that has not started cannot count, and with every voter up it need not.
+	if up >= guard.Need || joins != "" && !p.isUp(joins) && up == len(guard.Members)-1 {
+		return nil
+	}
+	why := p.explain(guard, "")
+	return &why
+}

@@ -1,0 +1,196 @@
+package plan
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/drover/drover/internal/model"
+)
+
+// Learn stores in the view's state what its facts have shown and must not be forgotten.
+func Learn(view *model.View) {
+	state := &view.State
+	makeMaps(state)
+	// What is seen now belongs to the data that is being given up.
+	if clearing(view) || state.Generation != view.Target.Restore.Generation {
+		return
+	}
+	for id, facts := range view.Facts.Members {
+		marks, known := state.Members[id]
+		if !known || marks.Given == "" {
+			continue
+		}
+		healthy := facts.Health == model.Healthy && facts.Process.State == model.ProcessRunning
+		state.Bootstrapped = state.Bootstrapped || healthy
+		marks.HadData = marks.HadData || facts.Process.HasData && facts.Process.State != model.ProcessAbsent
+		marks.Failed = marks.Failed && !healthy
+		if marks.Trial != 0 && healthy && !facts.Settling {
+			endTrial(&marks, facts, view.Target.Serial)
+		}
+		state.Members[id] = marks
+	}
+	learnSeats(state, view.Facts.Groups)
+}
+
+func endTrial(marks *model.MemberMarks, facts model.MemberFacts, serial int64) {
+	landed := facts.Process.Restart == marks.Given
+	switch {
+	case landed && (facts.Version == "" || facts.Version == facts.Process.BundleVersion):
+		marks.Proven, marks.Trial = marks.Trial, 0
+	case !landed && marks.Trial != serial:
+		// The restart was asked for under an earlier target and never happened.
+		marks.Trial, marks.Given, marks.Version = 0, facts.Process.Restart, facts.Process.BundleVersion
+	}
+}
+
+func learnSeats(state *model.State, groups map[string]model.Group) {
+	for _, group := range groups {
+		for id, seat := range group.Seats {
+			if _, recorded := state.Machines[id.Node()]; recorded && seat == model.Seated && !state.Members[id].Joined {
+				update(state, id, func(marks *model.MemberMarks) { marks.Joined = true })
+			}
+		}
+	}
+}
+
+// Intend stores what must be on record before a step is done, in case its answer never comes.
+func Intend(view *model.View, step model.Step) {
+	state := &view.State
+	makeMaps(state)
+	if machine, recorded := state.Machines[step.Node]; recorded && step.Final && step.Action != model.Drain {
+		machine.Leaving = true
+		state.Machines[step.Node] = machine
+	}
+	switch step.Action {
+	case model.CreateMachine:
+		recordMachine(view, step.Node)
+	case model.Start, model.Restart:
+		update(state, step.Member, func(marks *model.MemberMarks) {
+			if marks.Given == "" {
+				marks.Chores = maps.Clone(view.Target.Chores) // New data needs no upkeep.
+			}
+			marks.Version, marks.Given = step.Version, step.Digest
+			if !step.Mends {
+				marks.Trial = view.Target.Serial
+			}
+		})
+	case model.SetAside:
+		state.Restoring = view.Target.Restore.Generation
+	case model.EnsureResource:
+		resource := step.Resource
+		resource.Digest = ""
+		state.Resources[resource.ID] = resource
+	default:
+	}
+}
+
+func recordMachine(view *model.View, name string) {
+	if _, recorded := view.State.Machines[name]; recorded {
+		return
+	}
+	nodes := view.Target.Nodes
+	// Machines are made oldest first, so the node is most often at this index.
+	at := len(view.State.Machines)
+	if at >= len(nodes) || nodes[at].Name != name {
+		at = slices.IndexFunc(nodes, func(node model.Node) bool { return node.Name == name })
+	}
+	view.State.Machines[name] = model.Machine{
+		ID:       strings.Join([]string{view.Name, name, view.ID}, "-"),
+		Node:     nodes[at],
+		Provider: view.Target.Providers[nodes[at].Provider],
+	}
+}
+
+// Complete stores that a step of the goal has succeeded. Location answers a step that made a machine.
+func Complete(view *model.View, goal *model.Goal, step model.Step, location model.Location) {
+	state := &view.State
+	switch step.Action {
+	case model.CreateMachine:
+		machine := state.Machines[step.Node]
+		machine.Created, machine.Location = true, location
+		state.Machines[step.Node] = machine
+	case model.DeleteMachine:
+		delete(state.Machines, step.Node)
+	case model.Start, model.Restart:
+		update(state, step.Member, func(marks *model.MemberMarks) { marks.Failed = false })
+	case model.SetAside:
+		state.Members[step.Member] = model.MemberMarks{Generation: view.Target.Restore.Generation}
+	case model.Maintain:
+		update(state, step.Member, func(marks *model.MemberMarks) {
+			marks.Chores = maps.Collect(maps.All(marks.Chores))
+			marks.Chores[step.Chore] = view.Target.Chores[step.Chore]
+		})
+	case model.EnsureResource:
+		state.Resources[step.Resource.ID] = step.Resource
+		forgetCanaries(state)
+	case model.DeleteResource:
+		delete(state.Resources, step.Resource.ID)
+	case model.Found:
+		chooseFounders(view, step.Founders)
+	case model.SetTrust:
+		state.Trust = step.Trust
+	case model.EndPass:
+		state.Trust, state.Marks = step.Trust, step.Marks
+		for id := range dropped(state, goal) {
+			delete(state.Resources, id)
+		}
+		forgetCanaries(state)
+	case model.BeginLife:
+		*state = model.State{Life: view.Target.Life}
+		makeMaps(state)
+	default:
+	}
+}
+
+// Tidy drops the marks of members whose machines are gone. It follows a batch of Completes.
+func Tidy(state *model.State) {
+	maps.DeleteFunc(state.Members, func(id model.MemberID, _ model.MemberMarks) bool {
+		_, recorded := state.Machines[id.Node()]
+		return !recorded
+	})
+}
+
+// chooseFounders begins a generation of data. Nodes on their way out have no part in it.
+func chooseFounders(view *model.View, founders []model.MemberID) {
+	state, generation := &view.State, view.Target.Restore.Generation
+	state.Founders, state.Generation, state.Bootstrapped = founders, generation, false
+	state.Trust, state.Marks = passTrust(state.Trust, view.Target.Trust), nil
+	clear(state.Resources)
+	clear(state.Members)
+	for _, id := range founders {
+		state.Members[id] = model.MemberMarks{Generation: generation}
+	}
+	for _, node := range leavingNodes(view) {
+		machine := state.Machines[node.Name]
+		machine.Leaving = true
+		state.Machines[node.Name] = machine
+	}
+}
+
+func forgetCanaries(state *model.State) {
+	for id, marks := range state.Members {
+		if marks.Proven != 0 {
+			marks.Proven = 0
+			state.Members[id] = marks
+		}
+	}
+}
+
+func update(state *model.State, id model.MemberID, edit func(*model.MemberMarks)) {
+	marks := state.Members[id]
+	edit(&marks)
+	state.Members[id] = marks
+}
+
+func makeMaps(state *model.State) {
+	if state.Machines == nil {
+		state.Machines = map[string]model.Machine{}
+	}
+	if state.Members == nil {
+		state.Members = map[model.MemberID]model.MemberMarks{}
+	}
+	if state.Resources == nil {
+		state.Resources = map[string]model.Resource{}
+	}
+}

@@ -1,0 +1,153 @@
+package plan
+
+import (
+	"fmt"
+
+	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/model"
+)
+
+// A Decision says what to do now. With no steps, waits or failure, the target is reached.
+type Decision struct {
+	Goal *model.Goal
+	// Steps can all run at once.
+	Steps []model.Step
+	Waits []Wait
+	// Failure is set when a changed member has failed. There are then no steps.
+	Failure *Failure
+}
+
+// Done reports whether the target is reached.
+func (d Decision) Done() bool { return len(d.Steps) == 0 && len(d.Waits) == 0 && d.Failure == nil }
+
+// A Wait is a reason why the target is not reached that no step can remove.
+type Wait struct {
+	api.Wait
+	// Member is set if the wait is for that member's own state.
+	Member model.MemberID
+	// Brief marks a wait that should end by itself, such as for a start.
+	Brief bool
+}
+
+// A Failure is a member that did not survive a change.
+type Failure struct {
+	Member model.MemberID
+	Error  *api.Error
+}
+
+// Next decides what to do now, within the grant. A nil grant allows everything.
+// The view's state must have learned from its facts.
+func Next(rules model.Rules, view *model.View, grant *model.Grant) (Decision, error) {
+	if clearing(view) {
+		return clearAway(view, grant), nil
+	}
+	a, err := newAim(rules, view)
+	if err != nil {
+		return Decision{}, err
+	}
+	return decide(view, a, grant), nil
+}
+
+// A planner makes one decision.
+type planner struct {
+	Decision
+	*aim
+	view    *model.View
+	grant   permit
+	members []member
+	book    *guardBook
+	// serving says, by rank, whether a role has a healthy member.
+	serving map[int]bool
+
+	// busy is set once the batch holds, or waits for, something that must end before a healthy
+	// member is touched.
+	busy bool
+	// joining and changing are set while a member has yet to be added or changed.
+	joining, changing bool
+	// retiring holds the leaving nodes that have been dealt with, and voterLeaves is set once one
+	// of them gives up a vote.
+	retiring    map[string]bool
+	voterLeaves bool
+}
+
+func decide(view *model.View, a *aim, grant *model.Grant) Decision {
+	p := &planner{aim: a, view: view, grant: newPermit(view, grant), members: survey(view, a)}
+	p.Goal = &a.goal
+	switch {
+	case trustNarrows(view.State.Trust, view.Target.Trust):
+		p.emit(model.Step{Action: model.SetTrust, Trust: view.Target.Trust})
+	case view.Target.Stopped:
+		p.shutDown()
+	case len(view.State.Founders) == 0 || view.State.Generation != view.Target.Restore.Generation:
+		p.found()
+	default:
+		p.converge()
+	}
+	return p.Decision
+}
+
+// converge is the order of all work on a living cluster.
+func (p *planner) converge() {
+	if p.Failure = p.failedTrial(); p.Failure != nil {
+		return
+	}
+	p.prepare()
+	p.mend()
+	p.removeDead()
+	p.ensure(model.Before)
+	p.join()
+	p.change()
+	p.ensure(model.Between)
+	p.removeLiving()
+	p.ensure(model.After)
+	p.deleteResources()
+	p.awaitMembers()
+	p.endPass()
+}
+
+// emit adds a step to the batch, or a wait for consent if the grant does not cover it.
+func (p *planner) emit(step model.Step) {
+	if wait := p.grant.refuses(step); wait != nil {
+		p.Waits = append(p.Waits, *wait)
+		return
+	}
+	p.Steps = append(p.Steps, step)
+}
+
+// act emits a step that must end before a healthy member is touched.
+func (p *planner) act(m *member, step model.Step) {
+	m.taken, p.busy = true, true
+	p.emit(step)
+}
+
+func (p *planner) wait(m *member, purpose, reason, remedy string) {
+	p.Waits = append(p.Waits, Wait{Wait: api.Wait{
+		Node: m.node.Name, For: fmt.Sprintf("to %s %s", purpose, m.node.Name), Reason: reason, Remedy: remedy,
+	}})
+}
+
+func (p *planner) group(role model.Role) (model.Group, bool) {
+	group, known := p.view.Facts.Groups[role.Name]
+	return group, known
+}
+
+func (p *planner) seat(m *member, role model.Role) model.Seat {
+	return p.view.Facts.Groups[role.Name].Seats[m.ID]
+}
+
+// lookup returns nil for a member that the goal does not have.
+func (p *planner) lookup(id model.MemberID) *member {
+	if i, ok := p.index[id]; ok {
+		return &p.members[i]
+	}
+	return nil
+}
+
+// each yields the members in the goal's order.
+func (p *planner) each(yield func(*member) bool) {
+	for i := range p.members {
+		if !yield(&p.members[i]) {
+			return
+		}
+	}
+}

@@ -1,0 +1,91 @@
+package plan
+
+import (
+	"github.com/drover/drover/internal/model"
+)
+
+// prepare makes machines and stages bundles, so that all is fetched and checked before anything stops.
+func (p *planner) prepare() {
+	p.createMachines()
+	for m := range p.each {
+		if !m.reachable() || m.lost != "" || m.out || m.staged() || !p.needsBundle(m) {
+			continue
+		}
+		step := p.stage(m)
+		// Trouble with a member that is already broken must not hold up the rest.
+		step.Mends = m.brokenBefore()
+		p.busy = p.busy || !step.Mends
+		m.taken = true
+		p.emit(step)
+	}
+}
+
+func (p *planner) createMachines() {
+	for _, node := range p.nodes[:p.wanted] {
+		if !p.view.State.Machines[node.Name].Created {
+			p.busy = true
+			p.emit(model.Step{Action: model.CreateMachine, Node: node.Name, Reason: "a machine from " + node.Provider})
+		}
+	}
+}
+
+func (p *planner) stage(m *member) model.Step {
+	step := m.step(model.Stage, p.view.Target.Spec.Kind+" "+m.Bundle.Version+" and its settings")
+	step.Final = false
+	return step
+}
+
+func (p *planner) needsBundle(m *member) bool {
+	if m.leaving {
+		return m.running() && !m.committed && m.staleLive() || !m.running() && p.needed(m)
+	}
+	return !m.current() || m.staleLive() || !m.running() && m.state != model.ProcessSwitching || p.retries(m)
+}
+
+func (m *member) staleLive() bool {
+	return m.facts.Process.Restart != "" && m.facts.Process.Live != m.want.Live
+}
+
+// found brings a new or restored cluster to the point where its founders can start together.
+func (p *planner) found() {
+	p.createMachines()
+	var founders []model.MemberID
+	for m := range p.each {
+		if m.leaving {
+			continue
+		}
+		founders = append(founders, m.ID)
+		switch {
+		case !m.created:
+		case !m.reachable():
+			p.Waits = append(p.Waits, p.trouble(m))
+		case !m.staged():
+			p.emit(p.stage(m))
+		}
+	}
+	if p.Done() && p.view.State.Generation != p.view.Target.Restore.Generation {
+		p.setDataAside()
+	}
+	if p.Done() {
+		p.emit(model.Step{Action: model.Found, Founders: founders})
+	}
+}
+
+// setDataAside stops every member that can be reached, and then empties those that stay.
+func (p *planner) setDataAside() {
+	restore := p.view.Target.Restore
+	reason := "to restore backup " + restore.Backup.ID
+	if wait := p.grant.refuses(model.Step{Action: model.SetAside}); wait != nil {
+		p.Waits = append(p.Waits, *wait)
+		return
+	}
+	p.stopAll(reason)
+	if !p.Done() {
+		return
+	}
+	for m := range p.each {
+		if !m.leaving && m.marks.Generation != restore.Generation {
+			p.emit(m.step(model.SetAside, reason))
+		}
+	}
+}

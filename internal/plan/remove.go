@@ -1,0 +1,205 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/drover/drover/internal/model"
+)
+
+// removeDead clears away what serves nobody, since a dead voter keeps its replacement from joining.
+func (p *planner) removeDead() {
+	p.evictIdleLearners()
+	for _, members := range p.leavers() {
+		serves := slices.ContainsFunc(members, func(m *member) bool {
+			learner := m.has(func(role model.Role) bool { return p.seat(m, role) == model.Learner })
+			return (m.healthy() || m.inMotion()) && !learner && (!m.committed || m.holdsData() || p.hasVote(m))
+		})
+		if !serves {
+			p.retire(members, false)
+		}
+	}
+}
+
+// removeLiving removes serving members, once those that take over from them have joined.
+func (p *planner) removeLiving() {
+	if p.busy || p.joining {
+		return
+	}
+	for _, members := range p.leavers() {
+		p.retire(members, true)
+	}
+}
+
+// evictIdleLearners clears learners' seats that would block every other change of membership.
+func (p *planner) evictIdleLearners() {
+	for _, role := range p.goal.Roles {
+		group, _ := p.group(role)
+		for _, stranger := range group.Strangers {
+			if stranger.Abandoned && stranger.Seat == model.Learner {
+				p.busy = true
+				p.emit(model.Step{Action: model.Leave, Role: role.Name, Stranger: stranger.ID, Reason: "a learner that never started"})
+			}
+		}
+		for m := range p.each {
+			if p.goal.Hold && !m.leaving && !m.taken && m.state == model.ProcessAbsent && group.Seats[m.ID] == model.Learner {
+				step := m.step(model.Leave, "it joins again once the cluster is ready for its version")
+				step.Role = role.Name
+				p.act(m, step)
+			}
+		}
+	}
+}
+
+// leavers returns the members of each node that is leaving and has no step yet, last role first.
+// The newest node comes first, and leaders last.
+func (p *planner) leavers() [][]*member {
+	if p.wanted == len(p.nodes) {
+		return nil
+	}
+	byNode := map[string][]*member{}
+	for m := range p.each {
+		if m.leaving {
+			byNode[m.node.Name] = append(byNode[m.node.Name], m)
+		}
+	}
+	var followers, leaders [][]*member
+	for _, node := range slices.Backward(p.nodes[p.wanted:]) {
+		members := byNode[node.Name]
+		slices.SortStableFunc(members, func(a, b *member) int { return cmp.Compare(b.rank, a.rank) })
+		switch {
+		case len(members) == 0 || p.retiring[node.Name]:
+		case slices.ContainsFunc(members, func(m *member) bool { return m.has(func(r model.Role) bool { return p.leads(m, r) }) }):
+			leaders = append(leaders, members)
+		default:
+			followers = append(followers, members)
+		}
+	}
+	return append(followers, leaders...)
+}
+
+func (p *planner) hasVote(m *member) bool {
+	return m.has(func(role model.Role) bool { return role.Quorum && p.seat(m, role) == model.Seated })
+}
+
+// retire takes a node's next rung: drain, leave, stop, deregister, delete. Data moves only if
+// drain is set, since it may need the members that have yet to join.
+func (p *planner) retire(members []*member, drain bool) {
+	node := members[0].node.Name
+	for _, m := range members {
+		if m.holdsData() && !drain {
+			// Its data must wait, but a dead member's vote need not.
+			if !m.healthy() && !m.inMotion() && !m.taken && !p.revives(m) {
+				p.giveUpVotes(m)
+			}
+			return
+		}
+		if !p.release(m) {
+			p.markRetiring(node)
+			return
+		}
+	}
+	p.markRetiring(node)
+	p.emit(model.Step{Action: model.DeleteMachine, Node: node, Final: true, Reason: "with its data"})
+}
+
+func (p *planner) markRetiring(node string) {
+	if p.retiring == nil {
+		p.retiring = map[string]bool{}
+	}
+	p.retiring[node] = true
+}
+
+// release reports whether nothing is left of the member but its files, and else takes its next rung.
+func (p *planner) release(m *member) bool {
+	// A leaver's stage or reload is a courtesy, and its failure must not keep the member from going.
+	if m.taken && !m.running() {
+		return false
+	}
+	if m.holdsData() {
+		p.act(m, m.step(model.Drain, "its data moves to the members that stay"))
+		return false
+	}
+	if !p.giveUpVotes(m) || !p.stopForGood(m) {
+		return false
+	}
+	for _, role := range m.roles {
+		group, known := p.group(role)
+		switch {
+		case !role.Registers:
+		case !known && m.marks.Given != "":
+			why := p.noMembership(role)
+			p.wait(m, "remove", why.reason, why.remedy)
+			return false
+		case group.Seats[m.ID] != model.NoSeat:
+			step := m.step(model.Leave, "it is no longer a "+role.Name)
+			step.Role = role.Name
+			p.act(m, step)
+			return false
+		}
+	}
+	return true
+}
+
+// giveUpVotes reports whether the member has no seat in any quorum.
+func (p *planner) giveUpVotes(m *member) bool {
+	for _, role := range m.roles {
+		group, known := p.group(role)
+		switch {
+		case !role.Quorum:
+		case !known && (m.marks.Joined || m.marks.HadData || m.founder):
+			why := p.noMembership(role)
+			p.wait(m, "remove", why.reason, why.remedy)
+			return false
+		case group.Seats[m.ID] != model.NoSeat:
+			p.leaveQuorum(m, role, group)
+			return false
+		}
+	}
+	return true
+}
+
+func (p *planner) leaveQuorum(m *member, role model.Role, group model.Group) {
+	if p.voterLeaves {
+		return
+	}
+	reason := "it never got a vote"
+	if group.Seats[m.ID] == model.Seated {
+		if why := p.holdsAfter(role, group, "", m.ID); why != nil {
+			p.wait(m, "remove", why.reason, why.remedy)
+			return
+		}
+		reason = "it gives up its vote"
+	}
+	step, leads := p.handOver(m, role)
+	if !leads {
+		step = m.step(model.Leave, reason)
+		step.Role = role.Name
+	}
+	p.voterLeaves = true
+	p.act(m, step)
+}
+
+// stopForGood reports whether the member is stopped, or out of reach.
+func (p *planner) stopForGood(m *member) bool {
+	if m.state == model.ProcessSwitching {
+		return false
+	}
+	if !m.shouldRun() {
+		return true
+	}
+	step := m.step(model.Stop, "it has left the cluster")
+	if m.running() {
+		book := p.guards()
+		blocking, waives := book.judge(m.ID)
+		if blocking >= 0 {
+			why := p.explain(book.guards[blocking], m.ID)
+			p.wait(m, "stop", why.reason, why.remedy)
+			return false
+		}
+		step.Waives = waives
+		book.take(m.ID)
+	}
+	p.act(m, step)
+	return false
+}

@@ -1,0 +1,64 @@
+package plan
+
+import (
+	"slices"
+
+	"github.com/drover/drover/internal/model"
+)
+
+// clearing reports whether machines are only to be deleted.
+func clearing(view *model.View) bool {
+	return view.Target.Delete || view.State.Life != view.Target.Life
+}
+
+// clearAway deletes machines. It asks nothing of the driver, so no state of the software can stop it.
+func clearAway(view *model.View, grant *model.Grant) Decision {
+	p := &planner{view: view, grant: newPermit(view, grant)}
+	p.Goal = &model.Goal{}
+	for _, node := range leavingNodes(view) {
+		p.emit(model.Step{Action: model.DeleteMachine, Node: node.Name, Final: true, Reason: "with its data"})
+	}
+	if p.Done() && !view.Target.Delete {
+		p.emit(model.Step{Action: model.BeginLife})
+	}
+	return p.Decision
+}
+
+// shutDown stops the cluster. Changes to its spec wait for its start.
+func (p *planner) shutDown() {
+	p.stopAll("the cluster stops")
+	for m := range p.each {
+		if m.created && !m.reachable() && m.lost == "" {
+			p.Waits = append(p.Waits, p.trouble(m))
+		}
+	}
+	// With nothing running, a new CA needs no passes.
+	if p.Done() && !p.view.State.Trust.Equal(p.view.Target.Trust) {
+		p.emit(model.Step{Action: model.SetTrust, Trust: p.view.Target.Trust})
+	}
+}
+
+// stopAll stops the members that can be reached, last role first.
+func (p *planner) stopAll(reason string) {
+	for rank := range slices.Backward(p.goal.Roles) {
+		for m := range p.each {
+			switch {
+			case m.rank != rank:
+			case m.state == model.ProcessSwitching:
+				p.Waits = append(p.Waits, p.trouble(m))
+			case m.shouldRun():
+				step := m.step(model.Stop, reason)
+				step.Final = false
+				p.emit(step)
+			}
+		}
+		if !p.Done() {
+			return
+		}
+	}
+}
+
+// shouldRun reports whether the member's supervisor runs it, or would.
+func (m *member) shouldRun() bool {
+	return m.running() || m.state == model.ProcessCrashing || m.state == model.ProcessDead
+}

@@ -1,0 +1,170 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/model"
+)
+
+// finish lays the target out, runs it dry, and words the plan and the grant.
+func (d *draft) finish() (Proposal, error) {
+	d.renewCertificates()
+	layOut(&d.target, &d.cluster.State, d.ailing())
+	view := model.View{ID: d.cluster.ID, Name: d.cluster.Name, Target: d.target, State: d.cluster.State, Facts: d.facts}
+	for _, chore := range d.chores {
+		if d.present != nil && !slices.Contains(d.present.goal.Chores, chore) {
+			return Proposal{}, api.Errorf(api.CodeInvalid, "%s is of kind %s, which has no %s", view.Name, d.target.Spec.Kind, chore)
+		}
+	}
+	var prospect Prospect
+	if !d.abandons {
+		var err error
+		if prospect, err = Forecast(d.rules, view); err != nil {
+			return Proposal{}, err
+		}
+	}
+	grant := d.grant(&view, prospect)
+	d.listSteps(prospect)
+	d.listChanges(&view)
+	d.listWarnings(prospect)
+	d.plan.Kind, d.plan.Version, d.plan.Action = d.target.Spec.Kind, d.target.Spec.Version, d.action()
+	d.plan.Records = d.plan.Action == api.PlanNone && d.file != nil && (d.cluster.Applied == nil ||
+		model.Digest(d.file) != model.Digest(d.cluster.Applied) || !slices.Equal(d.target.Overrides, d.cluster.Target.Overrides))
+	slices.Sort(d.plan.Risks)
+	return Proposal{Plan: d.plan, Target: d.target, Grant: grant, Artifacts: prospect.Artifacts, intent: d.intent}, nil
+}
+
+func (d *draft) action() api.PlanAction {
+	old, now := &d.cluster.Target, &d.target
+	switch {
+	case now.Delete || !now.KeepUntil.Equal(old.KeepUntil) && !now.KeepUntil.IsZero():
+		return api.PlanDelete
+	case d.cluster.Converged == nil && !now.Stopped || now.Life != d.cluster.State.Life:
+		return api.PlanCreate
+	case len(d.plan.Steps) > 0 || d.plan.Resumes || d.cluster.Lifecycle == api.Failed || demands(old) != demands(now):
+		return api.PlanUpdate
+	}
+	return api.PlanNone
+}
+
+// demands fingerprints what a target asks of the cluster, without its bookkeeping.
+func demands(target *model.Target) string {
+	return model.Digest(model.Target{
+		Revision: target.Revision, Nodes: target.Nodes, Stopped: target.Stopped, KeepUntil: target.KeepUntil, Out: target.Out,
+		Renewals: target.Renewals, Chores: target.Chores, Trust: target.Trust, Restore: target.Restore,
+	}) + fmt.Sprint(target.Restarts[""], restartsOf(target))
+}
+
+func restartsOf(target *model.Target) int {
+	total := 0
+	for _, node := range target.Nodes {
+		total += target.Restarts[node.Name]
+	}
+	return total
+}
+
+func (d *draft) listSteps(prospect Prospect) {
+	for i, batch := range prospect.Batches {
+		for _, step := range batch {
+			d.plan.Steps = append(d.plan.Steps, api.Step{
+				Batch: i + 1, Action: string(step.Action), Node: step.Node, Member: step.Member.Name(),
+				Resource: step.Resource.ID, Reason: step.Reason,
+			})
+		}
+	}
+}
+
+func (d *draft) listWarnings(prospect Prospect) {
+	const shown = 5
+	name := d.cluster.Name
+	for _, wait := range prospect.Waits[:min(len(prospect.Waits), shown)] {
+		text := wait.Reason + ". " + wait.Remedy
+		if wait.Member == "" {
+			text = "it will wait " + wait.For + ": " + text
+		}
+		d.warn(text)
+	}
+	if d.target.Delete || !d.target.KeepUntil.IsZero() {
+		return
+	}
+	if d.target.Stopped && d.cluster.Target.Stopped {
+		d.warn("it is stopped, and takes any change when it starts: drover start " + name)
+	}
+	if rotating(d.target.Trust) {
+		d.warn(fmt.Sprintf("it trusts both the old CA and the new. Once clients have the new drover env %[1]s: drover rotate-certificates %[1]s --finish", name))
+	}
+}
+
+// grant returns what approving the plan allows, and lists the risks that the unfinished
+// operation's grant does not already cover.
+func (d *draft) grant(view *model.View, prospect Prospect) model.Grant {
+	var given model.Grant
+	if d.unfinished != nil {
+		given = d.unfinished.Grant
+	}
+	// The operation under way may make machines for its own target before this one is accepted.
+	going := nodeSet(slices.Concat(leavingNodes(view), d.cluster.Target.Nodes))
+	for _, node := range d.target.Nodes {
+		delete(going, node.Name)
+	}
+	grant := model.Grant{Destroy: sortedKeys(going), MaxMachines: len(going) + len(d.target.Nodes)}
+	if !d.abandons {
+		d.plan.Removes = grant.Destroy
+	}
+	if restore := d.target.Restore; restore.Generation != d.cluster.State.Generation && !d.target.Delete {
+		grant.Restore = restore.Generation
+		if given.Restore != grant.Restore && len(d.cluster.State.Founders) > 0 {
+			d.risk(api.RiskDataLoss, "all that was written after backup "+restore.Backup.ID+" is lost")
+		}
+	}
+	d.grantSteps(&grant, given, prospect)
+	d.riskAddresses()
+	return grant
+}
+
+func (d *draft) grantSteps(grant *model.Grant, given model.Grant, prospect Prospect) {
+	asked := setOf(given.Waived)
+	for _, batch := range prospect.Batches {
+		for _, step := range batch {
+			for _, guard := range step.Waives {
+				if !asked[guard] {
+					d.risk(api.RiskOutage, fmt.Sprintf("%s cannot hold while %s is down", guard, step.Node))
+				}
+				asked[guard] = true
+			}
+			if step.Risk == "" {
+				continue
+			}
+			grant.Resources = append(grant.Resources, resourceKey(step))
+			if !slices.Contains(given.Resources, resourceKey(step)) {
+				d.risk(step.Risk, resourceKey(step)+": "+step.Reason)
+			}
+		}
+	}
+	// A step that has been sent may have to be sent again, though the forecast takes it as done.
+	grant.Waived = sortedKeys(asked)
+}
+
+// riskAddresses finds clients that would be left with no address that works.
+func (d *draft) riskAddresses() {
+	if d.target.Delete || d.target.Life != d.cluster.Target.Life {
+		return
+	}
+	before, after := nodeSet(d.cluster.Target.Nodes), nodeSet(d.target.Nodes)
+	for _, given := range d.ask.Published {
+		if slices.ContainsFunc(given, func(name string) bool { return before[name] }) &&
+			!slices.ContainsFunc(given, func(name string) bool { return after[name] }) {
+			d.risk(api.RiskOutage, fmt.Sprintf("clients were once given the addresses of %s, and none of those remains; they need a new drover env %s", list(given), d.cluster.Name))
+			return
+		}
+	}
+}
+
+func (d *draft) risk(risk api.Risk, reason string) {
+	if !slices.Contains(d.plan.Risks, risk) {
+		d.plan.Risks = append(d.plan.Risks, risk)
+	}
+	d.plan.Reasons = append(d.plan.Reasons, api.RiskReason{Risk: risk, Reason: reason})
+}

@@ -1,0 +1,153 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/model"
+)
+
+// awaitMembers names each member that is not yet as it should be, and that no step is about.
+func (p *planner) awaitMembers() {
+	for m := range p.each {
+		switch {
+		case m.taken || !m.created:
+		case m.state == model.ProcessSwitching:
+			p.Waits = append(p.Waits, p.trouble(m))
+		case m.leaving || m.out:
+		case m.state == model.ProcessAbsent && m.lost == "" && !p.Done():
+			// It waits for its turn to join, and what holds that up is named already.
+		case !m.healthy() || m.facts.Settling:
+			p.Waits = append(p.Waits, p.trouble(m))
+		}
+	}
+}
+
+// trouble says what is the matter with a member, and the way out.
+func (p *planner) trouble(m *member) Wait {
+	wait := Wait{Member: m.ID, Brief: m.inMotion(), Wait: api.Wait{
+		Node: m.node.Name, For: "for " + m.node.Name, Reason: p.condition(m),
+	}}
+	if !wait.Brief || m.facts.Process.Uptime >= startingTime && !m.healthy() {
+		wait.Remedy = p.remedy(m)
+	}
+	return wait
+}
+
+// condition describes a member that does not count in a guard.
+func (p *planner) condition(m *member) string {
+	name := m.node.Name
+	switch {
+	case m.lost != "":
+		return fmt.Sprintf("%s is lost: %s, and it is never started blank", name, m.lost)
+	case m.state == model.ProcessUnknown:
+		return name + " cannot be reached" + aside(p.view.Facts.Machines[name].Problem)
+	case m.out:
+		return name + " is out"
+	case m.state == model.ProcessSwitching:
+		return name + " is stopping or starting"
+	case m.state == model.ProcessCrashing:
+		return name + " keeps exiting" + aside(cmp.Or(lastLine(m.facts.Process.Log), m.facts.Process.Exit))
+	case m.state == model.ProcessAbsent:
+		return name + " has not started yet"
+	case !m.running():
+		return name + " is not running"
+	case m.facts.Health == model.Recovering:
+		return name + " is recovering" + aside(m.facts.Detail)
+	case !m.healthy():
+		return name + " is not healthy" + aside(m.facts.Detail)
+	case m.facts.Settling:
+		return fmt.Sprintf("%s is healthy, and settles for %s", name, Settle(p.view.Target.Spec))
+	case m.facts.Cordoned:
+		return name + " is drained"
+	default:
+		return name + " is behind" + aside(m.facts.Detail)
+	}
+}
+
+func (p *planner) remedy(m *member) string {
+	cluster, name := p.view.Name, m.node.Name
+	switch {
+	case m.lost != "" && p.quorumLost():
+		return restoreRemedy(cluster)
+	case m.lost != "":
+		return fmt.Sprintf("Replace it: drover replace %s %s", cluster, name)
+	case m.state == model.ProcessUnknown:
+		return fmt.Sprintf("It goes on when the machine answers. If it is gone for good: drover replace %s %s", cluster, name)
+	case m.out:
+		return fmt.Sprintf("Bring it back: drover node in %s %s", cluster, name)
+	case m.healthy() || m.facts.Health == model.Recovering:
+		return fmt.Sprintf("It goes on when %s has caught up. To inspect: drover logs %s %s", name, cluster, name)
+	case m.state == model.ProcessDead || m.state == model.ProcessStopped:
+		return "Start it: drover start " + cluster
+	case p.leaderless():
+		return fmt.Sprintf("To inspect: drover logs %s %s. If a majority cannot come back: drover backup restore %s ID", cluster, name, cluster)
+	default:
+		return fmt.Sprintf("To inspect: drover logs %s %s. If it is down for good: drover replace %s %s", cluster, name, cluster, name)
+	}
+}
+
+func restoreRemedy(cluster string) string {
+	return fmt.Sprintf("The quorum is lost, so restore: drover backup list %s, then drover backup restore %s ID", cluster, cluster)
+}
+
+// leaderless reports whether a quorum that once served does not answer.
+func (p *planner) leaderless() bool {
+	return p.view.State.Bootstrapped && slices.ContainsFunc(p.goal.Roles, func(role model.Role) bool {
+		_, known := p.group(role)
+		return role.Quorum && !known
+	})
+}
+
+// quorumLost reports whether so many voters are lost that the rest can never form a majority.
+func (p *planner) quorumLost() bool {
+	for _, role := range p.goal.Roles {
+		if _, known := p.group(role); known || !role.Quorum {
+			continue
+		}
+		voters, left := 0, 0
+		for m := range p.each {
+			if slices.Contains(m.Roles, role.Name) && (m.marks.Joined || m.founder && !m.committed) {
+				voters++
+				if m.lost == "" {
+					left++
+				}
+			}
+		}
+		if voters > 0 && left < majority(voters) {
+			return true
+		}
+	}
+	return false
+}
+
+func aside(text string) string {
+	if text == "" {
+		return ""
+	}
+	return " (" + text + ")"
+}
+
+func lastLine(text string) string {
+	text = strings.TrimSpace(text)
+	return text[strings.LastIndexByte(text, '\n')+1:]
+}
+
+func count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// list joins the first few names, and counts the rest.
+func list(names []string) string {
+	const shown = 6
+	if len(names) <= shown {
+		return strings.Join(names, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
+}
