@@ -38,6 +38,10 @@ func nextLeg(view *model.View, nodes []model.Node, target model.Version) (leg, e
 	case !view.State.Bootstrapped || r.members == 0:
 		return r.plain(target), nil
 	}
+	// A new database of 3.6 claims for some seconds to be of 3.5, which matters only on the way up.
+	if r.stored == oldestMinor && r.lowest.Minor > oldestMinor && r.lowest.Minor == target.Minor {
+		r.stored = 0
+	}
 	next, err := r.choose()
 	if err != nil {
 		return leg{}, err

@@ -92,7 +92,7 @@ func (s survey) judge(p probe) (health model.Health, detail string) {
 		return model.Unhealthy, mismatch
 	case hasAlarm(p.status, pb.AlarmType_CORRUPT):
 		return model.Unhealthy, "etcd has found the members' data to differ, and refuses requests"
-	case p.err != nil && p.down:
+	case p.err != nil && p.status != nil:
 		return model.Unhealthy, p.trouble()
 	case p.err != nil:
 		return model.HealthUnknown, p.trouble()

@@ -21,9 +21,6 @@ const (
 	startingPatience = 250 * time.Millisecond
 	// askAgain is the pause between attempts within one observation.
 	askAgain = 10 * time.Millisecond
-	// doubtTime is how long a member must fail to serve before it is known to be down. One that
-	// is down may be restarted whatever the guards say, which an election must not bring about.
-	doubtTime = 3 * time.Second
 )
 
 // A probe is what one member answered.
@@ -34,8 +31,6 @@ type probe struct {
 	list   *pb.MemberListResponse
 	// err is nil if it serves, as far as the member itself can tell.
 	err error
-	// down is set once it has failed for long enough to be sure.
-	down bool
 }
 
 // probeAll asks every running member at once, and returns the answers oldest node first.
@@ -54,7 +49,6 @@ func (s *session) probeAll(ctx context.Context, view *model.View) ([]probe, erro
 	}
 	s.keepOnly(links)
 
-	began := time.Now()
 	var group sync.WaitGroup
 	for i := range probes {
 		p, link := &probes[i], links[probes[i].node]
@@ -65,7 +59,7 @@ func (s *session) probeAll(ctx context.Context, view *model.View) ([]probe, erro
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
 	}
-	s.remember(probes, links, began)
+	s.remember(probes, links)
 	return probes, nil
 }
 
@@ -79,20 +73,11 @@ func (s *session) patienceFor(link *link, process model.Process) time.Duration {
 	return patience
 }
 
-func (s *session) remember(probes []probe, links map[string]*link, began time.Time) {
+func (s *session) remember(probes []probe, links map[string]*link) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for i := range probes {
-		p, link := &probes[i], links[probes[i].node]
-		if p.err == nil {
-			link.served, link.failingSince = true, time.Time{}
-			continue
-		}
-		if link.failingSince.IsZero() {
-			link.failingSince = began
-		}
-		// With nothing to compare, a member that had no leader for a whole look is taken at its word.
-		p.down = time.Since(link.failingSince) >= doubtTime || !s.watching && is(p.err, rpctypes.ErrGRPCNoLeader)
+	for _, p := range probes {
+		links[p.node].served = links[p.node].served || p.err == nil
 	}
 	s.watching = true
 }

@@ -47,9 +47,8 @@ type link struct {
 	pid     int
 	config  *tls.Config
 
-	// served and failingSince are guarded by the session's mutex.
-	served       bool
-	failingSince time.Time
+	// served is set once the member has. The session's mutex guards it.
+	served bool
 }
 
 // Open returns a session that connects when it needs to.

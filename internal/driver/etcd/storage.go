@@ -42,7 +42,7 @@ func (s storage) laggards(minor int) string {
 		switch at := s.minors[name]; at {
 		case minor:
 		case 0:
-			notes = append(notes, name+" does not answer")
+			notes = append(notes, name+" has not said")
 		default:
 			notes = append(notes, fmt.Sprintf("%s is at %s", name, series(at)))
 		}
@@ -73,12 +73,15 @@ func (s survey) downgradeDigest(storage storage) (digest string, known bool) {
 }
 
 func storageMinor(status *pb.StatusResponse) int {
-	if stored, ok := parseVersion(status.GetStorageVersion()); ok {
+	running, _ := parseVersion(status.GetVersion())
+	stored, _ := parseVersion(status.GetStorageVersion())
+	// Storage versions came with 3.6, and a new database claims 3.5 until its own is written.
+	switch {
+	case running.Minor == oldestMinor:
+		return oldestMinor
+	case stored.Minor < running.Minor-1:
+		return 0
+	default:
 		return stored.Minor
 	}
-	// Storage versions came with 3.6.
-	if running, _ := parseVersion(status.GetVersion()); running.Minor == oldestMinor {
-		return oldestMinor
-	}
-	return 0
 }
