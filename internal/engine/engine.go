@@ -3,12 +3,26 @@ package engine
 
 import (
 	"context"
+	"maps"
+	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/artifact"
 	"github.com/drover/drover/internal/driver"
+	"github.com/drover/drover/internal/engine/backups"
+	"github.com/drover/drover/internal/engine/world"
+	"github.com/drover/drover/internal/manifest"
+	"github.com/drover/drover/internal/model"
+	"github.com/drover/drover/internal/plan"
 	"github.com/drover/drover/internal/provider"
+	"github.com/drover/drover/internal/queue"
+	"github.com/drover/drover/internal/store"
 )
+
+// parallelClusters is how many clusters one call looks at together.
+const parallelClusters = 16
 
 // Options say where an engine keeps its files and what it can run.
 type Options struct {
@@ -25,16 +39,97 @@ type Options struct {
 	CertificateLifetime time.Duration
 }
 
-// An Engine is the api.Service of one home.
-type Engine struct{ api.Service }
+// An Engine is the api.Service of one home. Several, in one process or many, can share the home.
+type Engine struct {
+	drivers map[string]driver.Driver
+	shared  world.Shared
+	store   *store.Store
+	queue   *queue.Queue
+	now     func() time.Time
 
-// Open opens a home, and creates it if need be.
-func Open(context.Context, Options) (*Engine, error) {
-	return nil, api.Errorf(api.CodeInternal, "the engine is not written yet")
+	parked   parkedWorlds
+	troubles troubles
 }
 
-// RunUntilIdle takes up the operations, and returns once this process has none left to run.
-func (e *Engine) RunUntilIdle(context.Context, []string) error { return nil }
+var _ api.Service = (*Engine)(nil)
+
+// Open writes nothing and starts nothing: a home is made by its first change.
+func Open(ctx context.Context, options Options) (*Engine, error) {
+	home, err := filepath.Abs(options.Home)
+	if err != nil || options.Home == "" {
+		return nil, api.Errorf(api.CodeInvalid, "there is no folder for Drover's own files").WithRemedy("Set DROVER_HOME to one.")
+	}
+	db, err := store.Open(ctx, store.Options{Home: home})
+	if err != nil {
+		return nil, err
+	}
+	e := &Engine{drivers: options.Drivers, store: db, now: time.Now}
+	e.shared = world.Shared{
+		Store:     db,
+		Cache:     artifact.New(options.Cache, options.Sources, artifact.Options{}),
+		Shelf:     backups.NewShelf(filepath.Join(home, "backups"), db, e.now),
+		Providers: options.Providers, Now: e.now, CertificateLifetime: options.CertificateLifetime,
+	}
+	e.queue = queue.New(db, queue.Options{Work: e.work, Fail: plan.Fail})
+	return e, nil
+}
+
+// RunUntilIdle takes up the operations, and returns once each has ended or paused.
+func (e *Engine) RunUntilIdle(ctx context.Context, operationIDs []string) error {
+	if err := e.queue.Run(ctx, operationIDs); err != nil {
+		return err
+	}
+	return e.queue.Wait(ctx)
+}
 
 // Close leaves running operations where they stand, to be resumed.
-func (e *Engine) Close() error { return nil }
+func (e *Engine) Close() error {
+	e.parked.close()
+	stopped := e.queue.Close()
+	if err := e.store.Close(); err != nil {
+		return err
+	}
+	return stopped
+}
+
+func (e *Engine) driver(kind string) (driver.Driver, error) {
+	if found, ok := e.drivers[kind]; ok {
+		return found, nil
+	}
+	return nil, api.Errorf(api.CodeFailed, "this build of Drover cannot run clusters of kind %q", kind).
+		WithRemedy("Use the build that made the cluster, or a newer one.")
+}
+
+func (e *Engine) manifestOptions() manifest.Options {
+	options := manifest.Options{Kinds: map[string]model.Rules{}, ProviderKinds: slices.Sorted(maps.Keys(e.shared.Providers))}
+	for kind, rules := range e.drivers {
+		options.Kinds[kind] = rules
+	}
+	return options
+}
+
+// record returns a cluster's, or an error that suggests another name.
+func (e *Engine) record(ctx context.Context, name string) (model.Record, error) {
+	record, err := e.store.Record(ctx, name)
+	if api.HasCode(err, api.CodeNotFound) {
+		return record, e.noSuchCluster(ctx, name)
+	}
+	return record, err
+}
+
+func (e *Engine) noSuchCluster(ctx context.Context, name string) error {
+	names, err := e.Names(ctx)
+	if err != nil {
+		return err
+	}
+	return api.Errorf(api.CodeNotFound, "there is no cluster %q; %s", name, model.Suggest(name, slices.Collect(maps.Keys(names))))
+}
+
+// everExisted fails for a name that no cluster has or had.
+func (e *Engine) everExisted(ctx context.Context, name string) error {
+	if past, err := e.store.Operations(ctx, name, 1); err != nil || len(past) > 0 {
+		return err
+	}
+	_, err := e.record(ctx, name)
+	return err
+}

@@ -1,0 +1,210 @@
+package engine
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+
+	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/driver"
+	"github.com/drover/drover/internal/engine/fanout"
+	"github.com/drover/drover/internal/engine/keys"
+	"github.com/drover/drover/internal/engine/world"
+	"github.com/drover/drover/internal/model"
+)
+
+// clientName is the common name of the certificates that people are given.
+const clientName = "drover-client"
+
+// Access implements api.Service.
+func (e *Engine) Access(ctx context.Context, cluster string) (api.Access, error) {
+	record, err := e.record(ctx, cluster)
+	if err != nil {
+		return api.Access{}, err
+	}
+	return e.access(ctx, record)
+}
+
+func (e *Engine) ring(cluster model.Cluster) *keys.Ring {
+	return keys.NewRing(e.store, cluster.ID, cluster.Name, e.now)
+}
+
+func (e *Engine) access(ctx context.Context, record model.Record) (api.Access, error) {
+	cluster := record.Cluster
+	kind, err := e.driver(cluster.Target.Spec.Kind)
+	if err != nil {
+		return api.Access{}, err
+	}
+	credentials, err := e.credentials(ctx, record)
+	if api.HasCode(err, api.CodeNotFound) {
+		return api.Access{}, notServing(cluster.Name)
+	}
+	if err != nil {
+		return api.Access{}, err
+	}
+	view, err := e.observe(ctx, kind, record, false)
+	if err != nil {
+		return api.Access{}, err
+	}
+	access, nodes := kind.Access(view, credentials)
+	if len(nodes) == 0 {
+		return api.Access{}, notServing(cluster.Name)
+	}
+	// Without the note a later plan may miss a warning, which is less harm than no access now.
+	_ = e.store.Publish(ctx, cluster.ID, nodes)
+	return access, nil
+}
+
+func notServing(cluster string) error {
+	return api.Errorf(api.CodeUnavailable, "%s has no members for clients to reach", cluster).WithRemedy("To see why: drover why %s", cluster)
+}
+
+func (e *Engine) credentials(ctx context.Context, record model.Record) (driver.Credentials, error) {
+	ring, view := e.ring(record.Cluster), viewOf(record)
+	leaf, err := ring.Client(ctx, view, clientName)
+	if err != nil {
+		return driver.Credentials{}, err
+	}
+	cas, err := ring.Certificates(ctx, keys.Present(view).Trusted)
+	return driver.Credentials{CAs: cas, Cert: leaf.Cert, Key: leaf.Key}, err
+}
+
+// Export implements api.Service.
+func (e *Engine) Export(ctx context.Context, name string, handover bool) (api.Export, error) {
+	records, err := e.store.Owned(ctx, name)
+	if err != nil {
+		return api.Export{}, err
+	}
+	if len(records) == 0 {
+		return api.Export{}, e.noSuchManifest(ctx, name)
+	}
+	export := api.Export{Manifest: api.Manifest{
+		APIVersion: api.Version, Name: name, Providers: map[string]api.Provider{}, Clusters: map[string]api.Spec{},
+	}}
+	for _, record := range records {
+		target := record.Cluster.Target
+		if target.Delete || !target.KeepUntil.IsZero() {
+			continue // Applying the export must not bring it back.
+		}
+		for _, secret := range target.Spec.Secrets() {
+			secret.Ref = "" // It means nothing to another home.
+		}
+		export.Manifest.Clusters[record.Cluster.Name] = target.Spec
+		maps.Copy(export.Manifest.Providers, declared(target.Providers))
+	}
+	if handover {
+		export.Handover, err = e.handover(ctx, name)
+	}
+	return export, err
+}
+
+func (e *Engine) noSuchManifest(ctx context.Context, name string) error {
+	records, err := e.store.AllRecords(ctx)
+	if err != nil {
+		return err
+	}
+	names := map[string]bool{}
+	for _, record := range records {
+		names[record.Cluster.Manifest] = true
+	}
+	return api.Errorf(api.CodeNotFound, "no cluster belongs to a manifest %q; %s", name, model.Suggest(name, slices.Collect(maps.Keys(names))))
+}
+
+// handover returns all that somebody needs to run a manifest's clusters without Drover.
+func (e *Engine) handover(ctx context.Context, manifest string) (map[string][]byte, error) {
+	records, err := e.store.Owned(ctx, manifest)
+	if err != nil {
+		return nil, err
+	}
+	folders := make([]map[string][]byte, len(records))
+	errs := fanout.Each(records, parallelClusters, func(i int, record model.Record) (err error) {
+		folders[i], err = e.handOver(ctx, record)
+		return err
+	})
+	files := map[string][]byte{}
+	for i, record := range records {
+		if errs[i] != nil {
+			return nil, fmt.Errorf("handing over %s: %w", record.Cluster.Name, errs[i])
+		}
+		for name, content := range folders[i] {
+			files[path.Join(record.Cluster.Name, name)] = content
+		}
+	}
+	return files, nil
+}
+
+// An inventory describes one cluster. Its paths are from the cluster's folder in the handover.
+type inventory struct {
+	Cluster string `json:"cluster"`
+	Kind    string `json:"kind"`
+	Version string `json:"version"`
+	// Signer is the certificate of the CA that signs the members' own.
+	Signer string            `json:"signer,omitempty"`
+	Client map[string]string `json:"client"`
+	Nodes  []inventoryNode   `json:"nodes"`
+}
+
+type inventoryNode struct {
+	model.Node
+	model.Location
+	Members []string `json:"members"`
+}
+
+func (e *Engine) handOver(ctx context.Context, record model.Record) (map[string][]byte, error) {
+	cluster, view, ring := record.Cluster, viewOf(record), e.ring(record.Cluster)
+	list := inventory{
+		Cluster: cluster.Name, Kind: cluster.Target.Spec.Kind, Version: cluster.Target.Spec.Version,
+		Client: map[string]string{}, Nodes: inventoryNodes(cluster),
+	}
+	files := map[string][]byte{}
+	authorities, err := ring.Existing(ctx, view)
+	if err != nil {
+		return nil, err
+	}
+	for i, authority := range authorities {
+		ca, err := ring.CA(ctx, authority)
+		if err != nil {
+			return nil, err
+		}
+		stem := fmt.Sprintf("ca/%d", i+1)
+		files[stem+".crt"] = ca.CertPEM()
+		if files[stem+".key"], err = ca.KeyPEM(); err != nil {
+			return nil, err
+		}
+		if authority == keys.Present(view).Signer {
+			list.Signer = stem + ".crt"
+		}
+	}
+	// A cluster that never came up has no access, and is still handed over.
+	access, err := e.access(ctx, record)
+	if err != nil && !api.HasCode(err, api.CodeUnavailable) {
+		return nil, err
+	}
+	maps.Copy(list.Client, access.Variables)
+	for variable, name := range access.FileVariables {
+		list.Client[variable] = path.Join("client", name)
+	}
+	for name, content := range access.Files {
+		files[path.Join("client", name)] = content
+	}
+	text, err := json.MarshalIndent(list, "", "  ")
+	files["inventory.json"] = append(text, '\n')
+	return files, err
+}
+
+func inventoryNodes(cluster model.Cluster) []inventoryNode {
+	members := map[string][]string{}
+	for _, id := range slices.Sorted(maps.Keys(cluster.State.Members)) {
+		members[id.Node()] = append(members[id.Node()], id.Name())
+	}
+	nodes := []inventoryNode{}
+	for _, name := range world.Nodes(cluster.Target, cluster.State) {
+		if machine := cluster.State.Machines[name]; machine.Created {
+			nodes = append(nodes, inventoryNode{machine.Node, machine.Location, append([]string{}, members[name]...)})
+		}
+	}
+	return nodes
+}

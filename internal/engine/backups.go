@@ -1,0 +1,84 @@
+package engine
+
+import (
+	"context"
+	"io"
+
+	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/engine/backups"
+	"github.com/drover/drover/internal/model"
+)
+
+// CreateBackup implements api.Service. It only reads the cluster, so no operation holds it up.
+func (e *Engine) CreateBackup(ctx context.Context, cluster string) (api.Backup, error) {
+	record, err := e.record(ctx, cluster)
+	if err != nil {
+		return api.Backup{}, err
+	}
+	kind, err := e.driver(record.Cluster.Target.Spec.Kind)
+	if err != nil {
+		return api.Backup{}, err
+	}
+	if _, err := backups.Of(record.Cluster.Target.Spec.Kind, kind); err != nil {
+		return api.Backup{}, err
+	}
+	reader, view := e.reader(kind, record.Cluster), viewOf(record)
+	defer reader.Close()
+	if view.Facts, err = reader.Observe(ctx, view); err != nil {
+		return api.Backup{}, err
+	}
+	return reader.Backup(ctx, view, backups.CauseCreate)
+}
+
+// Backups implements api.Service.
+func (e *Engine) Backups(ctx context.Context, cluster string) ([]api.Backup, error) {
+	list, err := e.shared.Shelf.List(ctx, cluster)
+	if err == nil && len(list) == 0 && cluster != "" {
+		err = e.everExisted(ctx, cluster)
+	}
+	return list, err
+}
+
+// ImportBackup implements api.Service.
+func (e *Engine) ImportBackup(ctx context.Context, cluster string, data io.Reader) (api.Backup, error) {
+	like, err := e.importTarget(ctx, cluster)
+	if err != nil {
+		return api.Backup{}, err
+	}
+	kind, err := e.driver(like.Target.Spec.Kind)
+	if err != nil {
+		return api.Backup{}, err
+	}
+	reader, err := backups.Of(like.Target.Spec.Kind, kind)
+	if err != nil {
+		return api.Backup{}, err
+	}
+	return e.shared.Shelf.Add(ctx, like, reader, backups.CauseImport, func(to io.Writer) error {
+		if _, err := io.Copy(to, data); err != nil {
+			return api.Errorf(api.CodeFailed, "the file to import cannot be read: %v", err)
+		}
+		return nil
+	})
+}
+
+// importTarget returns the cluster with that name, or a destroyed one as its last backup shows it.
+func (e *Engine) importTarget(ctx context.Context, name string) (model.Cluster, error) {
+	record, missing := e.record(ctx, name)
+	if !api.HasCode(missing, api.CodeNotFound) {
+		return record.Cluster, missing
+	}
+	earlier, err := e.store.Backups(ctx, name)
+	if err != nil {
+		return model.Cluster{}, err
+	}
+	if name == "" || len(earlier) == 0 || earlier[0].Spec == nil {
+		return model.Cluster{}, api.AsError(missing).WithRemedy("To restore a file into a new cluster, apply its manifest first, and then import.")
+	}
+	last := earlier[0]
+	return model.Cluster{Name: name, Manifest: last.Manifest, Target: model.Target{Spec: *last.Spec, Providers: last.Providers}}, nil
+}
+
+// DeleteBackup implements api.Service.
+func (e *Engine) DeleteBackup(ctx context.Context, id string) error {
+	return e.shared.Shelf.Delete(ctx, id)
+}

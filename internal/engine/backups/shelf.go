@@ -1,0 +1,203 @@
+// Package backups keeps backup files and their records in step, whenever Drover is killed.
+package backups
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/driver"
+	"github.com/drover/drover/internal/model"
+	"github.com/drover/drover/internal/store"
+)
+
+// The causes of the backups that people ask for. Any other marks an automatic one.
+const (
+	CauseCreate = "backup create"
+	CauseImport = "backup import"
+)
+
+// keptAutomatic is how many automatic backups of a cluster are kept.
+const keptAutomatic = 5
+
+// A Shelf is a home's backups: a folder for each, which holds the one file model.BackupFile.
+type Shelf struct {
+	dir   string
+	store *store.Store
+	now   func() time.Time
+}
+
+// NewShelf does no I/O.
+func NewShelf(dir string, db *store.Store, now func() time.Time) *Shelf {
+	return &Shelf{dir: dir, store: db, now: now}
+}
+
+func (s *Shelf) path(id string) string { return filepath.Join(s.dir, id, model.BackupFile) }
+
+// Of returns a driver's backups, or refuses its kind by name.
+func Of(kind string, of driver.Driver) (driver.Backups, error) {
+	if backups, ok := of.(driver.Backups); ok {
+		return backups, nil
+	}
+	return nil, api.Errorf(api.CodeInvalid, "Drover does not back up %s clusters", kind)
+}
+
+// Add keeps what write produces as a backup of the cluster, once the driver has found it sound.
+func (s *Shelf) Add(ctx context.Context, cluster model.Cluster, kind driver.Backups, cause string, write func(io.Writer) error) (api.Backup, error) {
+	s.sweep(ctx)
+	id := store.NewID()
+	mark, err := s.mark(id)
+	if err != nil {
+		return api.Backup{}, s.diskError(err)
+	}
+	defer s.settle(context.WithoutCancel(ctx), id, mark)
+	backup, contents, err := s.receive(id, kind, write)
+	if err != nil {
+		return api.Backup{}, err
+	}
+	target := targetOf(cluster, contents)
+	backup.Cluster, backup.Kind, backup.Cause, backup.Created = cluster.Name, target.Spec.Kind, cause, s.now()
+	backup.Version = contents.Version
+	if cause != CauseImport && (contents.Version == "" || compareSeries(contents.Version, target.Spec.Version) == 0) {
+		backup.Version = target.Spec.Version
+	}
+	record := store.Backup{Backup: backup, Manifest: cluster.Manifest, Providers: target.Providers, Spec: &target.Spec}
+	if err := s.store.AddBackup(ctx, record); err != nil {
+		return api.Backup{}, err
+	}
+	if automatic(cause) {
+		s.prune(ctx, cluster.Name)
+	}
+	return backup, nil
+}
+
+// targetOf returns what a new cluster for the data should be like: the last that was known to
+// work, unless an upgrade has taken the data past it.
+func targetOf(cluster model.Cluster, contents driver.Contents) model.Target {
+	if cluster.Converged == nil || compareSeries(contents.Version, cluster.Converged.Spec.Version) > 0 {
+		return cluster.Target
+	}
+	return *cluster.Converged
+}
+
+// compareSeries takes a version that cannot be read for the oldest.
+func compareSeries(a, b string) int {
+	first, _ := model.ParseVersion(a)
+	second, _ := model.ParseVersion(b)
+	return first.Series().Compare(second.Series())
+}
+
+// receive gives the file its name only when it is whole, sound and on disk.
+func (s *Shelf) receive(id string, kind driver.Backups, write func(io.Writer) error) (api.Backup, driver.Contents, error) {
+	path := s.path(id)
+	backup := api.Backup{ID: id, Path: path}
+	if err := os.Mkdir(filepath.Dir(path), 0o700); err != nil {
+		return backup, driver.Contents{}, s.diskError(err)
+	}
+	file, err := os.OpenFile(path+".partial", os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return backup, driver.Contents{}, s.diskError(err)
+	}
+	sum := sha256.New()
+	to := &tally{to: io.MultiWriter(file, sum)}
+	err = write(to)
+	if disk := errors.Join(to.err, file.Sync(), file.Close()); disk != nil {
+		err = s.diskError(disk)
+	}
+	if err != nil {
+		return backup, driver.Contents{}, err
+	}
+	contents, err := kind.Inspect(file.Name())
+	if err != nil {
+		return backup, contents, err
+	}
+	if err := errors.Join(os.Rename(file.Name(), path), syncDir(filepath.Dir(path)), syncDir(s.dir)); err != nil {
+		return backup, contents, s.diskError(err)
+	}
+	backup.Bytes, backup.SHA256, backup.Position = to.bytes, hex.EncodeToString(sum.Sum(nil)), contents.Position
+	return backup, contents, nil
+}
+
+// A tally counts what is written, and tells the disk's failure from the source's.
+type tally struct {
+	to    io.Writer
+	bytes int64
+	err   error
+}
+
+func (t *tally) Write(p []byte) (int, error) {
+	n, err := t.to.Write(p)
+	t.bytes += int64(n)
+	if err != nil {
+		t.err = err
+	}
+	return n, err
+}
+
+func (s *Shelf) diskError(err error) error {
+	return api.Errorf(api.CodeFailed, "the backup cannot be written: %v", err).
+		WithRemedy("Make sure that %s is writable and has room, and try again.", s.dir)
+}
+
+// List returns the backups of a cluster name, or of all if it is empty, newest first.
+func (s *Shelf) List(ctx context.Context, cluster string) ([]api.Backup, error) {
+	records, err := s.store.Backups(ctx, cluster)
+	list := make([]api.Backup, len(records))
+	for i, record := range records {
+		list[i] = record.Backup
+		list[i].Path = s.path(record.ID) // The home may have moved.
+	}
+	return list, err
+}
+
+// Find returns a backup's record.
+func (s *Shelf) Find(ctx context.Context, id string) (store.Backup, error) {
+	backup, err := s.store.Backup(ctx, id)
+	if !api.HasCode(err, api.CodeNotFound) {
+		backup.Path = s.path(backup.ID)
+		return backup, err
+	}
+	all, err := s.store.Backups(ctx, "")
+	if err != nil {
+		return store.Backup{}, err
+	}
+	ids := make([]string, len(all))
+	for i, other := range all {
+		ids[i] = other.ID
+	}
+	return store.Backup{}, api.Errorf(api.CodeNotFound, "there is no backup %q; %s", id, model.Suggest(id, ids))
+}
+
+// Verify is Find, but also checks the file against its checksum.
+func (s *Shelf) Verify(ctx context.Context, id string) (store.Backup, error) {
+	backup, err := s.Find(ctx, id)
+	if err != nil {
+		return backup, err
+	}
+	sum, err := checksum(backup.Path)
+	if err == nil && sum != backup.SHA256 {
+		err = errors.New(backup.Path + " does not have the checksum that it was stored with")
+	}
+	if err != nil {
+		return backup, api.Errorf(api.CodeFailed, "backup %s is damaged: %v", id, err).
+			WithRemedy("Put a good copy of the file there, or choose another: drover backup list %s", backup.Cluster)
+	}
+	return backup, nil
+}
+
+func checksum(path string) (string, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	sum := sha256.New()
+	_, err = io.Copy(sum, file)
+	return hex.EncodeToString(sum.Sum(nil)), err
+}

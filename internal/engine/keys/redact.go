@@ -1,0 +1,181 @@
+package keys
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"encoding/base64"
+	"errors"
+	"io"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/model"
+)
+
+const hidden = "[redacted]"
+
+// A Redactor hides known secrets, and any private key in PEM, such as a member's own.
+type Redactor struct {
+	known *strings.Replacer
+	// keyText matches a run of the text between a key's first and last lines.
+	keyText *regexp.Regexp
+}
+
+// NewRedactor returns one that hides the values: whole, line by line, and in base64.
+func NewRedactor(values [][]byte) *Redactor {
+	// A shorter piece of a secret says nothing, and would blot out ordinary words.
+	const shortestPiece = 8
+	var needles []string
+	for _, value := range values {
+		whole := strings.TrimSpace(string(value))
+		if whole == "" {
+			continue
+		}
+		needles = append(needles, whole, base64.StdEncoding.EncodeToString(value))
+		for line := range strings.Lines(whole) {
+			if line = strings.TrimSpace(line); len(line) >= shortestPiece && !strings.HasPrefix(line, "-----") {
+				needles = append(needles, line)
+			}
+		}
+	}
+	slices.SortFunc(needles, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
+	var pairs []string
+	for _, needle := range needles {
+		pairs = append(pairs, needle, hidden)
+	}
+	return &Redactor{strings.NewReplacer(pairs...), regexp.MustCompile(`[A-Za-z0-9+/]{16,}=*|[A-Za-z0-9+/]+=+`)}
+}
+
+// Redactor returns one for every secret that the cluster has, or had in an earlier revision.
+func (r *Ring) Redactor(ctx context.Context, view *model.View) (*Redactor, error) {
+	revisions, err := r.store.Revisions(ctx, r.clusterID)
+	if err != nil {
+		return nil, err
+	}
+	refs := map[string]bool{}
+	for _, revision := range append(revisions, api.Revision{Spec: view.Target.Spec}) {
+		for _, secret := range revision.Spec.Secrets() {
+			refs[secret.Ref] = true
+		}
+	}
+	var values [][]byte
+	for ref := range refs {
+		value, err := r.Secret(ctx, ref)
+		if err != nil && !api.HasCode(err, api.CodeNotFound) {
+			return nil, err
+		}
+		values = append(values, value)
+	}
+	authorities, err := r.Existing(ctx, view)
+	if err != nil {
+		return nil, err
+	}
+	for _, authority := range authorities {
+		ca, err := r.CA(ctx, authority)
+		if err != nil {
+			return nil, err
+		}
+		key, err := ca.KeyPEM()
+		if err != nil {
+			return nil, err
+		}
+		values = append(values, key)
+	}
+	return NewRedactor(values), nil
+}
+
+// Text returns text without secrets.
+func (r *Redactor) Text(text string) string {
+	var clean strings.Builder
+	scan := keyScan{Redactor: r}
+	for line := range strings.Lines(r.known.Replace(text)) {
+		clean.WriteString(scan.line(line))
+	}
+	return clean.String()
+}
+
+// Error returns an error of the same sort without secrets.
+func (r *Redactor) Error(err error) error {
+	if typed, ok := errors.AsType[*api.Error](err); ok {
+		if text := err.Error() + "\n" + typed.Log; r.Text(text) == text {
+			return err
+		}
+		clean := api.AsError(err)
+		clean.Message, clean.Remedy, clean.Log = r.Text(clean.Message), r.Text(clean.Remedy), r.Text(clean.Log)
+		clean.Problems = slices.Clone(clean.Problems)
+		for i := range clean.Problems {
+			clean.Problems[i].Message = r.Text(clean.Problems[i].Message)
+		}
+		return clean
+	}
+	text := r.Text(err.Error())
+	if text == err.Error() {
+		return err
+	}
+	if _, ok := errors.AsType[*model.NotYet](err); ok {
+		return &model.NotYet{Reason: text}
+	}
+	return errors.New(text)
+}
+
+// A keyScan follows private keys from one line to the next.
+type keyScan struct {
+	*Redactor
+	// left counts the lines that may still belong to a key, so that one cut short does not hide all that follows.
+	left int
+}
+
+func (s *keyScan) line(text string) string {
+	const longestKey, marker = 128, "PRIVATE KEY-----"
+	var clean strings.Builder
+	for {
+		part, rest, found := strings.Cut(text, marker)
+		if s.left > 0 {
+			clean.WriteString(s.keyText.ReplaceAllString(part, hidden))
+			s.left--
+		} else {
+			clean.WriteString(part)
+		}
+		if !found {
+			return clean.String()
+		}
+		s.left = 0
+		if strings.LastIndex(part, "-----BEGIN") > strings.LastIndex(part, "-----END") {
+			s.left = longestKey
+		}
+		clean.WriteString(marker)
+		text = rest
+	}
+}
+
+// Reader returns the text of from without secrets, a line at a time.
+func (r *Redactor) Reader(from io.Reader) io.Reader {
+	const longestLine = 1 << 20
+	return &redactingReader{from: bufio.NewReaderSize(from, longestLine), scan: keyScan{Redactor: r}}
+}
+
+type redactingReader struct {
+	from    *bufio.Reader
+	scan    keyScan
+	pending string
+	err     error
+}
+
+func (r *redactingReader) Read(p []byte) (int, error) {
+	for r.pending == "" {
+		if r.err != nil {
+			return 0, r.err
+		}
+		line, err := r.from.ReadSlice('\n')
+		if !errors.Is(err, bufio.ErrBufferFull) {
+			r.err = err
+		}
+		r.pending = r.scan.line(r.scan.known.Replace(string(line)))
+	}
+	n := copy(p, r.pending)
+	r.pending = r.pending[n:]
+	return n, nil
+}

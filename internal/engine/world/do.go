@@ -1,0 +1,176 @@
+package world
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/engine/fanout"
+	"github.com/drover/drover/internal/host"
+	"github.com/drover/drover/internal/loop"
+	"github.com/drover/drover/internal/model"
+	"github.com/drover/drover/internal/provider"
+)
+
+// A batch is one call of Do.
+type batch struct {
+	*World
+	view    *model.View
+	bundles map[model.MemberID]*model.Bundle
+}
+
+// Do implements loop.World.
+func (w *World) Do(ctx context.Context, view *model.View, goal *model.Goal, steps []model.Step) []loop.Result {
+	w.use(view)
+	b := batch{w, view, map[model.MemberID]*model.Bundle{}}
+	if goal != nil {
+		for i := range goal.Members {
+			b.bundles[goal.Members[i].ID] = &goal.Members[i].Bundle
+		}
+	}
+	results := make([]loop.Result, len(steps))
+	errs := fanout.Each(steps, parallel, func(i int, step model.Step) (err error) {
+		if step.Action == model.CreateMachine {
+			results[i].Location, err = b.createMachine(ctx, step)
+			return err
+		}
+		return b.do(ctx, step)
+	})
+	for i, err := range errs {
+		if err == nil {
+			continue
+		}
+		if errors.Is(err, provider.ErrGone) {
+			// The next observation says so, and the planner knows what follows.
+			err = api.Errorf(api.CodeUnavailable, "%v", err)
+		}
+		results[i].Err = w.redactError(ctx, view, err)
+		if steps[i].Action == model.Stage {
+			// The fetch may have failed, or the cache been emptied since.
+			w.artifacts.Clear()
+		}
+	}
+	return results
+}
+
+func (b batch) do(ctx context.Context, step model.Step) error {
+	name := step.Member.Name()
+	switch step.Action {
+	case model.DeleteMachine:
+		return b.deleteMachine(ctx, step)
+	case model.Stage:
+		return b.stage(ctx, step)
+	case model.Start, model.Restart:
+		return b.start(ctx, step)
+	case model.Reload:
+		bundle, err := b.bundle(step.Member)
+		if err != nil {
+			return err
+		}
+		return b.onAgent(ctx, step, func(ctx context.Context, agent host.Host) error {
+			return agent.Reload(ctx, name, bundle.Digests().Whole)
+		})
+	case model.Stop:
+		return b.onAgent(ctx, step, func(ctx context.Context, agent host.Host) error { return agent.Stop(ctx, name) })
+	case model.SetAside:
+		return b.onAgent(ctx, step, func(ctx context.Context, agent host.Host) error {
+			return agent.SetAside(ctx, name, b.view.Target.Restore.Generation)
+		})
+	case model.EnsureResource, model.DeleteResource:
+		if step.Resource.Kind != model.BackupResource {
+			return b.onSoftware(ctx, step)
+		}
+		if step.Action == model.DeleteResource {
+			return nil // A backup outlives its reason.
+		}
+		_, err := b.Backup(ctx, b.view, step.Resource.Reason)
+		return err
+	case model.Admit, model.Promote, model.MoveLeader, model.Drain, model.Resume, model.Leave, model.Maintain:
+		return b.onSoftware(ctx, step)
+	case model.CreateMachine, model.Found, model.EndPass:
+	}
+	return api.Errorf(api.CodeInternal, "the step %q cannot be carried out here", step.Action)
+}
+
+func (b batch) onSoftware(ctx context.Context, step model.Step) error {
+	limit := stepLimit
+	if step.Action == model.Maintain {
+		limit = bulkLimit
+	}
+	return within(ctx, limit, fmt.Sprintf("the step %q", step.Action), func(ctx context.Context) error {
+		return b.session.Do(ctx, b.view, step)
+	})
+}
+
+func (b batch) onAgent(ctx context.Context, step model.Step, use func(context.Context, host.Host) error) error {
+	machine, err := b.machine(step.Member.Node())
+	if err != nil {
+		return err
+	}
+	return b.links.call(ctx, machine, stepLimit, use)
+}
+
+func (b batch) machine(node string) (model.Machine, error) {
+	machine, ok := b.view.State.Machines[node]
+	if !ok {
+		return machine, api.Errorf(api.CodeInternal, "no machine is recorded for %q", node)
+	}
+	return machine, nil
+}
+
+func (b batch) bundle(member model.MemberID) (*model.Bundle, error) {
+	bundle, ok := b.bundles[member]
+	if !ok {
+		return nil, api.Errorf(api.CodeInternal, "the goal has no bundle for %q", member)
+	}
+	return bundle, nil
+}
+
+func (b batch) createMachine(ctx context.Context, step model.Step) (location model.Location, err error) {
+	err = b.onProvider(ctx, step, func(ctx context.Context, source provider.Provider, machine model.Machine) (err error) {
+		location, err = source.Ensure(ctx, machine)
+		return err
+	})
+	return location, err
+}
+
+func (b batch) deleteMachine(ctx context.Context, step model.Step) error {
+	return b.onProvider(ctx, step, func(ctx context.Context, source provider.Provider, machine model.Machine) error {
+		// The session must not dial it, and so start its agent, while it goes.
+		b.mu.Lock()
+		delete(b.machines, step.Node)
+		b.mu.Unlock()
+		b.links.forget(machine)
+		return source.Delete(ctx, machine, b.links.claim)
+	})
+}
+
+func (b batch) onProvider(ctx context.Context, step model.Step, use func(context.Context, provider.Provider, model.Machine) error) error {
+	machine, err := b.machine(step.Node)
+	if err != nil {
+		return err
+	}
+	source, err := b.links.providerOf(machine)
+	if err != nil {
+		return err
+	}
+	return within(ctx, bulkLimit, "the provider of "+step.Node, func(ctx context.Context) error { return use(ctx, source, machine) })
+}
+
+func (b batch) start(ctx context.Context, step model.Step) error {
+	start := host.Start{NeedsData: b.view.State.Members[step.Member].HadData}
+	if !step.AsIs {
+		bundle, err := b.bundle(step.Member)
+		if err != nil {
+			return err
+		}
+		start.Staged = bundle.Digests().Whole
+		if start.Boot, err = b.driver.Boot(b.view, step.Member); err != nil {
+			return err
+		}
+	}
+	return b.onAgent(ctx, step, func(ctx context.Context, agent host.Host) error {
+		return agent.Start(ctx, step.Member.Name(), start)
+	})
+}

@@ -1,0 +1,208 @@
+package world
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"errors"
+	"maps"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/artifact"
+	"github.com/drover/drover/internal/driver"
+	"github.com/drover/drover/internal/host"
+	"github.com/drover/drover/internal/model"
+	"github.com/drover/drover/internal/pki"
+)
+
+// supersededPoll is how often a fetch looks whether it is still wanted.
+const supersededPoll = 250 * time.Millisecond
+
+func (b batch) stage(ctx context.Context, step model.Step) error {
+	machine, err := b.machine(step.Member.Node())
+	if err != nil {
+		return err
+	}
+	bundle, err := b.bundle(step.Member)
+	if err != nil {
+		return err
+	}
+	filled := host.Bundle{Digests: bundle.Digests(), Version: bundle.Version, Run: bundle.Run, Software: map[string]string{}}
+	for _, refs := range []map[string]model.ArtifactRef{bundle.Software, bundle.Tools} {
+		for _, folder := range slices.Sorted(maps.Keys(refs)) {
+			if filled.Software[folder], err = b.deliver(ctx, machine, refs[folder]); err != nil {
+				return err
+			}
+		}
+	}
+	// Certificates are issued last, so that a long fetch takes nothing from their life.
+	if filled.Files, err = b.render(ctx, bundle.Files, &filled); err != nil {
+		return err
+	}
+	if filled.Live, err = b.render(ctx, bundle.Live, &filled); err != nil {
+		return err
+	}
+	return b.links.call(ctx, machine, stepLimit, func(ctx context.Context, agent host.Host) error {
+		return agent.Stage(ctx, step.Member.Name(), filled)
+	})
+}
+
+// deliver puts an artifact on a machine, and returns its digest.
+func (b batch) deliver(ctx context.Context, machine model.Machine, ref model.ArtifactRef) (string, error) {
+	platform := machine.Location.Platform
+	found, err := b.artifacts.Get(PinKey(ref, platform), func() (host.Artifact, error) {
+		if ref.Package == model.BackupPackage {
+			return b.backupFolder(ctx, ref.Version)
+		}
+		return b.fetch(ctx, ref, platform)
+	})
+	if err != nil {
+		return "", err
+	}
+	return found.Digest, b.links.call(ctx, machine, bulkLimit, func(ctx context.Context, agent host.Host) error {
+		return agent.Push(ctx, found)
+	})
+}
+
+// PinKey names a cluster's pin of an artifact. The source is in it as a digest, since a URL may hold a password.
+func PinKey(ref model.ArtifactRef, platform string) string {
+	return ref.Package + " " + ref.Version + " " + platform + " " + model.Digest(ref.Source)
+}
+
+// PackageOf returns a driver's recipe for a package.
+func PackageOf(kind driver.Driver, name string) (artifact.Package, error) {
+	for _, recipe := range kind.Packages() {
+		if recipe.Name == name {
+			return recipe, nil
+		}
+	}
+	return artifact.Package{}, api.Errorf(api.CodeInternal, "the driver has no package %q", name)
+}
+
+func (b batch) fetch(ctx context.Context, ref model.ArtifactRef, platform string) (host.Artifact, error) {
+	recipe, err := PackageOf(b.driver, ref.Package)
+	if err != nil {
+		return host.Artifact{}, err
+	}
+	pins, err := b.shared.Store.Pins(ctx, b.view.ID)
+	if err != nil {
+		return host.Artifact{}, err
+	}
+	key := PinKey(ref, platform)
+	wanted, stop := b.whileWanted(ctx)
+	defer stop()
+	entry, err := b.shared.Cache.Fetch(wanted, recipe, ref, platform, pins[key], b.owner.Note)
+	if err != nil && errors.Is(context.Cause(wanted), model.ErrRetargeted) {
+		return host.Artifact{}, model.NotYetf("the target changed while %s %s was being fetched", ref.Package, ref.Version)
+	}
+	if err != nil {
+		return host.Artifact{}, err
+	}
+	if pins[key] == "" {
+		held, err := b.shared.Store.Pin(ctx, b.view.ID, key, entry.Pin)
+		if err != nil {
+			return host.Artifact{}, err
+		}
+		if held != entry.Pin {
+			return host.Artifact{}, model.NotYetf("%s %s was pinned by another process", ref.Package, ref.Version)
+		}
+	}
+	return host.Artifact{Digest: entry.Digest, Dir: entry.Dir}, nil
+}
+
+// whileWanted returns a context that ends, with model.ErrRetargeted, once the view's target is replaced.
+func (b batch) whileWanted(ctx context.Context) (context.Context, func()) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	serial := b.view.Target.Serial
+	go func() {
+		ticker := time.NewTicker(supersededPoll)
+		defer ticker.Stop()
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case <-ticker.C:
+				if b.owner.Superseded(ctx, serial) {
+					cancel(model.ErrRetargeted)
+				}
+			}
+		}
+	}()
+	return ctx, func() { cancel(nil) }
+}
+
+func (b batch) backupFolder(ctx context.Context, id string) (host.Artifact, error) {
+	backup, err := b.shared.Shelf.Verify(ctx, id)
+	if err != nil {
+		return host.Artifact{}, err
+	}
+	dir := filepath.Dir(backup.Path)
+	digest, err := host.TreeDigest(dir)
+	return host.Artifact{Digest: digest, Dir: dir}, err
+}
+
+// render fills in files, and notes their certificates' times in the bundle.
+func (b batch) render(ctx context.Context, files []model.File, bundle *host.Bundle) (map[string][]byte, error) {
+	rendered := make(map[string][]byte, len(files))
+	for _, file := range files {
+		if file.Certificate == nil {
+			content, err := b.content(ctx, file)
+			if err != nil {
+				return nil, err
+			}
+			rendered[file.Path] = content
+			continue
+		}
+		leaf, err := b.issue(ctx, file.Certificate)
+		if err != nil {
+			return nil, err
+		}
+		rendered[file.Path], rendered[file.Certificate.KeyPath] = leaf.Cert, leaf.Key
+		bundle.Renew, bundle.Expire = earlier(bundle.Renew, leaf.RenewAt), earlier(bundle.Expire, leaf.NotAfter)
+	}
+	return rendered, nil
+}
+
+func (b batch) content(ctx context.Context, file model.File) ([]byte, error) {
+	content := []byte(file.Text)
+	for _, authority := range file.Trust {
+		ca, err := b.ring.EnsureCA(ctx, authority)
+		if err != nil {
+			return nil, err
+		}
+		content = append(content, ca.CertPEM()...)
+	}
+	for _, ref := range file.Secrets {
+		value, err := b.ring.Secret(ctx, ref)
+		if err != nil {
+			return nil, err
+		}
+		if len(content) > 0 && !bytes.HasSuffix(content, []byte("\n")) {
+			content = append(content, '\n')
+		}
+		content = append(content, value...)
+	}
+	return content, nil
+}
+
+func (b batch) issue(ctx context.Context, want *model.Certificate) (pki.Leaf, error) {
+	ca, err := b.ring.EnsureCA(ctx, want.Signer)
+	if err != nil {
+		return pki.Leaf{}, err
+	}
+	return ca.Issue(pki.Request{
+		CommonName: want.CommonName, Names: want.Names, Server: want.Server, Client: want.Client,
+		Lifetime: b.shared.CertificateLifetime,
+	}, b.shared.Now(), rand.Reader)
+}
+
+// earlier takes the zero time for none.
+func earlier(a, b time.Time) time.Time {
+	if a.IsZero() || b.Before(a) {
+		return b
+	}
+	return a
+}
