@@ -201,7 +201,7 @@ func (a *app) approve(ctx context.Context, c *change, plan api.Plan) error {
 }
 
 func (a *app) submit(ctx context.Context, service api.Service, c change, plans []api.Plan, result *outcome) error {
-	defer a.busy("Preparing; software that is not in the cache can take a few minutes")()
+	defer a.busy("Submitting")()
 	var failures []*failure
 	for i, s := range c.asks {
 		if !worthSubmitting(plans[i]) {

@@ -36,7 +36,8 @@ func (a *app) report(ctx context.Context, service api.Service, c change, result 
 		good = append(append(good, ""), a.introduction(ctx, service, cluster)...)
 	}
 	if len(good) > 0 {
-		a.prose().Lines(slices.Insert(good, 0, "")...)
+		a.stderr.Lines("") // It parts the ending from the progress.
+		a.prose().Lines(good...)
 	}
 	if len(bad) > 0 {
 		a.stderr.Lines(append(bad, "")...)
@@ -151,6 +152,9 @@ func (c change) resume(operations []string) string {
 	line := c.again
 	if line == "" {
 		line = "drover operation retry " + strings.Join(operations, " ")
+	}
+	if c.yes && c.again != "" {
+		line += " --yes"
 	}
 	if len(c.allow) > 0 {
 		line += " --allow " + Quote(c.allow.String())

@@ -73,20 +73,10 @@ func placed(fault manifest.Fault) problem {
 }
 
 func (p problem) String() string {
-	place := p.File
-	if p.Line > 0 {
-		place = fmt.Sprintf("%s:%d:%d", p.File, p.Line, p.Column)
-	}
-	var parts []string
-	for _, part := range []string{place, p.Path} {
-		if part != "" {
-			parts = append(parts, part)
-		}
-	}
 	if p.Warning {
-		parts = append(parts, "warning")
+		p.Message = "warning: " + p.Message
 	}
-	return strings.Join(append(parts, p.Message), ": ")
+	return manifest.Fault{File: p.File, Line: p.Line, Column: p.Column, Path: p.Path, Message: p.Message}.String()
 }
 
 func asFailure(err error) *failure {

@@ -12,6 +12,8 @@ import (
 const (
 	// eventPage is how many events are asked for at once.
 	eventPage = 500
+	// mostNamed is how many operations fit in a query's URL. The events of more are picked out here.
+	mostNamed = 100
 	// heartbeat is how often operations are read when no event says that they have changed.
 	heartbeat = time.Second
 	// orphanBeats is how many heartbeats a new process gets to take up an interrupted operation.
@@ -78,6 +80,9 @@ func (f *follower) run(ctx context.Context) error {
 	for f.unfinished() {
 		f.progress.state(f.operations)
 		changed, err := f.listen(ctx, heartbeat)
+		if err == nil && len(changed) == 0 && len(f.operations) > mostNamed {
+			err = f.askForTrouble(ctx)
+		}
 		if err != nil {
 			return err
 		}
@@ -105,7 +110,6 @@ func (f *follower) unfinished() bool {
 
 // listen shows new events, and returns the places of the operations that they are about.
 func (f *follower) listen(ctx context.Context, wait time.Duration) ([]int, error) {
-	const mostNamed = 50 // More would make too long a URL, so they are picked out here.
 	query := api.EventQuery{Limit: eventPage, Wait: wait}
 	if len(f.places) <= mostNamed {
 		query.Operations = sortedKeys(f.places)
@@ -130,6 +134,14 @@ func (f *follower) listen(ctx context.Context, wait time.Duration) ([]int, error
 		}
 		query.Wait = 0
 	}
+}
+
+// askForTrouble waits for some operations by name, since only then does the service say that it
+// cannot record their events, as on a full disk.
+func (f *follower) askForTrouble(ctx context.Context) error {
+	ids := operationIDs(slices.DeleteFunc(slices.Clone(f.operations), over))
+	_, err := f.service.Events(ctx, api.EventQuery{Operations: ids[:min(len(ids), mostNamed)], After: f.after, Limit: 1, Wait: time.Millisecond})
+	return err
 }
 
 func (f *follower) read(ctx context.Context, places []int) error {

@@ -96,14 +96,15 @@ func merge(failures []*failure) error {
 		result.Problems = append(result.Problems, other.Problems...)
 		result.Message = joinLines(result.Message, other.Message)
 		result.Log = joinLines(result.Log, other.Log)
-		if other.Remedy != result.Remedy {
-			result.Remedy = joinLines(result.Remedy, other.Remedy)
-		}
+		result.Remedy = joinLines(result.Remedy, other.Remedy)
 	}
 	return &result
 }
 
 func joinLines(first, second string) string {
+	if first == second {
+		return first
+	}
 	if first == "" || second == "" {
 		return first + second
 	}

@@ -101,6 +101,8 @@ func (a *app) eventText(event api.Event) screen.Text {
 		return step + reasonText(event.Step.Reason)
 	case api.EventStepDone:
 		return step + screen.Faint.Format(", done in %s", span(event.Time.Sub(event.Step.Started)))
+	case api.EventStepFailed:
+		return step + " failed: " + message
 	default:
 		return step + ": " + message
 	}

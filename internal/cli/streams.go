@@ -61,7 +61,7 @@ func (a *app) logsCommand() *cobra.Command {
 drover logs coord main-1 --follow`,
 	}
 	command.Flags().BoolVarP(&query.Follow, "follow", "f", false, "go on printing until Ctrl-C")
-	lines := command.Flags().UintP("lines", "n", 0, "start with only the last `COUNT` lines")
+	lines := command.Flags().UintP("lines", "n", 0, "start with only the last `COUNT` lines; 0 means all")
 	command.RunE = a.served(func(ctx context.Context, service api.Service, args []string) error {
 		query.Cluster, query.Node, query.Lines = args[0], args[1], int(min(*lines, mostLines))
 		log, err := service.Logs(ctx, query)
@@ -105,7 +105,7 @@ func (a *app) eventsCommand() *cobra.Command {
 drover events --follow`,
 	}
 	follow := command.Flags().BoolP("follow", "f", false, "go on printing until Ctrl-C")
-	lines := command.Flags().UintP("lines", "n", 0, "start with only the last `COUNT` events")
+	lines := command.Flags().UintP("lines", "n", 0, "start with only the last `COUNT` events; 0 means all")
 	command.RunE = a.served(func(ctx context.Context, service api.Service, args []string) error {
 		query := api.EventQuery{Cluster: optional(args, 0), Limit: int(min(*lines, mostLines)), Latest: *lines > 0}
 		empty := true

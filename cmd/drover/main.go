@@ -1,0 +1,53 @@
+// Command drover creates, changes and repairs clusters. It is also the agent on their machines.
+package main
+
+import (
+	"context"
+	"io"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+	"time"
+
+	"github.com/drover/drover/internal/agent"
+	"github.com/drover/drover/internal/cli"
+)
+
+func main() { os.Exit(run(os.Args)) }
+
+func run(args []string) int {
+	if len(args) > 1 && args[1] == "agent" {
+		return agent.Main(args[2:])
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop) // A second Ctrl-C ends the process at once, which is also safe.
+
+	executable, err := os.Executable()
+	if err != nil {
+		executable = args[0]
+	}
+	return cli.Run(ctx, args[1:], cli.Options{
+		Manifests:    manifestOptions(),
+		Home:         func() (string, error) { return homeFolder(os.Getenv) },
+		Connect:      func(ctx context.Context) (*cli.Connection, error) { return connect(ctx, executable) },
+		Version:      version(),
+		Invocation:   invocation(args[0], executable),
+		Executable:   executable,
+		Stdin:        os.Stdin,
+		Stdout:       os.Stdout,
+		Stderr:       os.Stderr,
+		OpenTerminal: func() (io.ReadCloser, error) { return os.Open("/dev/tty") },
+		LookupEnv:    os.LookupEnv,
+		Now:          time.Now,
+	})
+}
+
+// version is the module's, which Go stamps from the tag or the commit.
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
+		return info.Main.Version
+	}
+	return "devel"
+}

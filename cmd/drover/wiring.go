@@ -1,0 +1,62 @@
+package main
+
+import (
+	"context"
+	"maps"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/cli"
+	"github.com/drover/drover/internal/driver"
+	"github.com/drover/drover/internal/driver/etcd"
+	"github.com/drover/drover/internal/engine"
+	"github.com/drover/drover/internal/manifest"
+	"github.com/drover/drover/internal/model"
+	"github.com/drover/drover/internal/provider"
+	"github.com/drover/drover/internal/provider/local"
+	"github.com/drover/drover/internal/server"
+)
+
+// drivers lists the kinds of cluster.
+func drivers() map[string]driver.Driver {
+	return map[string]driver.Driver{
+		"etcd": etcd.New(),
+	}
+}
+
+// providers lists the kinds of provider. Making one does no I/O.
+func providers(home, executable string) map[string]provider.Provider {
+	return map[string]provider.Provider{
+		api.LocalProvider: local.New(local.Options{Dir: filepath.Join(home, "machines"), Executable: executable}),
+	}
+}
+
+func manifestOptions() manifest.Options {
+	options := manifest.Options{Kinds: map[string]model.Rules{}, ProviderKinds: slices.Sorted(maps.Keys(providers("", "")))}
+	for kind, rules := range drivers() {
+		options.Kinds[kind] = rules
+	}
+	return options
+}
+
+// connect runs the engine in this process, behind the same HTTP API that a server has.
+func connect(ctx context.Context, executable string) (*cli.Connection, error) {
+	options, err := engineOptions(os.Getenv)
+	if err != nil {
+		return nil, err
+	}
+	options.Drivers, options.Providers = drivers(), providers(options.Home, executable)
+	opened, err := engine.Open(ctx, options)
+	if err != nil {
+		return nil, err
+	}
+	transport := server.InProcess(server.New(opened))
+	return &cli.Connection{
+		Service:      api.NewClient("http://drover.invalid", &http.Client{Transport: transport}),
+		RunUntilIdle: opened.RunUntilIdle,
+		Close:        opened.Close,
+	}, nil
+}
