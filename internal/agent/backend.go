@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -107,9 +106,6 @@ func (m member) supervisorPID() (pid int, held bool) {
 	return int(probe.Pid), true
 }
 
-// errSupervised means that the member has a supervisor already.
-var errSupervised = errors.New("another supervisor has the member")
-
 func (m member) lockSupervisor() (*os.File, error) {
 	file, err := os.OpenFile(m.path(supervisorLock), os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
@@ -117,7 +113,7 @@ func (m member) lockSupervisor() (*os.File, error) {
 	}
 	if err := unix.FcntlFlock(file.Fd(), unix.F_SETLK, &unix.Flock_t{Type: unix.F_WRLCK}); err != nil {
 		file.Close()
-		return nil, fmt.Errorf("%w: %w", errSupervised, err)
+		return nil, fmt.Errorf("another supervisor has %s: %w", m.dir, err)
 	}
 	return file, nil
 }

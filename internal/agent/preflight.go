@@ -122,10 +122,8 @@ func (a agent) preflight(m member, seen sighting, next desired) error {
 	if err := m.checkVolumes(run); err != nil {
 		return err
 	}
-	for _, path := range append(m.volumeFolders(), m.dir) {
-		if err := checkRoom(path); err != nil {
-			return err
-		}
+	if err := m.checkDisks(); err != nil {
+		return err
 	}
 	// Unless its supervisor has seen all of its last run end, the member may still hold its ports.
 	var own []string

@@ -103,7 +103,8 @@ func (s sighting) serving() bool {
 	return s.alive() && s.current() && s.status.Phase == phaseRunning
 }
 
-func (s sighting) steady() bool { return s.serving() && s.uptime >= steadyAfter }
+// steady reports whether the recorded run has outlived the crashes before it, even if it has just ended.
+func (s sighting) steady() bool { return s.status.Phase == phaseRunning && s.uptime >= steadyAfter }
 
 func (s sighting) state() model.ProcessState {
 	underWay := s.alive() || s.supervised && s.want.Order == orderRun

@@ -232,6 +232,10 @@ func (s *supervisor) failed(how string, quick bool) {
 	if !quick {
 		s.now.Crashes = 0
 	}
+	// On a full disk it could not log why.
+	if err := s.checkDisks(); err != nil {
+		how += " (" + err.Error() + ")"
+	}
 	s.now.Phase, s.now.Process, s.initDone = phaseIdle, process{}, 0
 	s.now.Exit, s.now.Log = how, s.lastWords(s.now.LogOffset)
 	s.save()

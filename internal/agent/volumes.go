@@ -92,6 +92,16 @@ func (m member) checkVolumes(run model.Run) error {
 	return nil
 }
 
+// checkDisks fails if the member's folder or one of its volumes is on a full disk.
+func (m member) checkDisks() error {
+	for _, path := range append(m.volumeFolders(), m.dir) {
+		if err := checkRoom(path); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // volumeFolders returns where each of the member's volumes really is.
 func (m member) volumeFolders() []string {
 	entries, _ := os.ReadDir(m.path(model.VolumesDir))

@@ -1,0 +1,72 @@
+package agent
+
+import (
+	"os"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/host"
+	"github.com/drover/drover/internal/model"
+	"github.com/drover/drover/internal/testenv"
+)
+
+func smallDisk(t *testing.T, flags uintptr) string {
+	t.Helper()
+	t.Parallel()
+	dir := t.TempDir()
+	err := syscall.Mount("tmpfs", dir, "tmpfs", flags, "size=2m")
+	testenv.Need(t, err == nil, "mounting a tmpfs needs root")
+	t.Cleanup(func() { must(t, syscall.Unmount(dir, syscall.MNT_DETACH)) })
+	return dir
+}
+
+func fill(t *testing.T, dir string) {
+	t.Helper()
+	file, err := os.CreateTemp(dir, "ballast")
+	must(t, err)
+	defer file.Close()
+	if _, err := file.Write(make([]byte, 4<<20)); !diskFull(err) {
+		t.Fatalf("filling the disk: %v", err)
+	}
+}
+
+func TestFullDisk(t *testing.T) {
+	disk := smallDisk(t, 0)
+	r := newRigIn(t, disk)
+	first := r.runWithData(r.bundle("v1", "test -s volumes/data/db || echo precious > volumes/data/db; while :; do seq 2000; sleep 0.02; done"))
+	must(t, r.Stage(r.ctx, "app", r.bundle("v2", idle)))
+	fill(t, disk)
+
+	// It can still be taken over, and refuses whatever would stop the member in vain.
+	r.link = r.connect(2)
+	full := []string{disk, "no space left", "Free some space"}
+	refused(t, r.Push(r.ctx, newArtifact(t, map[string]string{"big": strings.Repeat("x", 9<<20)})), api.CodeFailed, full...)
+	refused(t, r.Stage(r.ctx, "app", r.bundle("v3", idle)), api.CodeFailed, full...)
+	refused(t, r.Start(r.ctx, "app", host.Start{Staged: "v2"}), api.CodeFailed, full...)
+	r.untouched(first)
+	equal(t, "staged", r.look().Staged, "v2")
+
+	r.kill(inspect(first.PID).process)
+	if exit := r.await(model.ProcessRunning).Exit; !strings.Contains(exit, "no space left") {
+		t.Errorf("its exit, %q, does not mention the disk", exit)
+	}
+	r.kill(r.supervisor())
+	r.stop()
+	equal(t, "its data", r.read("volumes/data/db"), "precious")
+	must(t, r.Wipe(r.ctx, nil))
+}
+
+func TestNoexecDisk(t *testing.T) {
+	disk := smallDisk(t, syscall.MS_NOEXEC)
+	r := newRigIn(t, disk)
+	refused(t, r.Stage(r.ctx, "app", r.bundle("v1", idle)), api.CodeFailed, disk, "noexec", "DROVER_HOME")
+}
+
+func TestLinkCopiesAcrossDisks(t *testing.T) {
+	r := newRigIn(t, smallDisk(t, 0))
+	artifact := newArtifact(t, map[string]string{"bin/tool": "content"})
+	must(t, r.dial(host.Claim{Cluster: "c1", Epoch: 1}, &host.SharedDisk{}).Push(r.ctx, artifact))
+	equal(t, "digest", digested(t, r.machine().artifact(artifact.Digest)).Digest, artifact.Digest)
+}
