@@ -1,0 +1,55 @@
+package keys
+
+import (
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"testing"
+	"testing/iotest"
+
+	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/model"
+)
+
+func TestRedactorHidesEveryForm(t *testing.T) {
+	const (
+		secret     = "-----BEGIN THING-----\nfirst-secret-line\nsecond-secret-line\n-----END THING-----\n"
+		begin, end = "-----BEGIN EC PRIVATE KEY-----", "-----END EC PRIVATE KEY-----"
+		body       = "MHcCAQEEIAbcdefghijklmnopqrstuvwxyz0123456789"
+		digest     = "0123456789abcdef0123456789abcdef"
+	)
+	redactor := NewRedactor([][]byte{[]byte(secret), []byte("pw1"), nil})
+	for text, want := range map[string]string{
+		"password pw1 refused\n":                                     "password [redacted] refused\n",
+		`{"a": "first-secret-line\nsecond-secret-line"}`:             `{"a": "[redacted]\n[redacted]"}`,
+		base64.StdEncoding.EncodeToString([]byte(secret)):            "[redacted]",
+		begin + "\n" + body + "\nAb==\n" + end + "\n" + digest:       begin + "\n[redacted]\n[redacted]\n" + end + "\n" + digest,
+		digest + " " + begin + " " + body + " " + end + " " + digest: digest + " " + begin + " [redacted] " + end + " " + digest,
+		begin + "\n" + body + strings.Repeat("\n", 200) + digest:     begin + "\n[redacted]" + strings.Repeat("\n", 200) + digest,
+		strings.Repeat("x", 2<<20) + " pw1":                          strings.Repeat("x", 2<<20) + " [redacted]",
+	} {
+		streamed, err := io.ReadAll(redactor.Reader(iotest.OneByteReader(strings.NewReader(text))))
+		if got := redactor.Text(text); got != want || string(streamed) != want || err != nil {
+			t.Errorf("%.200q\nbecame %.200q,\nand streamed %.200q (%v)", text, got, streamed, err)
+		}
+	}
+}
+
+func TestRedactedErrorsKeepTheirSort(t *testing.T) {
+	redactor := NewRedactor([][]byte{[]byte("hunter2")})
+	typed := api.AsError(redactor.Error(fmt.Errorf("staging: %w", &api.Error{Code: api.CodeUnavailable, Message: "no", Log: "hunter2"})))
+	if typed.Code != api.CodeUnavailable || typed.Message != "staging: no" || typed.Log != hidden {
+		t.Errorf("got %#v", typed)
+	}
+	if notYet, ok := errors.AsType[*model.NotYet](redactor.Error(model.NotYetf("hunter2"))); !ok || notYet.Reason != hidden {
+		t.Errorf("got %#v", notYet)
+	}
+	if plain := redactor.Error(errors.New("hunter2")); plain.Error() != hidden || api.HasCode(plain, api.CodeInternal) {
+		t.Errorf("got %#v", plain)
+	}
+	if !errors.Is(redactor.Error(model.ErrRetargeted), model.ErrRetargeted) {
+		t.Error("a clean error lost its identity")
+	}
+}
