@@ -89,7 +89,7 @@ func (d *decoder) structure(e entry, path string, target reflect.Value) {
 	}
 	for _, f := range fields {
 		if f.required {
-			d.require(e, join(path, f.name), f)
+			d.require(e, join(path, f.name), f.name)
 		}
 	}
 }
@@ -121,9 +121,9 @@ func (d *decoder) unknown(e entry, path string, fields []field, mapping *node) {
 	d.faults.addf(e.at, join(path, e.key), "unknown field; %s", hint)
 }
 
-func (d *decoder) require(parent entry, path string, f field) {
+func (d *decoder) require(parent entry, path, name string) {
 	at := parent.at
-	if e, present := parent.value.find(f.name); present {
+	if e, present := parent.value.find(name); present {
 		if e.value.shape != shapeNull {
 			return
 		}
@@ -135,7 +135,7 @@ func (d *decoder) require(parent entry, path string, f field) {
 		d.failf(at, path, "%s", noClusters)
 		return
 	}
-	d.failf(at, path, "is required. %s", f.doc)
+	d.failf(at, path, "is required; give it a value")
 }
 
 func (d *decoder) field(e entry, path string, f field, target reflect.Value) {
@@ -146,7 +146,7 @@ func (d *decoder) field(e entry, path string, f field, target reflect.Value) {
 	text := e.value.text
 	switch {
 	case text == "":
-		d.failf(e.at, path, "is empty. %s", f.doc)
+		d.failf(e.at, path, "is empty; give it a value")
 	case f.form == formVersion && len(text) > 1 && text[0] == 'v' && '0' <= text[1] && text[1] <= '9':
 		text = text[1:]
 	case f.form == formPath:

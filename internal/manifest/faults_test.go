@@ -58,7 +58,7 @@ func slips() []slip {
 		{"config: {'': x}", "config: has an entry with an empty name", true},
 		{"config: {a: !vault x}", "config.a: YAML tags are not supported", true},
 		{"config: {data.dir: x}", "config.data.dir: is managed", true},
-		{"source: regsitry", `source: unknown source "regsitry"; did you mean "registry"?`, false},
+		{"source: registyr", `source: unknown source "registyr"; did you mean "registry"?`, false},
 		{"source: ./etcd.tgz", "source: a source is release, registry, {url", false},
 		{"source: {}", "source: a source is release, registry, {url", false},
 		{"source: {url: 'https://example.com/x'}", "source.sha256: is required with url", false},
@@ -120,17 +120,20 @@ func TestFaults(t *testing.T) {
 		"null clusters": {header + "clusters:\n", []string{"3:1: clusters: is required, so that"}},
 		"second document cut short": {withCluster("protect: 1") + "---\n" + header,
 			[]string{"7:5: clusters.coord.protect:", "9:1: clusters: is required, so that"}},
-		"cut JSON":     {`{"apiVersion": "drover/v1", "name": "shop", "clusters": {}`, []string{"2:1: not valid YAML"}},
-		"top-level":    {header + "clusters: {}\ndefaults: {}\n", []string{"4:1: defaults: unknown field; choose from apiVersion, clusters, name, providers, or start it with x-"}},
-		"tab":          {header + "clusters:\n\tcoord: {}\n", []string{"4:1: not valid YAML: found character that cannot start any token; indent with spaces"}},
-		"indentation":  {withCluster(" protect: true"), []string{"7:13: not valid YAML: mapping values are not allowed in this context; check the indentation"}},
-		"Latin-1":      {header + "# caf\xe9\n", []string{"3:6: the byte 0xE9 is not text; save the file as UTF-8"}},
-		"bare UTF-16":  {"a\x00:\x00", []string{"1:2: the byte 0x00 is not text"}},
-		"template":     {withCluster("protect: {{ protect }}"), []string{"7:15: clusters.coord.protect: a key must be text"}},
-		"no anchor":    {withCluster("tls: {names: [*x]}"), []string{"7:19: not valid YAML: unknown anchor 'x' referenced; define it earlier"}},
-		"cycle":        {withCluster("config: &c {a: *c}"), []string{"7:20: clusters.coord.config.a: *c refers to a value that holds it"}},
-		"merged text":  {withCluster("<<: base"), []string{"7:5: clusters.coord.<<: only maps can be merged"}},
-		"merged twice": {withCluster("<<: {}\n<<: {}"), []string{"8:5: clusters.coord.<<: duplicate key, on line 7 and on line 8"}},
+		"cut JSON":       {`{"apiVersion": "drover/v1", "name": "shop", "clusters": {}`, []string{"2:1: not valid YAML"}},
+		"top-level":      {header + "clusters: {}\ndefaults: {}\n", []string{"4:1: defaults: unknown field; choose from apiVersion, clusters, name, providers, or start it with x-"}},
+		"tab":            {header + "clusters:\n\tcoord: {}\n", []string{"4:1: not valid YAML: found character that cannot start any token; indent with spaces"}},
+		"indentation":    {withCluster(" protect: true"), []string{"7:13: not valid YAML: mapping values are not allowed in this context; check the indentation"}},
+		"fence":          {"```yaml\n" + noClustersYet, []string{"1:1: not valid YAML: found character that cannot start any token; remove the Markdown fence"}},
+		"no-break space": {"apiVersion:\u00a0drover/v1\nname: a\n", []string{"2:5: not valid YAML: mapping values are not allowed in this context; replace the no-break space"}},
+		"slashes":        {"// note\n" + noClustersYet, []string{"2:11: not valid YAML: mapping values are not allowed in this context; a comment starts with #"}},
+		"Latin-1":        {header + "# caf\xe9\n", []string{"3:6: the byte 0xE9 is not text; save the file as UTF-8"}},
+		"bare UTF-16":    {"a\x00:\x00", []string{"1:2: the byte 0x00 is not text"}},
+		"template":       {withCluster("protect: {{ protect }}"), []string{"7:15: clusters.coord.protect: a key must be text"}},
+		"no anchor":      {withCluster("tls: {names: [*x]}"), []string{"7:19: not valid YAML: unknown anchor 'x' referenced; define it earlier"}},
+		"cycle":          {withCluster("config: &c {a: *c}"), []string{"7:20: clusters.coord.config.a: *c refers to a value that holds it"}},
+		"merged text":    {withCluster("<<: base"), []string{"7:5: clusters.coord.<<: only maps can be merged"}},
+		"merged twice":   {withCluster("<<: {}\n<<: {}"), []string{"8:5: clusters.coord.<<: duplicate key, on line 7 and on line 8"}},
 		"duplicates": {withCluster("version: 3.7.4\nconfig:\n  a: 1\n  'a': 2") + "x-a: [{b: 1, b: 2}]\n", []string{
 			"7:5: clusters.coord.version: duplicate key, on line 6 and on line 7",
 			"10:7: clusters.coord.config.a: duplicate key, on line 9 and on line 10",
@@ -151,12 +154,12 @@ clusters:
   Z:
     kind: etcd
     config: {data.dir: x}
-    verison: 3.6
+    vresion: 3.6
     update: {settle: 2}
   a: {kind: ectd, version: latest}
 `, []string{
 			`2:1: name: "Shop" is not a DNS label`, `4:3: clusters.Z: "Z" is not a DNS label`,
-			"6:14: clusters.Z.config.data.dir: is managed", `7:5: clusters.Z.verison: unknown field; did you mean "version"?`,
+			"6:14: clusters.Z.config.data.dir: is managed", `7:5: clusters.Z.vresion: unknown field; did you mean "version"?`,
 			"8:14: clusters.Z.update.settle:", `9:7: clusters.a.kind: unknown kind "ectd"; did you mean "etcd"?`,
 			`9:19: clusters.a.version: "latest" is not a version`}},
 		"kinds that this build lacks": {header + `providers:

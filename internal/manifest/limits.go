@@ -41,8 +41,8 @@ func (b *budget) spend(at place, more size) error {
 	}
 }
 
-// screen refuses YAML that has too many values by its punctuation alone, because the parser
-// builds a whole document before anything can count it.
+// screen refuses a file that has too many values by its punctuation alone, because the YAML
+// parser builds a whole document before anything can count it.
 func screen(f *file, text []byte) error {
 	count := func(marks ...string) (n int) {
 		for _, mark := range marks {

@@ -61,6 +61,7 @@ func TestPastTheLimits(t *testing.T) {
 		"great depth in blocks": {strings.Repeat("- ", 1_000_000), deep},
 		"depth by aliases":      {chain("a", "[@]", maxDepth), deep},
 		"values":                {"[" + strings.Repeat("a,", maxValues+1) + "]", many},
+		"values in JSON":        {inJSON("[" + strings.Repeat("1,", maxValues) + "1]"), many},
 		"values in blocks":      {strings.Repeat("- a\n", maxValues+1), many},
 		"values by aliases":     {chain("a", "[@,@,@,@,@,@,@,@,@,@]", 30), many},
 		"values by merges":      {chain("{a: b}", "{<<: [@,@,@,@,@,@,@,@,@,@]}", 30), many},

@@ -82,10 +82,12 @@ func parse(files []*file, faults *report) ([]*node, error) {
 			continue
 		}
 		var documents []*node
-		var err error
-		if isJSON(text) {
+		err := screen(f, text)
+		switch {
+		case err != nil:
+		case isJSON(text):
 			documents, err = readJSON(b, f, text)
-		} else {
+		default:
 			documents, complete, err = readYAML(b, f, text)
 		}
 		if err != nil {

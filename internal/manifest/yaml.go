@@ -28,9 +28,6 @@ type anchored struct {
 // readYAML returns the documents up to the first syntax error, which it reports.
 // It fails only at a limit.
 func readYAML(b *builder, f *file, text []byte) (documents []*node, complete bool, err error) {
-	if err := screen(f, text); err != nil {
-		return nil, false, err
-	}
 	// The parser knows only the directive for 1.1. The two differ in scalars' types, which do not count here.
 	for _, end := range []string{"\n---", "\r\n---"} {
 		text = bytes.ReplaceAll(text, []byte("%YAML 1.2"+end), []byte("%YAML 1.1"+end))
@@ -79,8 +76,15 @@ func explainSyntax(f *file, text []byte, err error) (place, string) {
 	if from := syntax.ContextMark.Line; syntax.ContextMsg != "" && from > 0 && from != at.line {
 		message += " (" + syntax.ContextMsg + " from line " + strconv.Itoa(from) + ")"
 	}
-	line := lineOf(text, at.line)
+	// The parser may notice only on the line after the slip.
+	line, above := lineOf(text, at.line), lineOf(text, at.line-1)
 	switch {
+	case strings.HasPrefix(line, "```"):
+		message += "; remove the Markdown fence"
+	case strings.ContainsRune(above+line, '\u00a0'):
+		message += "; replace the no-break space (U+00A0) on this line or the one above with a plain space"
+	case strings.HasPrefix(strings.TrimSpace(above), "//") || strings.HasPrefix(strings.TrimSpace(line), "//"):
+		message += "; a comment starts with #, not //"
 	case strings.Contains(line[:len(line)-len(strings.TrimLeft(line, " \t"))], "\t"):
 		message += "; indent with spaces, not tabs"
 	case strings.Contains(message, "unknown anchor"):
