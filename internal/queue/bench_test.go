@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -11,20 +12,26 @@ import (
 func BenchmarkCommand(b *testing.B) {
 	home := b.TempDir()
 	start(b, home, nil).submit("first")
-	var starting, closing time.Duration
+	var starting, closing []time.Duration
 	for b.Loop() {
 		p := newProcess(home, nil)
 		began := time.Now()
 		p.submit("coord")
 		<-p.jobs
-		starting += time.Since(began)
+		starting = append(starting, time.Since(began))
 		began = time.Now()
 		must(p.Close())
-		closing += time.Since(began)
+		closing = append(closing, time.Since(began))
 		must(p.db.Close())
 	}
-	b.ReportMetric(starting.Seconds()*1000/float64(b.N), "ms-to-work")
-	b.ReportMetric(closing.Seconds()*1000/float64(b.N), "ms-to-close")
+	report(b, starting, "ms-to-work")
+	report(b, closing, "ms-to-close")
+}
+
+func report(b *testing.B, times []time.Duration, unit string) {
+	slices.Sort(times)
+	b.ReportMetric(times[0].Seconds()*1000, "least-"+unit)
+	b.ReportMetric(times[len(times)/2].Seconds()*1000, "median-"+unit)
 }
 
 func BenchmarkLargestManifest(b *testing.B) {

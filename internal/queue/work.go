@@ -31,7 +31,10 @@ type run struct {
 // work runs a job's operation, again after each crash, for as long as it is the job's.
 func (q *Queue) work(operationID string, job int64) {
 	if q.enter(job) {
-		for q.attempt(operationID, job) && q.rest() {
+		for q.attempt(operationID, job) {
+			if !q.rest() {
+				break
+			}
 		}
 		q.leave(job)
 	}
