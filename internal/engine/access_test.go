@@ -77,6 +77,7 @@ func TestSecretsShowNowhere(t *testing.T) {
 	shown = append(shown, text, failed, must(f.Status(f.ctx, "a")), must(f.Why(f.ctx, "a")), must(f.History(f.ctx, "a")),
 		must(f.Events(f.ctx, api.EventQuery{})), must(f.Export(f.ctx, "shop", false)))
 	all := string(must(json.Marshal(shown)))
+	bundle := f.machine("a", "main-1").bundle
 	f.check(f.Close())
 	home := os.DirFS(f.options.Home)
 	f.check(fs.WalkDir(home, ".", func(name string, _ fs.DirEntry, _ error) error {
@@ -84,7 +85,6 @@ func TestSecretsShowNowhere(t *testing.T) {
 		all += string(data)
 		return nil
 	}))
-	bundle := f.machine("a", "main-1").bundle
 	for name, secret := range map[string][]byte{"key": key, "cert": cert, "trusted": trusted, "its key": trustedKey, "member's key": bundle.Live["toy.key"]} {
 		if strings.Contains(all, middle(secret)) {
 			t.Errorf("%s shows", name)

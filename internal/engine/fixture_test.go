@@ -135,9 +135,9 @@ func file(clusters specs) api.Request {
 func commands(list ...api.Command) api.Request { return api.Request{Commands: list} }
 
 // begin submits a request, and returns the ID of its first operation.
-func (f *fixture) begin(request api.Request, allow ...string) string {
+func (f *fixture) begin(request api.Request) string {
 	f.t.Helper()
-	accepted, err := f.Submit(f.ctx, api.Submission{Request: request, Allow: allow})
+	accepted, err := f.Submit(f.ctx, api.Submission{Request: request})
 	f.check(err)
 	if len(accepted.Operations) == 0 {
 		f.t.Fatalf("nothing began: %+v", accepted.Plan)

@@ -6,6 +6,7 @@ import (
 	"net/http/httptest"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -118,8 +119,9 @@ func TestEndlessFetchGivesWay(t *testing.T) {
 		t.Run(way, func(t *testing.T) {
 			f := newFixture(t)
 			began, ended := make(chan struct{}, 100), make(chan struct{}, 100)
+			var planned atomic.Bool
 			server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-				if r.Method == http.MethodHead {
+				if !planned.Load() {
 					return
 				}
 				began <- struct{}{}
@@ -137,7 +139,9 @@ func TestEndlessFetchGivesWay(t *testing.T) {
 			t.Cleanup(server.Close)
 			spec := f.spec()
 			spec.Source = &api.Source{Kind: api.SourceURL, URL: server.URL + "/toy", SHA256: strings.Repeat("0", 64)}
-			id := f.begin(file(specs{"a": spec}))
+			id := must(f.Submit(f.ctx, api.Submission{Request: file(specs{"a": spec}), Detach: true})).Operations[0].ID
+			planned.Store(true)
+			f.check(f.queue.Run(f.ctx, []string{id}))
 			f.await(id, func(_ api.Operation, story []api.Event) bool {
 				return slices.ContainsFunc(story, func(event api.Event) bool { return event.Type == api.EventNote })
 			})

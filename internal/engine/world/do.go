@@ -88,7 +88,7 @@ func (b batch) do(ctx context.Context, step model.Step) error {
 		return err
 	case model.Admit, model.Promote, model.MoveLeader, model.Drain, model.Resume, model.Leave, model.Maintain:
 		return b.onSoftware(ctx, step)
-	case model.CreateMachine, model.Found, model.EndPass:
+	case model.CreateMachine, model.Found, model.EndPass, model.SetTrust, model.BeginLife:
 	}
 	return api.Errorf(api.CodeInternal, "the step %q cannot be carried out here", step.Action)
 }
