@@ -105,10 +105,7 @@ func (r record[T]) write(value T) error {
 	}
 	rest := fmt.Appendf(nil, "%d %s", newest.count+1, encoded)
 	line := fmt.Appendf(nil, "%s %s\n", checksum(rest), rest)
-	if info, err := os.Stat(r.file(newest.count + 1)); err != nil || info.Size() < int64(len(line)) {
-		r.room = max(r.room, 2*len(line))
-	}
-	if err := r.reserve(); err != nil {
+	if err := r.makeRoom(r.file(newest.count+1), len(line)); err != nil {
 		return err
 	}
 	file, err := os.OpenFile(r.file(newest.count+1), os.O_WRONLY, 0)
@@ -123,6 +120,24 @@ func (r record[T]) write(value T) error {
 		return errors.Join(file.Sync(), flush(filepath.Dir(r.path)))
 	}
 	return file.Sync()
+}
+
+// makeRoom grows the files well before it must, so that a value can still get a little longer
+// once the disk is full.
+func (r record[T]) makeRoom(file string, need int) error {
+	const spare = 128
+	size := 0
+	if info, err := os.Stat(file); err == nil {
+		size = int(info.Size())
+	}
+	if size >= need+spare {
+		return nil
+	}
+	r.room = max(r.room, 2*need+spare)
+	if err := r.reserve(); err != nil && size < need {
+		return err
+	}
+	return nil
 }
 
 // reserve gives both files their room. It only ever appends blanks, so it is safe beside a reader.

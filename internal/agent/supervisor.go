@@ -281,5 +281,5 @@ func (s *supervisor) abandon() {
 		}
 	}
 	s.terminate()
-	<-s.exited
+	s.ended(<-s.exited)
 }
