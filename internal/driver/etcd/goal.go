@@ -1,6 +1,7 @@
 package etcd
 
 import (
+	"slices"
 	"strconv"
 
 	"github.com/drover/drover/api"
@@ -30,7 +31,7 @@ func (*Driver) Goal(view *model.View, pass model.Pass) (model.Goal, error) {
 		Roles:     []model.Role{{Name: Role, Quorum: true, Admit: true, HandOver: true}},
 		Resources: append(next.tasks, upkeep(view)...),
 		Marks:     next.marks,
-		Hold:      next.hold,
+		Hold:      next.hold && anyDue(view, next.tasks, model.Before),
 		Floor:     next.floor,
 		Chores:    []string{model.ChoreDefragment, model.ChoreCompact},
 	}
@@ -47,6 +48,18 @@ func (*Driver) Goal(view *model.View, pass model.Pass) (model.Goal, error) {
 
 func task(id string, phase model.Phase, digest, reason string) model.Resource {
 	return model.Resource{ID: id, Kind: id, Digest: digest, Phase: phase, Reason: reason, Task: true}
+}
+
+// anyDue reports whether a task of the phase has yet to be done. A hold that outlasted its tasks
+// would keep a corrected bundle from a member that the change has broken.
+func anyDue(view *model.View, tasks []model.Resource, phase model.Phase) bool {
+	return slices.ContainsFunc(tasks, func(task model.Resource) bool {
+		digest, seen := view.Facts.Resources[task.ID]
+		if !seen {
+			digest = view.State.Resources[task.ID].Digest
+		}
+		return task.Phase == phase && digest != task.Digest
+	})
 }
 
 // upkeep returns the tasks around a defragmentation. They stay in every goal once done: a task

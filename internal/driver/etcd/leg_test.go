@@ -113,8 +113,11 @@ func TestNextLeg(t *testing.T) {
 
 func TestUpgradeGoalStaysWhileMembersRestart(t *testing.T) {
 	view := servingView("3.7.4", "3.5.37", "3.5.37", "3.5.37", "3.5.37")
+	view.State.Resources[backupTask] = goalOf(t, view).Resources[0]
 	first := goalOf(t, view)
-	view.State.Resources[backupTask] = first.Resources[0]
+	if first.Hold {
+		t.Error("the hold outlasts the backup")
+	}
 	for _, member := range first.Members {
 		view.Facts.Members[member.ID] = model.MemberFacts{Process: model.Process{State: model.ProcessSwitching, BundleVersion: member.Bundle.Version}}
 		if model.Digest(goalOf(t, view)) != model.Digest(first) {

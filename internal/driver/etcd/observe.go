@@ -103,6 +103,8 @@ func (s survey) judge(p probe) (health model.Health, detail string) {
 
 func (p *probe) trouble() string {
 	switch {
+	case strings.Contains(p.err.Error(), "connection refused"):
+		return "it runs, and does not listen for clients"
 	case !timedOut(p.err):
 		return explain(p.err)
 	case p.status == nil:

@@ -235,6 +235,24 @@ func TestRealRestoreAfterLostQuorum(t *testing.T) {
 	})
 }
 
+func TestRealRestoreIntoTheNextMinor(t *testing.T) {
+	t.Parallel()
+	l := newLab(t, "3.5.37", 1, nil)
+	l.found()
+	must(t, l.put("kept", 1))
+	for _, version := range []string{"3.6.17", "3.7.4"} {
+		var snapshot bytes.Buffer
+		must(t, New().Backup(t.Context(), l.session, l.view, &snapshot))
+		l.write("b1", model.BackupFile, snapshot.Bytes())
+		l.view.Target.Spec.Version = version
+		l.restore(api.Backup{ID: "b1", Bytes: int64(snapshot.Len())}, 0)
+		l.await("the storage to follow", func() bool { return l.view.Facts.Resources[clusterVersionTask] == version[:3] })
+		if !l.has("main-1", "kept") {
+			t.Fatalf("%s lacks the key", version)
+		}
+	}
+}
+
 func (l *lab) restore(backup api.Backup, beyond int64) {
 	for _, node := range l.nodes() {
 		l.stop(node, syscall.SIGKILL)
