@@ -252,7 +252,7 @@ func (l *lab) pass() {
 	l.view.State.Marks = marks
 }
 
-func (l *lab) join() string {
+func (l *lab) join() {
 	l.t.Helper()
 	node := addNode(l.view, l.subnet)
 	l.do(model.Step{Action: model.Admit, Member: memberOf(node)})
@@ -260,7 +260,6 @@ func (l *lab) join() string {
 	l.awaitHealthy(node)
 	l.do(model.Step{Action: model.Promote, Member: memberOf(node)})
 	l.awaitHealthy(node)
-	return node
 }
 
 func (l *lab) conn(node string) *grpc.ClientConn {

@@ -35,8 +35,8 @@ func (l *lab) put(key string, size int) error {
 	return err
 }
 
-func (l *lab) has(node, key string) bool {
-	answer, err := pb.NewKVClient(l.conn(node)).Range(l.t.Context(), &pb.RangeRequest{Key: []byte(key)})
+func (l *lab) hasKept(node string) bool {
+	answer, err := pb.NewKVClient(l.conn(node)).Range(l.t.Context(), &pb.RangeRequest{Key: []byte("kept")})
 	must(l.t, err)
 	return answer.GetCount() == 1
 }
@@ -79,7 +79,7 @@ func TestRealMembershipWithAuthentication(t *testing.T) {
 
 		l.do(model.Step{Action: model.Leave, Member: "main-2/etcd"})
 		group := l.view.Facts.Groups[Role]
-		if len(group.Seats) != 2 || len(group.Strangers) != 0 || l.health("main-2") == model.Healthy || !l.has("main-3", "kept") {
+		if len(group.Seats) != 2 || len(group.Strangers) != 0 || l.health("main-2") == model.Healthy || !l.hasKept("main-3") {
 			t.Errorf("after the leader left: %+v", l.view.Facts)
 		}
 	})
@@ -95,7 +95,7 @@ func TestRealUpgradeAndDowngrade(t *testing.T) {
 		for _, version := range through {
 			l.pass()
 			for _, node := range l.nodes() {
-				if got := l.view.Facts.Members[memberOf(node)].Version; got != version || !l.has(node, "kept") {
+				if got := l.view.Facts.Members[memberOf(node)].Version; got != version || !l.hasKept(node) {
 					t.Fatalf("on the way to %s, %s runs %s, want %s with its data", target, node, got, version)
 				}
 			}
@@ -227,7 +227,7 @@ func TestRealRestoreAfterLostQuorum(t *testing.T) {
 				t.Errorf("the backup holds %+v", contents)
 			}
 			l.restore(api.Backup{ID: "b1", Bytes: int64(len(data)), Position: contents.Position, Version: contents.Version}, 5_000_000_000)
-			if l.view.Facts.Position <= 5_000_000_000 || !l.has("main-2", "kept") {
+			if l.view.Facts.Position <= 5_000_000_000 || !l.hasKept("main-2") {
 				t.Errorf("restored to revision %d", l.view.Facts.Position)
 			}
 		}
@@ -247,7 +247,7 @@ func TestRealRestoreIntoTheNextMinor(t *testing.T) {
 		l.view.Target.Spec.Version = version
 		l.restore(api.Backup{ID: "b1", Bytes: int64(snapshot.Len())}, 0)
 		l.await("the storage to follow", func() bool { return l.view.Facts.Resources[clusterVersionTask] == version[:3] })
-		if !l.has("main-1", "kept") {
+		if !l.hasKept("main-1") {
 			t.Fatalf("%s lacks the key", version)
 		}
 	}
