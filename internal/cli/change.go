@@ -241,10 +241,16 @@ func (a *app) see(ctx context.Context, service api.Service, c change, after int6
 		return a.detach(ctx, result.Operations)
 	}
 	err := a.follow(ctx, service, result.Operations, after, c.timeout.length())
-	if !c.abandons {
-		a.tidyClients(ctx, service, result.Operations)
+	closing := ctx
+	if ctx.Err() != nil {
+		var cancel context.CancelFunc
+		closing, cancel = parting(ctx)
+		defer cancel()
 	}
-	a.report(ctx, service, c, result)
+	if !c.abandons {
+		a.tidyClients(closing, service, result.Operations)
+	}
+	a.report(closing, service, c, result)
 	return verdict(ctx, c, result.Operations, err)
 }
 

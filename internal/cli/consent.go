@@ -104,7 +104,7 @@ func (q question) unanswerable() error {
 		flags = append(flags, "--yes")
 	}
 	if len(q.risks) > 0 {
-		message = "Nothing was changed: the plan has risks, which --yes never covers."
+		message = "Nothing was changed: a risk has not been accepted, and --yes never covers one."
 		flags = append(flags, "--allow "+strings.Join(q.allowances(), ","))
 	}
 	return api.Errorf(api.CodeConsent, "%s", message).WithRemedy("To go on, add: %s", strings.Join(flags, " "))

@@ -67,12 +67,17 @@ func (a *app) follow(ctx context.Context, service api.Service, operations []api.
 		return err
 	}
 	// Say where things stand now, not where they were last seen.
-	parting, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
+	closing, cancel := parting(ctx)
 	defer cancel()
-	if f.readAll(parting) == nil && !f.unfinished() {
+	if f.readAll(closing) == nil && !f.unfinished() {
 		return nil
 	}
 	return limited.Err()
+}
+
+// parting gives a command that must stop a moment for its last words.
+func parting(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
 }
 
 func (f *follower) run(ctx context.Context) error {

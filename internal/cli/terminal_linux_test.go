@@ -159,9 +159,9 @@ func TestRedrawTakesBackExactlyWhatItDrew(t *testing.T) {
 	display.Redraw([]screen.Text{"a lasting line stays whole"}, []screen.Text{"世界世界世界世界", "short"})
 	display.Redraw(nil, []screen.Text{"123456789"})
 	check(t, unix.IoctlSetWinsize(int(term.keyboard.Fd()), unix.TIOCSWINSZ, &unix.Winsize{Row: 24, Col: 4}))
-	display.Redraw([]screen.Text{"end"}, nil)
+	display.Redraw(nil, []screen.Text{"end"})
 	term.await(t, "end")
-	for _, want := range []string{"a lasting line stays whole\r\n", "世界世界…", ansi.CursorUp(2) + "123456789", ansi.CursorUp(3)} {
+	for _, want := range []string{"a lasting line stays whole\r\n", "世界世界…", ansi.CursorUp(2) + "123456789", ansi.CursorUp(3) + ansi.EraseScreenBelow} {
 		if !strings.Contains(term.raw(), want) {
 			t.Errorf("no %q in %q", want, term.raw())
 		}

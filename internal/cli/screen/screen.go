@@ -91,7 +91,8 @@ func (s *Screen) Redraw(lasting, passing []Text) {
 	if rows > 0 {
 		frame.WriteString(ansi.CursorUp(rows))
 	}
-	if len(lasting) > 0 {
+	// A terminal remembers which rows it wrapped until they are erased, and joins them if it is widened.
+	if len(lasting) > 0 || rows > len(s.drawn) {
 		frame.WriteString(ansi.EraseScreenBelow)
 	}
 	for _, line := range lasting {
