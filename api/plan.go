@@ -6,6 +6,8 @@ type Request struct {
 	// Overwrite makes the manifest win over fields that commands changed.
 	Overwrite bool      `json:"overwrite,omitempty"`
 	Commands  []Command `json:"commands,omitempty"`
+	// Throttle, if set, bounds the bytes a second that each member moves from now on.
+	Throttle int64 `json:"throttle,omitempty"`
 }
 
 // A Verb names a command.
@@ -24,6 +26,9 @@ const (
 	VerbRotateCA           Verb = "rotate-ca"
 	VerbFinishRotation     Verb = "finish-rotation"
 	VerbDefragment         Verb = "defragment"
+	VerbRebalance          Verb = "rebalance"
+	VerbThrottle           Verb = "throttle"
+	VerbFinalize           Verb = "finalize"
 	VerbRollback           Verb = "rollback"
 	VerbRestore            Verb = "restore"
 	VerbDestroy            Verb = "destroy"

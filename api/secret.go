@@ -21,6 +21,11 @@ func (s Spec) Secrets() map[string]*Secret {
 			found[path] = secret
 		}
 	}
+	if s.Kafka != nil {
+		for name, user := range s.Kafka.Users {
+			add("kafka.users."+name+".password", user.Password)
+		}
+	}
 	if s.TLS == nil {
 		return found
 	}

@@ -40,6 +40,7 @@ type Spec struct {
 	Metrics     *Metrics          `json:"metrics,omitempty" doc:"Serves the software's own Prometheus metrics."`
 	Maintenance *Maintenance      `json:"maintenance,omitempty" doc:"When rollouts and automatic upkeep may run. It does not bind apply."`
 	Pools       map[string]Pool   `json:"pools,omitempty" doc:"Groups of like nodes, by name. Without it the cluster gets its kind's smallest highly available layout."`
+	Kafka       *Kafka            `json:"kafka,omitempty" doc:"Listeners, topics and users, for the kind kafka."`
 }
 
 // SourceKind says how software is obtained.
@@ -118,14 +119,16 @@ type Window struct {
 
 // A Pool is a group of like nodes.
 type Pool struct {
-	Count    int               `json:"count" doc:"The number of nodes."`
-	Roles    []string          `json:"roles,omitempty" doc:"What each node does, for kinds with several roles."`
-	Provider string            `json:"provider,omitempty" doc:"The provider of its machines. Default local."`
-	Zones    []string          `json:"zones,omitempty" doc:"Failure zones to spread the nodes over."`
-	Config   map[string]string `json:"config,omitempty" doc:"Settings that override the cluster's for this pool."`
-	Env      map[string]string `json:"env,omitempty" doc:"Environment variables for the pool's members."`
-	Volumes  map[string]Volume `json:"volumes,omitempty" doc:"Where members keep their data, by name."`
-	Nodes    map[string]Tuning `json:"nodes,omitempty" doc:"Settings for single nodes, by name."`
+	Count      int               `json:"count" doc:"The number of nodes."`
+	Roles      []string          `json:"roles,omitempty" doc:"What each node does, for kinds with several roles."`
+	Provider   string            `json:"provider,omitempty" doc:"The provider of its machines. Default local."`
+	Zones      []string          `json:"zones,omitempty" doc:"Failure zones to spread the nodes over."`
+	Config     map[string]string `json:"config,omitempty" doc:"Settings that override the cluster's for this pool."`
+	Env        map[string]string `json:"env,omitempty" doc:"Environment variables for the pool's members."`
+	Heap       string            `json:"heap,omitempty" doc:"The Java heap of the pool's members, such as 1Gi, for the kind kafka."`
+	JVMOptions []string          `json:"jvmOptions,omitempty" doc:"More options for Java, for the kind kafka."`
+	Volumes    map[string]Volume `json:"volumes,omitempty" doc:"Where members keep their data, by name."`
+	Nodes      map[string]Tuning `json:"nodes,omitempty" doc:"Settings for single nodes, by name."`
 }
 
 // A Volume is a place for a member's data.

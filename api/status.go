@@ -39,6 +39,9 @@ type Status struct {
 	Labels    map[string]string   `json:"labels,omitempty"`
 	Endpoints map[string][]string `json:"endpoints"`
 	Nodes     []NodeStatus        `json:"nodes"`
+	Kafka     *KafkaStatus        `json:"kafka,omitempty"`
+	// LastRoll is when an operation that restarted members last succeeded.
+	LastRoll time.Time `json:"lastRoll,omitzero"`
 	// Operation is the unfinished one, if any.
 	Operation *Operation `json:"operation,omitempty"`
 	// CertificatesExpire is when the first of the members' certificates or CAs does.
@@ -114,6 +117,8 @@ type Revision struct {
 	Converged bool     `json:"converged"`
 	Changes   []Change `json:"changes"`
 	Spec      Spec     `json:"spec"`
+	// Settings holds, by node, the settings that its member was rendered with, for kinds that keep them.
+	Settings map[string]string `json:"settings,omitempty"`
 }
 
 // A Backup is a copy of a cluster's data. It outlives the cluster.

@@ -30,6 +30,8 @@ type Driver interface {
 // Credentials are a client's, in PEM.
 type Credentials struct {
 	CAs, Cert, Key []byte
+	// User and Password are set for a user other than the administrator.
+	User, Password string
 }
 
 // A Network reaches a cluster's members through their agents.
@@ -63,4 +65,10 @@ type Contents struct {
 	// Version is the oldest release that can read it, as far as the file says. It may be empty.
 	Version  string
 	Position int64
+}
+
+// Passwords is implemented by the engine's Network, for kinds that have users.
+type Passwords interface {
+	// Password returns the value. One that Drover makes is made on first use, by an operation.
+	Password(ctx context.Context, password Password) (string, error)
 }

@@ -74,7 +74,7 @@ func (l *Loop) Turn(ctx context.Context) (Outcome, error) {
 		l.setbacks, l.announced, l.moved = map[stepKey]setback{}, map[string]bool{}, l.Now()
 	}
 	cluster := record.Cluster
-	t := &turn{Loop: l, record: record, serial: cluster.Target.Serial, stored: model.Digest(record)}
+	t := &turn{Loop: l, record: record, serial: cluster.Target.Serial, stored: plan.Snapshot(record)}
 	t.view = model.View{ID: cluster.ID, Name: cluster.Name, Target: cluster.Target, State: cluster.State}
 	if t.view.Facts, err = l.World.Observe(ctx, &t.view); err != nil {
 		return Outcome{}, err

@@ -38,6 +38,7 @@ func (t *turn) openSteps() map[stepKey]bool {
 func (t *turn) begin(step model.Step) {
 	operation, key := t.record.Operation, keyOf(step)
 	operation.Step++
+	operation.Rolls = operation.Rolls || step.Action == model.Restart
 	operation.Steps = max(operation.Steps, operation.Step)
 	progress := api.Progress{
 		Number: operation.Step, Action: key.action, Node: key.node, Member: key.member, Resource: key.resource,

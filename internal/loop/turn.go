@@ -3,6 +3,7 @@ package loop
 import (
 	"context"
 	"errors"
+	"reflect"
 	"time"
 
 	"github.com/drover/drover/api"
@@ -24,8 +25,8 @@ type turn struct {
 	record model.Record
 	view   model.View
 	serial int64
-	// stored fingerprints the record in the journal, so that a quiet turn writes nothing.
-	stored string
+	// stored is the record in the journal, so that a quiet turn writes nothing.
+	stored model.Record
 	events []api.Event
 }
 
@@ -136,11 +137,10 @@ func (t *turn) save(ctx context.Context) error {
 }
 
 func (t *turn) commit(ctx context.Context) error {
-	digest := model.Digest(t.record)
-	if digest == t.stored && len(t.events) == 0 {
+	if len(t.events) == 0 && reflect.DeepEqual(t.record, t.stored) {
 		return nil
 	}
 	err := t.Journal.Save(ctx, t.serial, t.record, t.events)
-	t.stored, t.events = digest, nil
+	t.stored, t.events = plan.Snapshot(t.record), nil
 	return err
 }

@@ -65,7 +65,8 @@ type File struct {
 	// Trust writes these CAs' certificates, and Secrets these stored values, one after another.
 	Trust   []Authority `json:",omitempty"`
 	Secrets []string    `json:",omitempty"`
-	// Certificate writes a new certificate to Path and its key to Certificate.KeyPath.
+	// Certificate writes a new certificate to Path and its key, in PKCS #8, to Certificate.KeyPath.
+	// If the two paths are the same, the file holds the key and then the certificate.
 	Certificate *Certificate `json:",omitempty"`
 }
 
@@ -105,6 +106,8 @@ type Boot struct {
 	// Init commands run first, in order, when the member has never had data. They start on empty
 	// volumes, and again from the first if they were cut short.
 	Init [][]string `json:"init,omitempty"`
+	// Prepare commands run after Init, once for each time that they are sent, and wipe nothing.
+	Prepare [][]string `json:"prepare,omitempty"`
 }
 
 // Digests tell bundles apart by what a difference costs.

@@ -14,6 +14,8 @@ type Facts struct {
 	Guards []Guard
 	// Resources holds observed digests by ID. For one that is missing the stored digest stands.
 	Resources map[string]string
+	// Values are the driver's own observations, for its rules.
+	Values map[string]string
 	// Position is the furthest that any member's data has got, as in api.Backup.
 	Position int64
 	// Warnings are for people to read in a status.

@@ -2,6 +2,7 @@ package model
 
 import (
 	"errors"
+	"time"
 
 	"github.com/drover/drover/api"
 )
@@ -18,6 +19,8 @@ type Cluster struct {
 	State     State         `json:"state"`
 	// Converged is the last target that was reached.
 	Converged *Target `json:"converged,omitempty"`
+	// LastRoll is when an operation that restarted members last succeeded.
+	LastRoll time.Time `json:"lastRoll,omitzero"`
 	// Applied is the file's spec in the last apply that succeeded.
 	Applied *api.Spec `json:"applied,omitempty"`
 }
@@ -28,6 +31,8 @@ type Operation struct {
 	Grant Grant `json:"grant"`
 	// Goal is the spec that it was last asked to reach, which an undo does not change.
 	Goal api.Spec `json:"goal"`
+	// Rolls is set once it has restarted a member.
+	Rolls bool `json:"rolls,omitempty"`
 	// File becomes the cluster's Applied if the operation succeeds.
 	File *api.Spec `json:"file,omitempty"`
 }

@@ -49,15 +49,22 @@ type Target struct {
 	// Renewals counts the times that new certificates were asked for.
 	Renewals int `json:"renewals,omitempty"`
 	// Chores counts the times that each piece of upkeep was asked for.
-	Chores  map[string]int `json:"chores,omitempty"`
-	Trust   Trust          `json:"trust"`
-	Restore Restore        `json:"restore,omitzero"`
+	Chores map[string]int `json:"chores,omitempty"`
+	// Finalized is the version for which finalizing was asked.
+	Finalized string `json:"finalized,omitempty"`
+	// Throttle bounds the bytes a second that each member moves. Zero leaves it to the driver.
+	Throttle int64   `json:"throttle,omitempty"`
+	Trust    Trust   `json:"trust"`
+	Restore  Restore `json:"restore,omitzero"`
 }
 
 // Upkeep that commands ask for.
 const (
 	ChoreDefragment = "defragment"
 	ChoreCompact    = "compact"
+	ChoreRebalance  = "rebalance"
+	// ChoreFinalize is offered by kinds whose upgrades end with a step that cannot be taken back.
+	ChoreFinalize = "finalize"
 )
 
 // Pool describes a pool, even one that the spec has dropped.

@@ -42,7 +42,19 @@ func (d *draft) applyCommand(command api.Command) error {
 	case api.VerbFinishRotation:
 		return d.finishRotation()
 	case api.VerbDefragment:
-		d.askChores(command.Compact)
+		d.askChore(model.ChoreDefragment)
+		if command.Compact {
+			d.askChore(model.ChoreCompact)
+		}
+	case api.VerbRebalance:
+		d.again(func() { d.askChore(model.ChoreRebalance) })
+	case api.VerbThrottle:
+		d.chores = []string{model.ChoreRebalance} // Only a kind that moves data has a throttle.
+		if d.unfinished != nil {
+			d.cause = d.unfinished.Cause
+		}
+	case api.VerbFinalize:
+		d.chores, d.consents, target.Finalized = []string{model.ChoreFinalize}, api.RiskIrreversible, target.Spec.Version
 	case api.VerbRestore:
 		return d.restore()
 	case api.VerbDestroy:
@@ -73,7 +85,7 @@ func (d *draft) admitCommand(command api.Command) error {
 		return api.Errorf(api.CodeInvalid, "%s has not been destroyed with --keep, so there is nothing to %s", name, verb)
 	case kept && !among(api.VerbRecover, api.VerbPurge):
 		return keptError(name)
-	case target.Stopped && among(api.VerbRestart, api.VerbDefragment):
+	case target.Stopped && among(api.VerbRestart, api.VerbDefragment, api.VerbRebalance, api.VerbFinalize):
 		return api.Errorf(api.CodeInvalid, "%s is stopped", name).WithRemedy("Start it first: drover start %s", name)
 	case command.Node == "" && among(api.VerbReplace, api.VerbNodeOut, api.VerbNodeIn):
 		return api.Errorf(api.CodeInvalid, "%s needs the name of a node", verb)
@@ -167,15 +179,10 @@ func (d *draft) restart(node string) error {
 	return nil
 }
 
-func (d *draft) askChores(compact bool) {
-	d.chores = []string{model.ChoreDefragment}
-	if compact {
-		d.chores = append(d.chores, model.ChoreCompact)
-	}
+func (d *draft) askChore(chore string) {
+	d.chores = append(d.chores, chore)
 	d.target.Chores = copyOf(d.target.Chores)
-	for _, chore := range d.chores {
-		d.target.Chores[chore]++
-	}
+	d.target.Chores[chore]++
 }
 
 func (d *draft) rotateCA() error {

@@ -19,7 +19,7 @@ func Describe(rules model.Rules, record model.Record, facts model.Facts, now tim
 		Name: cluster.Name, Manifest: cluster.Manifest, Kind: view.Target.Spec.Kind, Version: view.Target.Spec.Version,
 		Revision: view.Target.Revision, State: cluster.Lifecycle, Health: api.UnknownHealth, Labels: view.Target.Spec.Labels,
 		Endpoints: map[string][]string{}, Nodes: describeNodes(&view), RecoverableUntil: view.Target.KeepUntil,
-		Warnings: slices.Clone(facts.Warnings),
+		Warnings: slices.Clone(facts.Warnings), LastRoll: cluster.LastRoll,
 	}
 	if record.Operation != nil && !record.Operation.State.Ended() {
 		status.Operation = &record.Operation.Operation

@@ -44,6 +44,9 @@ func Reach(record *model.Record, now time.Time) api.Event {
 	} else if operation.File != nil {
 		cluster.Applied = operation.File
 	}
+	if operation.Rolls && !operation.Undoing {
+		cluster.LastRoll = now
+	}
 	event := End(record, state, cause, now)
 	cluster.Lifecycle = restingLifecycle(&cluster.Target)
 	return event

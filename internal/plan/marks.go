@@ -168,6 +168,17 @@ func chooseFounders(view *model.View, founders []model.MemberID) {
 	}
 }
 
+// Snapshot copies all of a record that a turn writes to. The rest is only ever replaced.
+func Snapshot(record model.Record) model.Record {
+	record.Cluster.State = cloneState(record.Cluster.State)
+	if record.Operation != nil {
+		operation := *record.Operation
+		operation.Running = slices.Clone(operation.Running)
+		record.Operation = &operation
+	}
+	return record
+}
+
 func forgetCanaries(state *model.State) {
 	for id, marks := range state.Members {
 		if marks.Proven != 0 {

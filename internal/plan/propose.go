@@ -28,6 +28,8 @@ type Ask struct {
 	// Backup is for a restore. If the cluster does not exist, File is the backup's spec.
 	Backup *api.Backup
 
+	// Throttle is the request's, if it has one.
+	Throttle int64
 	// Published holds each set of nodes whose addresses clients were given.
 	Published [][]string
 	Now       time.Time
@@ -71,6 +73,8 @@ type draft struct {
 	proposed *aim
 	// chores are those that the ask needs the kind to offer.
 	chores []string
+	// consents is the risk that the command is its own consent to.
+	consents api.Risk
 }
 
 // Propose works out an ask. For a cluster that does not exist, the record has only Cluster.Name
@@ -92,6 +96,9 @@ func Propose(rules model.Rules, record model.Record, facts model.Facts, ask Ask)
 	}
 	if ask.File != nil {
 		d.replaceLost()
+	}
+	if ask.Throttle > 0 {
+		d.target.Throttle = ask.Throttle
 	}
 	return d.finish()
 }

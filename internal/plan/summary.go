@@ -54,6 +54,7 @@ func demands(target *model.Target) string {
 	return model.Digest(model.Target{
 		Revision: target.Revision, Nodes: target.Nodes, Stopped: target.Stopped, KeepUntil: target.KeepUntil, Out: target.Out,
 		Renewals: target.Renewals, Chores: target.Chores, Trust: target.Trust, Restore: target.Restore,
+		Finalized: target.Finalized, Throttle: target.Throttle,
 	}) + fmt.Sprint(target.Restarts[""], restartsOf(target))
 }
 
@@ -138,7 +139,7 @@ func (d *draft) grantSteps(grant *model.Grant, given model.Grant, prospect Prosp
 				continue
 			}
 			grant.Resources = append(grant.Resources, resourceKey(step))
-			if !slices.Contains(given.Resources, resourceKey(step)) {
+			if !slices.Contains(given.Resources, resourceKey(step)) && step.Risk != d.consents {
 				d.risk(step.Risk, resourceKey(step)+": "+step.Reason)
 			}
 		}
