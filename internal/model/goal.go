@@ -57,6 +57,8 @@ type Role struct {
 	Registers bool
 	// DrainToRestart and DrainToRemove ask for a drain first.
 	DrainToRestart, DrainToRemove bool
+	// Keep is how many of its members must serve at all times, where any one can stand in for another.
+	Keep int
 }
 
 // A Member is a process that should exist.
@@ -95,6 +97,8 @@ type Resource struct {
 	Reason string `json:"reason,omitempty"`
 	// DependsOn lists resources that are ensured before this one, and deleted after it.
 	DependsOn []string `json:"dependsOn,omitempty"`
+	// Parts is the driver's note of what it sets, from which a later goal knows what to take back.
+	Parts []string `json:"parts,omitempty"`
 	// Task marks work that leaves nothing to delete when the goal drops it.
 	Task       bool     `json:"task,omitempty"`
 	EnsureRisk api.Risk `json:"ensureRisk,omitempty"`
