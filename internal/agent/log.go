@@ -17,7 +17,7 @@ import (
 const (
 	// maxLogBytes is the size at which the log becomes the old log.
 	maxLogBytes    = 10 << 20
-	lastWordsLines = 20
+	lastWordsLines = 60
 	lastWordsBytes = 8 << 10
 	followInterval = 100 * time.Millisecond
 )

@@ -19,6 +19,13 @@ func (d *draft) listChanges(view *model.View) {
 		from = api.Spec{}
 	}
 	d.plan.Changes = Diff(from, d.target.Spec)
+	if from.Kind == "" && d.ask.File != nil {
+		// Of the defaults, only the layout is news.
+		written := flatten(*d.ask.File)
+		d.plan.Changes = slices.DeleteFunc(d.plan.Changes, func(change api.Change) bool {
+			return written[change.Path].value == nil && !strings.HasSuffix(change.Path, ".count")
+		})
+	}
 	if d.present == nil || from.Kind == "" {
 		return
 	}

@@ -90,6 +90,17 @@ func quorumGuard(role string, group model.Group) model.Guard {
 	return guard
 }
 
+// keepGuard returns the guard of a role's members that have started and not left for good.
+func (p *planner) keepGuard(role model.Role) model.Guard {
+	guard := model.Guard{Name: "the " + role.Name + " role", Need: role.Keep}
+	for m := range p.each {
+		if slices.Contains(m.Roles, role.Name) && m.marks.Given != "" && (!m.leaving || m.running()) {
+			guard.Members = append(guard.Members, m.ID)
+		}
+	}
+	return guard
+}
+
 func (p *planner) isUp(id model.MemberID) bool {
 	m := p.lookup(id)
 	return m != nil && m.steady() && !m.unconfirmed()
@@ -101,6 +112,9 @@ func (p *planner) guards() *guardBook {
 		for _, role := range p.goal.Roles {
 			if group, known := p.group(role); known && role.Quorum {
 				guards = append(guards, quorumGuard(role.Name, group))
+			}
+			if role.Keep > 0 {
+				guards = append(guards, p.keepGuard(role))
 			}
 		}
 		p.book = newGuardBook(guards, p.isUp)

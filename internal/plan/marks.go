@@ -128,6 +128,9 @@ func Complete(view *model.View, goal *model.Goal, step model.Step, location mode
 		delete(state.Resources, step.Resource.ID)
 	case model.Found:
 		chooseFounders(view, step.Founders)
+		// What the new data holds must be looked at again, but upkeep that was done is not asked for anew.
+		gone := dropped(state, goal)
+		maps.DeleteFunc(state.Resources, func(id string, resource model.Resource) bool { return !resource.Task || gone[id].Task })
 	case model.SetTrust:
 		state.Trust = step.Trust
 	case model.EndPass:
@@ -156,7 +159,6 @@ func chooseFounders(view *model.View, founders []model.MemberID) {
 	state, generation := &view.State, view.Target.Restore.Generation
 	state.Founders, state.Generation, state.Bootstrapped = founders, generation, false
 	state.Trust, state.Marks = passTrust(state.Trust, view.Target.Trust), nil
-	clear(state.Resources)
 	clear(state.Members)
 	for _, id := range founders {
 		state.Members[id] = model.MemberMarks{Generation: generation}

@@ -134,11 +134,17 @@ func (p *planner) release(m *member) bool {
 		case group.Seats[m.ID] != model.NoSeat:
 			step := m.step(model.Leave, "it is no longer a "+role.Name)
 			step.Role = role.Name
-			p.act(m, step)
+			p.tearDown(m, step)
 			return false
 		}
 	}
 	return true
+}
+
+// tearDown emits a step on a member that nothing depends on any more, so nothing waits for it.
+func (p *planner) tearDown(m *member, step model.Step) {
+	m.taken = true
+	p.emit(step)
 }
 
 // giveUpVotes reports whether the member has no seat in any quorum.
@@ -200,6 +206,6 @@ func (p *planner) stopForGood(m *member) bool {
 		step.Waives = waives
 		book.take(m.ID)
 	}
-	p.act(m, step)
+	p.tearDown(m, step)
 	return false
 }

@@ -38,22 +38,25 @@ func (p *planner) shutDown() {
 	}
 }
 
-// stopAll stops the members that can be reached, last role first.
+// stopAll stops the members that can be reached, last role first. A leader that would wait to hand
+// over to members that are themselves stopping goes after them.
 func (p *planner) stopAll(reason string) {
 	for rank := range slices.Backward(p.goal.Roles) {
-		for m := range p.each {
-			switch {
-			case m.rank != rank:
-			case m.state == model.ProcessSwitching:
-				p.Waits = append(p.Waits, p.trouble(m))
-			case m.shouldRun():
-				step := m.step(model.Stop, reason)
-				step.Final = false
-				p.emit(step)
+		for _, leaders := range []bool{false, true} {
+			for m := range p.each {
+				switch {
+				case m.rank != rank:
+				case m.state == model.ProcessSwitching:
+					p.Waits = append(p.Waits, p.trouble(m))
+				case m.shouldRun() && leaders == m.has(func(role model.Role) bool { return role.HandOver && p.leads(m, role) }):
+					step := m.step(model.Stop, reason)
+					step.Final = false
+					p.emit(step)
+				}
 			}
-		}
-		if !p.Done() {
-			return
+			if !p.Done() {
+				return
+			}
 		}
 	}
 }

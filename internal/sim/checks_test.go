@@ -1,0 +1,251 @@
+package sim
+
+import (
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/model"
+	"github.com/drover/drover/internal/plan"
+)
+
+var (
+	seeds     = flag.Int("seeds", 40, "how many seeds each check runs for each kind")
+	firstSeed = flag.Uint64("seed", 1, "the first seed")
+)
+
+// A trial is one seed of one kind. The first check, that no step breaks a guard or exceeds its
+// grant, runs at every step of every trial.
+type trial struct {
+	*testing.T
+	kind
+	seed   uint64
+	random *rand.Rand
+}
+
+func forEachSeed(t *testing.T, check func(trial)) {
+	t.Parallel()
+	for _, k := range []kind{etcdKind(), streamKind()} {
+		for seed := *firstSeed; seed < *firstSeed+uint64(*seeds); seed++ {
+			t.Run(fmt.Sprintf("%s/%d", k.name, seed), func(t *testing.T) {
+				check(trial{t, k, seed, rand.New(rand.NewPCG(seed, 3))})
+			})
+		}
+	}
+}
+
+func (t trial) cluster() *Cluster {
+	c := New(t.seed, t.rules, t.voting)
+	t.Cleanup(func() {
+		for _, violation := range c.Violations() {
+			t.Error(violation)
+		}
+		if t.Failed() {
+			t.Logf("replay with -seed %d -seeds 1\n%s", t.seed, c.Trace())
+		}
+	})
+	return c
+}
+
+func (t trial) submit(c *Cluster, ask plan.Ask) api.ClusterPlan {
+	t.Helper()
+	approved, err := c.Submit(ask)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return approved
+}
+
+func file(spec api.Spec) plan.Ask { return plan.Ask{File: &spec, Overwrite: true} }
+
+func command(verb api.Verb, node string) plan.Ask {
+	return plan.Ask{Command: &api.Command{Verb: verb, Node: node}}
+}
+
+func (t trial) succeed(c *Cluster, ask plan.Ask) api.ClusterPlan {
+	t.Helper()
+	approved := t.submit(c, ask)
+	if !c.Run(10 * time.Minute) {
+		_, why := c.Describe()
+		t.Fatalf("it never ends: %+v", why.Waits)
+	}
+	if approved.Action != api.PlanNone && c.Last.State != api.OperationSucceeded {
+		t.Fatalf("it ended as %s: %v", c.Last.State, c.Last.Error)
+	}
+	return approved
+}
+
+// converge is the second check: once faults stop, the cluster reaches its spec and stays quiet.
+func (t trial) converge(c *Cluster, spec api.Spec) {
+	t.Helper()
+	c.Calm()
+	t.succeed(c, file(spec))
+	c.Calm()
+	c.CheckReached()
+	if again := t.submit(c, file(spec)); again.Action != api.PlanNone {
+		t.Fatalf("it is not quiet: %+v", again)
+	}
+}
+
+func (t trial) chain(length int) []api.Spec {
+	specs := []api.Spec{t.first(t.random)}
+	for range length {
+		specs = append(specs, t.edit(t.random, specs[len(specs)-1]))
+	}
+	return specs
+}
+
+func TestAfterAnyFaultsTheClusterReachesItsSpec(t *testing.T) {
+	forEachSeed(t, func(t trial) {
+		c, spec := t.cluster(), t.first(t.random)
+		c.Lasting = true
+		c.Edit = func() {
+			ask := t.meddling(c, &spec)
+			if _, err := c.Submit(ask); err != nil && api.AsError(err).Code == api.CodeInternal {
+				t.Error(err)
+			}
+		}
+		for range 4 {
+			c.Inject(6, 12)
+			t.submit(c, file(spec))
+			c.Run(3 * time.Minute)
+			if t.random.IntN(4) == 0 {
+				c.Cancel()
+			}
+			spec = t.edit(t.random, spec)
+		}
+		c.Calm()
+		t.submit(c, command(api.VerbStart, ""))
+		for _, node := range c.record.Cluster.Target.Out {
+			t.submit(c, command(api.VerbNodeIn, node))
+		}
+		t.converge(c, spec)
+		c.Edit = nil
+		c.Inject(3, 4)
+		t.succeed(c, command(api.VerbDestroy, ""))
+		if c.Calm(); len(c.world.machines) > 0 {
+			t.Errorf("%d machines outlived the cluster", len(c.world.machines))
+		}
+	})
+}
+
+// meddling is something that a person might ask for in mid-operation.
+func (t trial) meddling(c *Cluster, spec *api.Spec) plan.Ask {
+	node := pick(t.random, c.record.Cluster.Target.Nodes...).Name
+	switch t.random.IntN(4) {
+	case 0:
+		return command(pick(t.random, api.VerbReplace, api.VerbReplace, api.VerbRestart, api.VerbNodeOut), node)
+	case 1:
+		return command(pick(t.random, api.VerbRestart, api.VerbRollback, api.VerbRotateCA, api.VerbFinishRotation, api.VerbRotateCertificates, api.VerbDefragment), "")
+	case 2:
+		if c.record.Cluster.Converged != nil {
+			bad := t.edit(t.random, *spec)
+			bad.Config["bad"], bad.Update.OnFailure = "true", pick(t.random, api.OnFailurePause, api.OnFailureRollback)
+			return file(bad)
+		}
+	}
+	*spec = t.edit(t.random, *spec)
+	return file(*spec)
+}
+
+func TestTransientFaultsLeaveNoTrace(t *testing.T) {
+	forEachSeed(t, func(t trial) {
+		clean, faulty := t.cluster(), t.cluster()
+		for _, spec := range t.chain(3) {
+			t.succeed(clean, file(spec))
+			faulty.Inject(8, 6)
+			t.submit(faulty, file(spec))
+			faulty.Run(10 * time.Minute)
+			if faulty.Last.State == api.OperationFailed || faulty.Last.State == api.OperationPaused {
+				t.Fatalf("a transient fault failed the change: %v", faulty.Last.Error)
+			}
+			t.converge(faulty, spec)
+			if clean.Calm(); faulty.Fingerprint() != clean.Fingerprint() {
+				t.Fatalf("with faults:\n%s\nwithout:\n%s", faulty.Fingerprint(), clean.Fingerprint())
+			}
+		}
+		if faulty.Injected == 0 {
+			t.Error("no fault was injected")
+		}
+	})
+}
+
+func TestAnEditedClusterEqualsAFreshOneAndRollsBack(t *testing.T) {
+	forEachSeed(t, func(t trial) {
+		edited, fresh, specs := t.cluster(), t.cluster(), t.chain(4)
+		var states []string
+		for _, spec := range specs {
+			if t.succeed(edited, file(spec)).Action != api.PlanNone {
+				edited.Calm()
+				states = append(states, edited.Fingerprint())
+			}
+		}
+		last := specs[len(specs)-1]
+		t.converge(fresh, last)
+		if edited.Fingerprint() != fresh.Fingerprint() {
+			t.Fatalf("edited:\n%s\nfresh:\n%s", edited.Fingerprint(), fresh.Fingerprint())
+		}
+
+		bad := model.Clone(last)
+		bad.Config = map[string]string{"bad": "true"}
+		for key, value := range last.Config {
+			bad.Config[key] = value
+		}
+		t.submit(edited, file(bad))
+		if edited.Run(10 * time.Minute); !edited.Last.Undoing || edited.Last.State != api.OperationFailed {
+			t.Fatalf("a refused setting ended as %s: %v", edited.Last.State, edited.Last.Error)
+		}
+		if edited.Calm(); edited.Fingerprint() != fresh.Fingerprint() {
+			t.Fatalf("undone:\n%s\nbefore:\n%s", edited.Fingerprint(), fresh.Fingerprint())
+		}
+
+		revision := 1 + t.random.IntN(len(states))
+		t.succeed(edited, plan.Ask{Command: &api.Command{Verb: api.VerbRollback, Revision: revision}})
+		if edited.Calm(); edited.Fingerprint() != states[revision-1] {
+			t.Fatalf("rolled back:\n%s\nrevision %d:\n%s", edited.Fingerprint(), revision, states[revision-1])
+		}
+	})
+}
+
+func TestWhatRunsIsWhatThePlanShowed(t *testing.T) {
+	forEachSeed(t, func(t trial) {
+		c := t.cluster()
+		for _, spec := range t.chain(5) {
+			from := len(c.Events)
+			planned := t.succeed(c, file(spec)).Steps
+			var ran []api.Step
+			for _, event := range c.Events[from:] {
+				if step := event.Step; event.Type == api.EventStepStarted {
+					ran = append(ran, api.Step{Action: step.Action, Node: step.Node, Member: step.Member, Resource: step.Resource, Reason: step.Reason})
+				}
+			}
+			if planned, ran := t.comparable(planned), t.comparable(ran); !slices.Equal(planned, ran) {
+				t.Fatalf("planned %q\nran     %q", planned, ran)
+			}
+			c.Calm()
+		}
+	})
+}
+
+// comparable lists steps in order, but for those whose place depends on how long things take:
+// the clearing away of members that have left, and all of a kind with slow drains.
+func (t trial) comparable(steps []api.Step) []string {
+	var ordered, unordered []string
+	for _, step := range steps {
+		text := fmt.Sprint(step.Action, " ", step.Node, step.Resource, " ", step.Member)
+		switch {
+		case step.Resource == "cluster-version" || step.Reason == "end the downgrade":
+			// etcd does these by itself, and the step is needed only if it has not yet.
+		case t.name != "etcd" || step.Action == "stop" || step.Action == "delete":
+			unordered = append(unordered, text)
+		default:
+			ordered = append(ordered, text)
+		}
+	}
+	slices.Sort(unordered)
+	return append(ordered, unordered...)
+}
