@@ -134,6 +134,9 @@ func (p *progress) state(operations []api.Operation) {
 	told := map[waitKey]time.Time{}
 	for _, operation := range unfinished {
 		for _, wait := range operation.Waits {
+			if routine(wait, p.Now()) {
+				continue
+			}
 			key := waitKey{operation.ID, wait.Node, wait.For, wait.Remedy}
 			if told[key] = p.told[key]; p.Now().Sub(told[key]) < repeatAfter {
 				continue
@@ -144,6 +147,13 @@ func (p *progress) state(operations []api.Operation) {
 		}
 	}
 	p.told = told
+}
+
+// routine reports whether a wait is no more than a step taking its usual time. As a lasting line,
+// its reason, such as a refused connection, would read as a fault.
+func routine(wait api.Wait, now time.Time) bool {
+	const usual = 10 * time.Second
+	return wait.Remedy == "" && now.Sub(wait.Since) < usual
 }
 
 // board gives the passing lines. If they do not all fit, each cluster gets a share.
