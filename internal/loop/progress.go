@@ -51,14 +51,20 @@ func (t *turn) begin(step model.Step) {
 // closeSteps ends the steps that are neither repeated nor waited for.
 func (t *turn) closeSteps(decision plan.Decision) {
 	repeated, waits := map[stepKey]bool{}, map[model.MemberID]plan.Wait{}
+	acted := map[model.MemberID]bool{}
 	for _, step := range decision.Steps {
-		repeated[keyOf(step)] = true
+		repeated[keyOf(step)], acted[step.Member] = true, true
 	}
 	for _, wait := range decision.Waits {
 		waits[wait.Member] = wait
 	}
 	t.endSteps(func(key stepKey) (bool, string) {
-		wait, troubled := waits[model.NewMemberID(key.node, key.member)]
+		member := model.NewMemberID(key.node, key.member)
+		// A drain goes on in the software while the planner attends to something more urgent.
+		if _, exists := t.view.State.Members[member]; exists && key.action == string(model.Drain) && !acted[member] {
+			return decision.Done(), ""
+		}
+		wait, troubled := waits[member]
 		if !troubled || !observed(model.Action(key.action)) {
 			return !repeated[key], ""
 		}

@@ -60,7 +60,7 @@ func (t *turn) showWaits(decision plan.Decision) {
 		}
 	}
 	stuck := len(waits) == len(decision.Steps)
-	waits = append(waits, decision.Waits...)
+	waits = append(waits, decision.Shown()...)
 
 	operation, now := t.record.Operation, t.Now()
 	since := map[string]time.Time{}

@@ -41,6 +41,8 @@ type State struct {
 	Bootstrapped bool `json:"bootstrapped,omitempty"`
 	// Trust is what every member is known to accept.
 	Trust Trust `json:"trust"`
+	// Narrowing is set while members have yet to drop a CA that Trust no longer has.
+	Narrowing bool `json:"narrowing,omitempty"`
 	// Resources, by ID, are recorded with no digest before they are first ensured.
 	Resources map[string]Resource `json:"resources,omitempty"`
 	// Marks are the driver's own, from Goal.Marks.

@@ -221,6 +221,9 @@ func (d *draft) restore() error {
 		return api.Errorf(api.CodeInvalid, "backup %s is of kind %s, and %s is of kind %s", backup.ID, backup.Kind, d.cluster.Name, target.Spec.Kind)
 	}
 	d.cause = "restore " + backup.ID
+	if d.ask.File != nil {
+		d.warn(fmt.Sprintf("it belongs to the manifest %s, whose next apply plans its deletion unless the file names it", d.manifest))
+	}
 	if d.unfinished == nil || d.unfinished.Cause != d.cause || target.Restore.Backup.ID != backup.ID {
 		target.Restore = model.Restore{
 			Generation: max(target.Restore.Generation, state.Restoring) + 1,

@@ -30,9 +30,13 @@ func (d *draft) listChanges(view *model.View) {
 		return
 	}
 	before, after := flatten(from), flatten(d.target.Spec)
+	said := map[string]bool{}
 	for i := range d.plan.Changes[:min(len(d.plan.Changes), explainedChanges)] {
 		change := &d.plan.Changes[i]
-		if change.Consequence = d.effectOnNodes(change.Path); change.Consequence != "" {
+		if effect := d.effectOnNodes(change.Path); effect != "" {
+			if !said[effect] {
+				change.Consequence, said[effect] = effect, true
+			}
 			continue
 		}
 		// Taking the change out of the new spec shows its effect even if it needs the others.

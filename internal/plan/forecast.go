@@ -110,7 +110,7 @@ func (d *dryRun) assumeRecovery(decision Decision) bool {
 			For: fmt.Sprintf("for %s", decision.Failure.Member.Node()), Reason: decision.Failure.Error.Message,
 		}})
 	}
-	for _, wait := range decision.Waits {
+	for _, wait := range decision.Shown() {
 		if !wait.Brief {
 			d.Waits = append(d.Waits, wait)
 		}

@@ -132,9 +132,9 @@ func Complete(view *model.View, goal *model.Goal, step model.Step, location mode
 		gone := dropped(state, goal)
 		maps.DeleteFunc(state.Resources, func(id string, resource model.Resource) bool { return !resource.Task || gone[id].Task })
 	case model.SetTrust:
-		state.Trust = step.Trust
+		state.Trust, state.Narrowing = step.Trust, state.Bootstrapped
 	case model.EndPass:
-		state.Trust, state.Marks = step.Trust, step.Marks
+		state.Trust, state.Marks, state.Narrowing = step.Trust, step.Marks, false
 		for id := range dropped(state, goal) {
 			delete(state.Resources, id)
 		}

@@ -79,7 +79,10 @@ func (m *member) healthy() bool {
 }
 
 // steady reports whether the member counts in a guard.
-func (m *member) steady() bool { return m.healthy() && !m.facts.Settling && !m.facts.Cordoned }
+// One that is only being emptied still serves, and still votes.
+func (m *member) steady() bool {
+	return m.healthy() && !m.facts.Settling && (!m.facts.Cordoned || !m.has(drainsToRestart))
+}
 
 // current reports whether it was started on the bundle that the goal wants.
 func (m *member) current() bool { return m.facts.Process.Restart == m.want.Restart }

@@ -38,7 +38,9 @@ func (p *planner) mend() {
 		if m.taken || !m.reachable() || m.lost != "" {
 			continue
 		}
-		asIs := p.goal.Hold && m.facts.Process.Restart != "" && m.state != model.ProcessAbsent
+		// A hold never keeps a member on a bundle that has just broken it.
+		condemned := m.marks.Trial != 0 && !m.current() && (m.marks.Failed || m.state == model.ProcessCrashing)
+		asIs := p.goal.Hold && m.facts.Process.Restart != "" && m.state != model.ProcessAbsent && !condemned
 		switch {
 		case m.out:
 			if m.shouldRun() && !m.running() {
@@ -140,5 +142,5 @@ func (p *planner) whyRevived(m *member) string {
 }
 
 func (p *planner) whyChanged(m *member) string {
-	return m.whyChanged(len(p.trust.Trusted) != len(p.view.State.Trust.Trusted))
+	return m.whyChanged(p.view.State.Narrowing || len(p.trust.Trusted) != len(p.view.State.Trust.Trusted))
 }

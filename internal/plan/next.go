@@ -2,6 +2,7 @@ package plan
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/model"
@@ -20,6 +21,11 @@ type Decision struct {
 // Done reports whether the target is reached.
 func (d Decision) Done() bool { return len(d.Steps) == 0 && len(d.Waits) == 0 && d.Failure == nil }
 
+// Shown returns the waits that people should read.
+func (d Decision) Shown() []Wait {
+	return slices.DeleteFunc(slices.Clone(d.Waits), func(wait Wait) bool { return wait.Implied })
+}
+
 // A Wait is a reason why the target is not reached that no step can remove.
 type Wait struct {
 	api.Wait
@@ -27,6 +33,8 @@ type Wait struct {
 	Member model.MemberID
 	// Brief marks a wait that should end by itself, such as for a start.
 	Brief bool
+	// Implied marks a wait whose reason another one gives already.
+	Implied bool
 }
 
 // A Failure is a member that did not survive a change.

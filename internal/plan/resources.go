@@ -73,7 +73,7 @@ func (p *planner) endPass() {
 		return
 	}
 	state := &p.view.State
-	if !state.Trust.Equal(p.trust) || !maps.Equal(state.Marks, p.goal.Marks) || len(dropped(state, &p.goal)) > 0 {
+	if state.Narrowing || !state.Trust.Equal(p.trust) || !maps.Equal(state.Marks, p.goal.Marks) || len(dropped(state, &p.goal)) > 0 {
 		p.emit(model.Step{Action: model.EndPass, Trust: p.trust, Marks: p.goal.Marks})
 	}
 }

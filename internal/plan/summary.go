@@ -45,8 +45,17 @@ func (d *draft) action() api.PlanAction {
 		return api.PlanCreate
 	case len(d.plan.Steps) > 0 || d.plan.Resumes || d.cluster.Lifecycle == api.Failed || demands(old) != demands(now):
 		return api.PlanUpdate
+	case d.broken() && !now.Stopped:
+		return api.PlanUpdate // No step can help, but success must not be reported either.
 	}
 	return api.PlanNone
+}
+
+// broken reports whether a member that should serve surely cannot.
+func (d *draft) broken() bool {
+	return d.present != nil && slices.ContainsFunc(d.present.members, func(m member) bool {
+		return !m.out && (m.lost != "" || m.state == model.ProcessCrashing)
+	})
 }
 
 // demands fingerprints what a target asks of the cluster, without its bookkeeping.

@@ -12,6 +12,7 @@ import (
 
 // awaitMembers names each member that is not yet as it should be, and that no step is about.
 func (p *planner) awaitMembers() {
+	said := p.Waits[:min(len(p.Waits), 1)]
 	for m := range p.each {
 		switch {
 		case m.taken || !m.created:
@@ -21,7 +22,9 @@ func (p *planner) awaitMembers() {
 		case m.state == model.ProcessAbsent && m.lost == "" && !p.Done():
 			// It waits for its turn to join, and what holds that up is named already.
 		case !m.healthy() || m.facts.Settling:
-			p.Waits = append(p.Waits, p.trouble(m))
+			wait := p.trouble(m)
+			wait.Implied = len(said) > 0 && strings.Contains(said[0].Reason, wait.Reason) && said[0].Remedy == wait.Remedy
+			p.Waits = append(p.Waits, wait)
 		}
 	}
 }

@@ -43,7 +43,7 @@ func explainOperation(name string, operation *api.Operation, waits bool) (summar
 		return fmt.Sprintf("%s is paused after a failure in: %s.", name, operation.Cause), ""
 	case operation.Interrupted:
 		return fmt.Sprintf("%s has unfinished work (%s) that no process is running.", name, operation.Cause),
-			"Resume it by running the same command again, or with drover operation retry " + operation.ID + "."
+			"Resume it: drover operation retry " + operation.ID
 	case waits:
 		return fmt.Sprintf("%s is waiting in: %s.", name, operation.Cause), ""
 	}
@@ -54,7 +54,7 @@ func explainOperation(name string, operation *api.Operation, waits bool) (summar
 func (p *planner) presentWaits(operation *api.Operation) []api.Wait {
 	var waits []api.Wait
 	if operation != nil {
-		for _, wait := range decide(p.view, p.aim, nil).Waits {
+		for _, wait := range decide(p.view, p.aim, nil).Shown() {
 			if at := slices.IndexFunc(operation.Waits, func(old api.Wait) bool { return old.For == wait.For }); at >= 0 {
 				wait.Since = operation.Waits[at].Since
 			}
