@@ -1,0 +1,49 @@
+export CGO_ENABLED = 0
+
+# Real clusters run one suite at a time, so that they do not slow one another into time-outs.
+E2E = go test -tags e2e -count=1 -p 1 -v
+# Prints results, failures and the reason for each skip, and keeps go test's exit status.
+SHOW = 2>&1 | grep -Ev '^(=== |\s*--- PASS|PASS$$|\?)'
+SHELL = bash
+.SHELLFLAGS = -o pipefail -c
+
+ETCD_SUITES = lifecycle crash failure certificates backup input
+RUNS = 30
+SEEDS = 1000
+
+.PHONY: build test lint sim docs bench bench-etcd bench-plan e2e-etcd $(ETCD_SUITES:%=e2e-etcd-%) e2e-etcd-driver
+
+build:
+	go build -o bin/drover ./cmd/drover
+
+# Unit tests, the simulator, and one short real lifecycle for each kind.
+test:
+	go test -v ./... $(SHOW)
+	$(E2E) -timeout 25m -run '^TestShort' ./e2e/... $(SHOW)
+
+lint:
+	golangci-lint run ./...
+	go vet -tags e2e ./...
+
+sim:
+	go test -timeout 0 ./internal/sim -seeds $(SEEDS)
+
+# Rewrites the references that are generated from the code.
+docs:
+	go test ./internal/manifest ./internal/server ./internal/cli -update
+
+e2e-etcd: $(ETCD_SUITES:%=e2e-etcd-%) e2e-etcd-driver
+
+$(ETCD_SUITES:%=e2e-etcd-%): e2e-etcd-%:
+	$(E2E) -timeout 60m -run '(?i)^Test$*' ./e2e/etcd $(SHOW)
+
+e2e-etcd-driver:
+	$(E2E) -timeout 30m ./internal/driver/etcd $(SHOW)
+
+bench: bench-etcd bench-plan
+
+bench-etcd:
+	go test -tags e2e -timeout 0 -run '^$$' -bench . -benchtime $(RUNS)x ./bench
+
+bench-plan:
+	go test -run '^$$' -bench PlanRestart -benchtime $(RUNS)x ./internal/sim
