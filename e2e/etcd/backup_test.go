@@ -102,7 +102,9 @@ func TestBackupRestoreAfterQuorumLoss(t *testing.T) {
 
 	c.Run("why", c.Name).Says("drover backup restore coord")
 	c.Try(c.Doing("replace", nodes[0].Name)...).Complains(harness.BadInput, "drover backup restore coord")
-	c.Try(c.Applying("--timeout", "5s")...).Complains(harness.Waiting, "drover backup restore coord")
+	if c.Try(c.Applying("--timeout", "5s")...).Says("drover backup restore coord").Status == harness.Done {
+		t.Error("an apply succeeds, though the cluster is not what its manifest says")
+	}
 	c.RequireUntouched(map[string]int{nodes[2].Name: nodes[2].Members[0].PID})
 
 	c.Do("backup restore", backup.ID, "--allow", "data-loss")
@@ -124,7 +126,11 @@ func TestBackupRestoreIntoNewCluster(t *testing.T) {
 
 	c.requireValue("later", "yes")
 	c.requireValue("cloned", "")
-	c.requireConverged()
+	c.requireAtRest()
+
+	// The copy belongs to the same manifest, which can name it, and cannot drop it without consent.
+	c.Try(c.Applying()...).Complains(harness.Consent, "--allow data-loss:clone")
+	c.Run("plan", "--check", "-f", c.Manifest(c.Name, map[string]api.Spec{c.Name: c.Spec, clone.Name: clone.Spec}))
 	c.RequireUntouched(pids)
 }
 

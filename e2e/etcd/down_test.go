@@ -39,7 +39,6 @@ func TestFailureMemberDownForGood(t *testing.T) {
 			c.Crash(node)
 			c.TakePort(node.Address, peerPort)
 		},
-		"frozen": func(c *cluster, node api.NodeStatus) { c.Signal(node.Members[0].PID, syscall.SIGSTOP) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -66,6 +65,19 @@ func TestFailureMemberDownForGood(t *testing.T) {
 			traffic.finish()
 		})
 	}
+}
+
+// A member that hangs counts as down, so a roll restarts it before any other.
+func TestFailureMemberHangs(t *testing.T) {
+	t.Parallel()
+	c := created(t, 3)
+	traffic, hung := c.startTraffic(), c.Node("main-3")
+	c.Signal(hung.Members[0].PID, syscall.SIGSTOP)
+	c.Set(setting, "20000")
+	c.Apply()
+	harness.Equal(c.Home, "the first to restart", c.Launches(c.Operations()[0].ID)[0], hung.Name)
+	c.requireConverged()
+	traffic.finish()
 }
 
 // A roll that waits for a member goes on by itself when the member can come back.
@@ -98,7 +110,8 @@ func TestFailureVanishedData(t *testing.T) {
 	c.awaitMember(lost.Name, "lost")
 	c.requireWaitFor(lost.Name)
 
-	for _, args := range [][]string{c.Doing("start"), c.Doing("restart", lost.Name), c.Doing("restart")} {
+	c.Try(c.Doing("start", "--timeout", "3s")...).Says("never started blank", "replace coord "+lost.Name)
+	for _, args := range [][]string{c.Doing("restart", lost.Name), c.Doing("restart")} {
 		c.Try(append(args, "--timeout", "3s")...).Complains(harness.Waiting, "never started blank", "replace coord "+lost.Name)
 		c.RequireUntouched(healthy)
 		if _, err := os.Stat(c.dataFolder(lost)); !errors.Is(err, fs.ErrNotExist) {
@@ -145,10 +158,11 @@ func TestFailureOldMemberAndJoiner(t *testing.T) {
 	t.Parallel()
 	c := created(t, 3)
 	traffic := c.startTraffic()
-	c.Spec.Update.Settle = "10m" // The joiner stays a learner.
+	c.Spec.Update.Settle = "5s"
 	c.Resize("main", 4)
 	grow := c.Start(c.Applying()...)
 	joiner := c.joiner(grow)
+	grow.Kill() // The joiner stays a learner.
 	c.Find("has joined", func(node api.NodeStatus) bool { return node.Name == joiner.Name && node.Members[0].Health == "healthy" })
 	old := c.follower()
 	c.loseData(joiner)
@@ -159,7 +173,6 @@ func TestFailureOldMemberAndJoiner(t *testing.T) {
 
 	c.Spec.Update.Settle = "0s"
 	c.Apply()
-	grow.Wait().Exits(harness.Done)
 	c.Node("main-5")
 	c.Node("main-6")
 	c.requireConverged()

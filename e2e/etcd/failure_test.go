@@ -133,7 +133,7 @@ func TestFailureNewApplyMidRoll(t *testing.T) {
 	t.Parallel()
 	c := created(t, 3)
 	traffic := c.startTraffic()
-	c.Spec.Update.Settle = "10m" // The first roll cannot end by itself.
+	c.Spec.Update.Settle = "5s"
 	c.Set(setting, "20000")
 	first := c.Start(c.Applying()...)
 	first.Await(memberChange("restart"))

@@ -42,7 +42,7 @@ func TestInputUnknownVersion(t *testing.T) {
 	c.Write("proxy/go.etcd.io/etcd/server/v3/@v/list", []byte("v"+oldest+"\nv"+usual+"\nv"+newest+"\n"))
 	c.Setenv("GOPROXY", "file://"+c.Path("proxy"))
 	c.Setenv("GOSUMDB", "off")
-	for version, words := range map[string]string{"3.6.999": usual, "3.9.0": newest, "3.4.0": "3.5", "latest": "version", "9.9.9": "3.7"} {
+	for version, words := range map[string]string{"3.6.999": usual, "3.8.0": newest, "3.4.0": "3.5", "latest": "version", "9.9.9": "3.7"} {
 		c.Spec.Version = version
 		c.Try("plan", "-f", c.File()).Complains(harness.BadInput, "coord.json:", "clusters.coord.version", words)
 		c.Try(c.Applying()...).Exits(harness.BadInput)
@@ -160,7 +160,7 @@ func TestInputHomeDiskFull(t *testing.T) {
 	free := c.Fill(c.Dir)
 	c.Set(setting, "20000")
 	c.Try(c.Applying()...).Complains(harness.Failed, c.Dir, "is full")
-	c.Try(c.Doing("backup create")...).Complains(harness.Failed, c.Dir, "is full")
+	c.Try(c.Doing("backup create")...).Complains(harness.Failed, c.Dir, "no space left")
 	free()
 	harness.Equal(c.Home, "backups", len(c.backups()), 0)
 	check()

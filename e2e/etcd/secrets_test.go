@@ -78,7 +78,7 @@ func TestCertificatesSecretsStaySecret(t *testing.T) {
 	c.Spec.TLS.CA.Key = &api.Secret{Env: "CA_KEY"}
 	c.Try(c.Applying()...).Complains(harness.BadInput, "tls.ca")
 	c.Spec.TLS.CA.Cert = &api.Secret{Env: "CA_KEY"}
-	c.Try(c.Applying()...).Complains(harness.BadInput, "tls.ca.cert")
+	c.Try(c.Applying()...).Complains(harness.BadInput, "tls.ca", "no certificate")
 
 	c.Spec.TLS.CA.Cert = &api.Secret{File: c.Write("second.crt", second.CertPEM)}
 	c.Run("plan", "-f", c.File(), "--out", "saved.plan")

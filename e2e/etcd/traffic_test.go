@@ -28,8 +28,8 @@ const (
 	writesPerRegister = 256
 	// longestGap is the promise: no planned change keeps a client from writing for so long.
 	longestGap = time.Second
-
-	ledgerPrefix = "ledger/"
+	// fewestWrites keeps a short test from checking next to nothing.
+	fewestWrites = 200
 )
 
 // The two clients of a history.
@@ -47,6 +47,8 @@ type traffic struct {
 	writes  atomic.Int64
 	began   time.Time
 	stop    func()
+	// prefix keeps its keys apart from those of earlier traffic.
+	prefix string
 
 	mu      sync.Mutex
 	history []attempt
@@ -58,6 +60,7 @@ func (c *cluster) startTraffic() *traffic {
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	tr := &traffic{cluster: c, began: time.Now(), stop: func() { cancel(); running.Wait() }}
+	tr.prefix = fmt.Sprint(tr.began.UnixNano(), "/")
 	tr.reconfigure()
 	repeat := func(work func() time.Duration) {
 		running.Go(func() {
@@ -114,19 +117,23 @@ func (tr *traffic) followMembers() {
 	}
 }
 
-func register(write int64) string { return fmt.Sprintf("register/%d", write/writesPerRegister) }
+func (tr *traffic) register(write int64) string {
+	return fmt.Sprint(tr.prefix, "register/", write/writesPerRegister)
+}
+
+func (tr *traffic) ledger() string { return tr.prefix + "ledger/" }
 
 func (tr *traffic) write(client int) error {
 	number := tr.writes.Add(1)
-	a := attempt{client: client, write: true, key: register(number), value: fmt.Sprintf("%09d", number)}
+	a := attempt{client: client, write: true, key: tr.register(number), value: fmt.Sprintf("%09d", number)}
 	return tr.record(&a, func(ctx context.Context) error {
-		_, err := tr.client.Load().Txn(ctx).Then(clientv3.OpPut(a.key, a.value), clientv3.OpPut(ledgerPrefix+a.value, "")).Commit()
+		_, err := tr.client.Load().Txn(ctx).Then(clientv3.OpPut(a.key, a.value), clientv3.OpPut(tr.ledger()+a.value, "")).Commit()
 		return err
 	})
 }
 
 func (tr *traffic) read() {
-	a := attempt{client: rival, key: register(tr.writes.Load())}
+	a := attempt{client: rival, key: tr.register(tr.writes.Load())}
 	_ = tr.record(&a, func(ctx context.Context) error { // The history has it.
 		answer, err := tr.client.Load().Get(ctx, a.key)
 		if err == nil && len(answer.Kvs) > 0 {
@@ -198,7 +205,9 @@ func (tr *traffic) finish() {
 // halt ends the traffic once it has shown that the cluster serves.
 func (tr *traffic) halt() {
 	tr.cluster.T.Helper()
-	tr.awaitWrite()
+	for tr.awaitWrite(); tr.writes.Load() < fewestWrites; {
+		tr.awaitWrite()
+	}
 	tr.stop()
 	tr.client.Load().Close()
 }
@@ -211,9 +220,9 @@ func (tr *traffic) requireAllIn(c *cluster) {
 	for _, endpoint := range via.endpoints {
 		ledger = map[string]bool{}
 		for _, entry := range call(c.T, via.only(endpoint), func(ctx context.Context, client *clientv3.Client) (*clientv3.GetResponse, error) {
-			return client.Get(ctx, ledgerPrefix, clientv3.WithPrefix(), clientv3.WithKeysOnly())
+			return client.Get(ctx, tr.ledger(), clientv3.WithPrefix(), clientv3.WithKeysOnly())
 		}).Kvs {
-			ledger[strings.TrimPrefix(string(entry.Key), ledgerPrefix)] = true
+			ledger[strings.TrimPrefix(string(entry.Key), tr.ledger())] = true
 		}
 		if lost := lostWrites(history, ledger); len(lost) > 0 {
 			c.T.Fatalf("%s has lost %d acknowledged writes, from %s on", endpoint, len(lost), lost[0])
