@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"slices"
 	"time"
 
 	"github.com/drover/drover/api"
@@ -70,6 +71,14 @@ func join(operation *model.Operation, proposal Proposal) {
 	}
 	operation.Cause, operation.Revision, operation.Grant = proposal.cause, proposal.Target.Revision, proposal.Grant
 	operation.Steps, operation.Waits = operation.Step+len(proposal.Plan.Steps), nil
+	for _, open := range operation.Running {
+		// A step that is taken up again keeps its number.
+		if slices.ContainsFunc(proposal.Plan.Steps, func(step api.Step) bool {
+			return step.Batch == 1 && step.Action == open.Action && step.Node == open.Node && step.Resource == open.Resource
+		}) {
+			operation.Steps--
+		}
+	}
 }
 
 // recordFile notes a file that asks for nothing new as the last applied.

@@ -3,6 +3,7 @@ package plan
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -90,11 +91,22 @@ func (d *draft) admitCommand(command api.Command) error {
 	case command.Node == "" && among(api.VerbReplace, api.VerbNodeOut, api.VerbNodeIn):
 		return api.Errorf(api.CodeInvalid, "%s needs the name of a node", verb)
 	}
-	_, hasMachine := d.cluster.State.Machines[command.Node]
-	if command.Node == "" || nodeSet(target.Nodes)[command.Node] || hasMachine && verb == api.VerbReplace {
+	return d.checkNode(command)
+}
+
+func (d *draft) checkNode(command api.Command) error {
+	name, nodes := command.Node, nodeNames(d.target.Nodes)
+	_, hasMachine := d.cluster.State.Machines[name]
+	if name == "" || slices.Contains(nodes, name) || command.Verb == api.VerbReplace && (hasMachine || d.repeats()) {
 		return nil
 	}
-	return api.Errorf(api.CodeNotFound, "%s has no node %q; %s", name, command.Node, model.Suggest(command.Node, nodeNames(target.Nodes)))
+	// Suggesting a neighbour for a node that is gone would invite replacing a healthy one.
+	if at := strings.LastIndexByte(name, '-'); at > 0 {
+		if number, err := strconv.Atoi(name[at+1:]); err == nil && number > 0 && number <= d.target.Numbers[name[:at]] {
+			return api.Errorf(api.CodeNotFound, "%s has no node %q any more; its nodes are %s", d.cluster.Name, name, list(nodes))
+		}
+	}
+	return api.Errorf(api.CodeNotFound, "%s has no node %q; %s", d.cluster.Name, name, model.Suggest(name, nodes))
 }
 
 // repeats reports whether the unfinished operation was begun by the same command.

@@ -30,7 +30,14 @@ func Describe(rules model.Rules, record model.Record, facts model.Facts, now tim
 		status.Health = p.health()
 		p.warnOfCertificates(&status, now)
 	}
-	return status, explainStatus(p, status)
+	why := explainStatus(p, status)
+	if expiry := status.CertificatesExpire; !expiry.IsZero() && now.After(expiry) && status.State != api.Stopped {
+		why.Remedy, why.Waits = "Its certificates have expired. Renew them: drover rotate-certificates "+status.Name, slices.Clone(why.Waits)
+		for i := range why.Waits {
+			why.Waits[i].Remedy = ""
+		}
+	}
+	return status, why
 }
 
 func describeNodes(view *model.View) []api.NodeStatus {

@@ -94,7 +94,10 @@ func (d *draft) listWarnings(prospect Prospect) {
 		if wait.Member == "" {
 			text = "it will wait " + wait.For + ": " + text
 		}
-		d.warn(text)
+		// The renewal in this plan is the cure for an expired certificate, and no other is needed.
+		if expiry := d.facts.Members[wait.Member].Process.Expire; expiry.IsZero() || d.ask.Now.Before(expiry) {
+			d.warn(text)
+		}
 	}
 	if d.target.Delete || !d.target.KeepUntil.IsZero() {
 		return
