@@ -49,7 +49,7 @@ func (c *cluster) accessFrom(env map[string]string) access {
 }
 
 // connect returns a client that is closed when the test ends, if not before.
-func (a access) connect(t *testing.T) *clientv3.Client {
+func (a access) connect(t testing.TB) *clientv3.Client {
 	t.Helper()
 	client, err := clientv3.New(clientv3.Config{
 		Endpoints: a.endpoints, TLS: a.tls, Logger: zap.NewNop(),
@@ -67,7 +67,7 @@ func (a access) connect(t *testing.T) *clientv3.Client {
 func (a access) only(endpoint string) access { return access{[]string{endpoint}, a.tls} }
 
 // call makes a request on a new connection, and repeats it until it succeeds.
-func call[Answer any](t *testing.T, via access, request func(context.Context, *clientv3.Client) (Answer, error)) (answer Answer) {
+func call[Answer any](t testing.TB, via access, request func(context.Context, *clientv3.Client) (Answer, error)) (answer Answer) {
 	t.Helper()
 	client := via.connect(t)
 	defer client.Close()
@@ -94,7 +94,7 @@ func (c *cluster) requireValue(key, want string) {
 	c.access().requireValue(c.T, key, want)
 }
 
-func (a access) requireValue(t *testing.T, key, want string) {
+func (a access) requireValue(t testing.TB, key, want string) {
 	t.Helper()
 	for _, endpoint := range a.endpoints {
 		got := ""
@@ -151,7 +151,7 @@ func (a access) handshake(endpoint string) (*x509.Certificate, error) {
 }
 
 // presented returns each member's certificate.
-func (a access) presented(t *testing.T) []*x509.Certificate {
+func (a access) presented(t testing.TB) []*x509.Certificate {
 	t.Helper()
 	var certificates []*x509.Certificate
 	for _, endpoint := range a.endpoints {
@@ -163,7 +163,7 @@ func (a access) presented(t *testing.T) []*x509.Certificate {
 }
 
 // requireRefused fails unless the handshake with each member fails in TLS itself.
-func (a access) requireRefused(t *testing.T, who string) {
+func (a access) requireRefused(t testing.TB, who string) {
 	t.Helper()
 	for _, endpoint := range a.endpoints {
 		if _, err := a.handshake(endpoint); err == nil || !strings.Contains(err.Error(), "tls: ") {

@@ -4,16 +4,13 @@ package etcd_test
 
 import (
 	"bytes"
-	"context"
 	"encoding/base64"
 	"encoding/hex"
 	"encoding/pem"
 	"io/fs"
 	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
-	"time"
 
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/e2e/harness"
@@ -33,36 +30,13 @@ func traces(keyPEM []byte) [][]byte {
 	return found
 }
 
-// sampleCommandLines collects those of the home's processes until the result is called.
-func sampleCommandLines(home *harness.Home) (end func() string) {
-	ctx, cancel := context.WithCancel(home.T.Context())
-	var sampler sync.WaitGroup
-	var all strings.Builder
-	seen := map[string]bool{}
-	sampler.Go(func() {
-		for ; ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
-			for _, process := range home.Processes() {
-				if line := strings.Join(process.Args, " "); !seen[line] {
-					seen[line] = true
-					all.WriteString(line + "\n")
-				}
-			}
-		}
-	})
-	return func() string {
-		cancel()
-		sampler.Wait()
-		return all.String()
-	}
-}
-
 // Through a cluster's life, with failures and debug logs, the CA's key shows in no output, event,
 // log, saved plan, command line or file of the home. Members' own keys show in no output either.
 func TestCertificatesSecretsStaySecret(t *testing.T) {
 	t.Parallel()
 	first, second := harness.NewAuthority(t, "first"), harness.NewAuthority(t, "second")
 	c := described(t, 3)
-	commandLines := sampleCommandLines(c.Home)
+	commandLines := c.SampleCommandLines()
 	c.Set("log-level", "debug")
 	c.useAuthority(first)
 	c.Apply("--detach")

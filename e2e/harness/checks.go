@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/drover/drover/api"
 )
@@ -86,22 +85,38 @@ func (c *Cluster) AsPlanned(args ...string) api.ClusterPlan {
 	c.Run(append(args, "-o", "json")...).Decode(&outcome)
 	plan := outcome.Plan.Clusters[0]
 	Equal(c.Home, "operations", len(outcome.Operations), 1)
-	var shown, ran []string
-	for _, step := range plan.Steps {
-		shown = append(shown, fmt.Sprintf("%03d %s %s%s", step.Batch, step.Action, step.Node, step.Resource))
-	}
-	for i, step := range c.Steps(outcome.Operations[0].ID) {
-		batch := 999
-		if i < len(plan.Steps) {
-			batch = plan.Steps[i].Batch
-		}
-		ran = append(ran, fmt.Sprintf("%03d %s %s%s", batch, step.Action, step.Node, step.Resource))
-	}
-	slices.Sort(shown)
-	if slices.Sort(ran); !slices.Equal(shown, ran) {
-		c.T.Errorf("the plan showed:\n%s\nbut this ran:\n%s", strings.Join(shown, "\n"), strings.Join(ran, "\n"))
+	if err := c.follows(plan.Steps, c.Steps(outcome.Operations[0].ID)); err != nil {
+		c.T.Errorf("what ran is not what the plan showed: %v", err)
 	}
 	return plan
+}
+
+func (c *Cluster) follows(shown []api.Step, ran []api.Progress) error {
+	for len(shown) > 0 {
+		size := 1
+		for size < len(shown) && shown[size].Batch == shown[0].Batch {
+			size++
+		}
+		batch := slices.Clone(shown[:size])
+		for shown = shown[size:]; len(ran) > 0; ran = ran[1:] {
+			at := slices.IndexFunc(batch, func(step api.Step) bool {
+				return step.Action == ran[0].Action && step.Node == ran[0].Node && step.Resource == ran[0].Resource
+			})
+			if at < 0 {
+				break
+			}
+			batch = slices.Delete(batch, at, at+1)
+		}
+		for _, step := range batch {
+			if c.Spontaneous == nil || !c.Spontaneous(step) {
+				return fmt.Errorf("%+v did not run in its turn; next came %+v", step, ran[:min(len(ran), 1)])
+			}
+		}
+	}
+	if len(ran) > 0 {
+		return fmt.Errorf("%+v was not planned", ran[0])
+	}
+	return nil
 }
 
 // Launches returns the nodes that an operation started or restarted, in order.

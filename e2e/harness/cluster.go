@@ -18,6 +18,8 @@ type Cluster struct {
 	*Home
 	Name string
 	Spec api.Spec
+	// Spontaneous, if set, picks the planned steps that the software may finish by itself before their turn.
+	Spontaneous func(api.Step) bool
 }
 
 // An Outcome is the JSON answer of a command that changes clusters.

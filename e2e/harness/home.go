@@ -28,7 +28,7 @@ const exitPatience = 30 * time.Second
 // A Home is one test's own Drover. When the test ends it destroys every cluster, and fails the
 // test if a process or a machine is left. Only the test's own goroutine may use it.
 type Home struct {
-	T *testing.T
+	T testing.TB
 	// Root holds the test's files, and is where commands run. Dir, inside it, is DROVER_HOME.
 	Root, Dir string
 	// Patience bounds each command.
@@ -41,7 +41,7 @@ type Home struct {
 }
 
 // New returns an empty home that shares the user's cache of software.
-func New(t *testing.T) *Home {
+func New(t testing.TB) *Home {
 	t.Helper()
 	testenv.Need(t, runtime.GOOS == "linux", "local machines need Linux")
 	root, err := os.MkdirTemp("", "drover-e2e-")

@@ -67,7 +67,7 @@ func Random(t *testing.T) *rand.Rand {
 }
 
 // Must ends the test on an error.
-func Must(t *testing.T, err error) {
+func Must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)

@@ -4,13 +4,16 @@ package harness
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"net"
 	"os"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
+	"time"
 
 	"github.com/drover/drover/api"
 )
@@ -39,6 +42,29 @@ func (h *Home) Processes() []Process {
 		}
 	}
 	return found
+}
+
+// SampleCommandLines collects those of the home's processes until the result is called.
+func (h *Home) SampleCommandLines() (end func() string) {
+	ctx, cancel := context.WithCancel(h.T.Context())
+	var sampler sync.WaitGroup
+	var all strings.Builder
+	seen := map[string]bool{}
+	sampler.Go(func() {
+		for ; ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
+			for _, process := range h.Processes() {
+				if line := strings.Join(process.Args, " "); !seen[line] {
+					seen[line] = true
+					all.WriteString(line + "\n")
+				}
+			}
+		}
+	})
+	return func() string {
+		cancel()
+		sampler.Wait()
+		return all.String()
+	}
 }
 
 // procFile is empty for a process that has ended.

@@ -15,7 +15,7 @@ const (
 )
 
 // Eventually waits until check returns nil. If it never does, the test ends with its last error.
-func Eventually(t *testing.T, check func() error) {
+func Eventually(t testing.TB, check func() error) {
 	t.Helper()
 	Must(t, poll(Patience, check))
 }
