@@ -27,7 +27,7 @@ func (*Driver) Inspect(path string) (driver.Contents, error) {
 			return contents, nil
 		}
 	}
-	return driver.Contents{}, api.Errorf(api.CodeInvalid, "%s is not a usable etcd snapshot: %v", path, err).
+	return driver.Contents{}, api.Errorf(api.CodeInvalid, "the file is not a usable etcd snapshot: %v", err).
 		WithRemedy("Use a whole file from etcdctl snapshot save, or the file member/snap/db of a stopped member.")
 }
 

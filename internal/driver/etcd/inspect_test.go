@@ -67,7 +67,7 @@ func TestInspect(t *testing.T) {
 			if want := (driver.Contents{Version: "3.6.0", Position: 300}); err != nil || contents != want {
 				t.Errorf("%s: got %+v, %v", name, contents, err)
 			}
-		} else if !api.HasCode(err, api.CodeInvalid) || !strings.Contains(err.Error(), test.says) {
+		} else if !api.HasCode(err, api.CodeInvalid) || !strings.Contains(err.Error(), test.says) || strings.Contains(err.Error(), path) {
 			t.Errorf("%s: got %v, want %q", name, err, test.says)
 		}
 	}
