@@ -182,7 +182,7 @@ func TestBackupDamaged(t *testing.T) {
 	flipped[len(flipped)/2] ^= 0xff
 
 	for name, content := range map[string][]byte{"flipped.db": flipped, "cut.db": whole[:len(whole)/3], "text.db": []byte("no snapshot"), "empty.db": nil} {
-		c.Try("backup", "import", c.Name, c.Write(name, content)).Exits(harness.BadInput)
+		c.Try("backup", "import", c.Name, c.Write(name, content)).Complains(harness.BadInput, "the file is not a usable etcd snapshot")
 	}
 	harness.Equal(c.Home, "backups", len(c.backups()), 1)
 	c.Try(c.Doing("backup restore", "no-such-backup", "--allow", "data-loss")...).Complains(harness.BadInput, "no-such-backup")

@@ -26,7 +26,12 @@ func quickSpec(members int) api.Spec {
 }
 
 func named(home *harness.Home, name string, spec api.Spec) *cluster {
-	return &cluster{&harness.Cluster{Home: home, Name: name, Spec: spec}}
+	return &cluster{&harness.Cluster{Home: home, Name: name, Spec: spec, Spontaneous: spontaneous}}
+}
+
+// spontaneous knows that etcd moves its cluster version, and ends a complete downgrade, on timers of its own.
+func spontaneous(step api.Step) bool {
+	return step.Resource == "cluster-version" || step.Resource == "downgrade" && step.Reason == "end the downgrade"
 }
 
 // described returns a cluster that has yet to be applied, in a home of its own.

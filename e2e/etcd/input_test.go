@@ -177,7 +177,7 @@ func TestInputDataDiskFull(t *testing.T) {
 	c.SmallDisk(c.Path("small"), 4)
 	check := c.harmless()
 	c.Spec.Pools = map[string]api.Pool{"main": {Count: 3}, "small": {Count: 2, Volumes: map[string]api.Volume{"data": {Path: c.Path("small")}}}}
-	c.Try(c.Applying()...).Complains(harness.Failed, "no space left on device", "undone")
+	c.Try(c.Applying()...).Complains(harness.Failed, "no space left on device", "undone", "| failed to create WAL")
 	harness.Equal(c.Home, "entries on the volume", c.entries("small"), 0)
 	check()
 }

@@ -186,11 +186,10 @@ func (tr *traffic) smoothly(what string, change func()) {
 	change()
 	to := tr.awaitWrite()
 	gap := widestGap(tr.attempts(), from, to)
-	t.Logf("%s: the longest gap between writes is %s", what, gap.length.Round(time.Millisecond))
+	t.Logf("%s: the longest gap between writes is %s, from %s", what, gap.length.Round(time.Millisecond), tr.began.Add(gap.from).Format(harness.Clock))
 	if gap.length >= longestGap {
 		load, _ := os.ReadFile("/proc/loadavg")
-		t.Errorf("%s: no write for %s from %s, at a load of %s; the attempts gave %q",
-			what, gap.length, tr.began.Add(gap.from).Format(harness.Clock), strings.TrimSpace(string(load)), gap.errors)
+		t.Errorf("%s: that is too long, at a load of %s; the attempts gave %q", what, strings.TrimSpace(string(load)), gap.errors)
 	}
 }
 
