@@ -188,8 +188,9 @@ func (p *planner) handOver(m *member, role model.Role) (model.Step, bool) {
 			heir = other
 		}
 	}
-	// Passing the lead to a member that is no better placed could go round for ever.
-	if heir == nil || merit(heir) <= merit(m) {
+	// Passing the lead to a member that is no better placed could go round for ever. A leaver
+	// will do for the length of a restart, since it passes the lead on only as it goes.
+	if heir == nil || merit(heir) <= merit(m) && (m.leaving || !heir.leaving) {
 		return model.Step{}, false
 	}
 	step := m.step(model.MoveLeader, "to "+heir.node.Name)

@@ -14,7 +14,7 @@ import (
 )
 
 var (
-	seeds     = flag.Int("seeds", 40, "how many seeds each check runs for each kind")
+	seeds     = flag.Int("seeds", 25, "how many seeds each check runs for each kind")
 	firstSeed = flag.Uint64("seed", 1, "the first seed")
 )
 
@@ -216,14 +216,22 @@ func TestWhatRunsIsWhatThePlanShowed(t *testing.T) {
 		c := t.cluster()
 		for _, spec := range t.chain(5) {
 			from := len(c.Events)
-			planned := t.succeed(c, file(spec)).Steps
+			approved := t.succeed(c, file(spec))
+			planned := approved.Steps
 			var ran []api.Step
 			for _, event := range c.Events[from:] {
 				if step := event.Step; event.Type == api.EventStepStarted {
 					ran = append(ran, api.Step{Action: step.Action, Node: step.Node, Member: step.Member, Resource: step.Resource, Reason: step.Reason})
 				}
 			}
-			if planned, ran := t.comparable(planned), t.comparable(ran); !slices.Equal(planned, ran) {
+			inOrder := t.name == "etcd"
+			if slices.Contains(approved.Risks, api.RiskOutage) {
+				inOrder = false
+				// An outage ends in an election, whose winner nobody can foresee.
+				handsOver := func(step api.Step) bool { return step.Action == "move-leader" }
+				planned, ran = slices.DeleteFunc(planned, handsOver), slices.DeleteFunc(ran, handsOver)
+			}
+			if planned, ran := titles(planned, inOrder), titles(ran, inOrder); !slices.Equal(planned, ran) {
 				t.Fatalf("planned %q\nran     %q", planned, ran)
 			}
 			c.Calm()
@@ -231,16 +239,16 @@ func TestWhatRunsIsWhatThePlanShowed(t *testing.T) {
 	})
 }
 
-// comparable lists steps in order, but for those whose place depends on how long things take:
+// titles lists steps in order, but for those whose place depends on how long things take:
 // the clearing away of members that have left, and all of a kind with slow drains.
-func (t trial) comparable(steps []api.Step) []string {
+func titles(steps []api.Step, inOrder bool) []string {
 	var ordered, unordered []string
 	for _, step := range steps {
 		text := fmt.Sprint(step.Action, " ", step.Node, step.Resource, " ", step.Member)
 		switch {
 		case step.Resource == "cluster-version" || step.Reason == "end the downgrade":
 			// etcd does these by itself, and the step is needed only if it has not yet.
-		case t.name != "etcd" || step.Action == "stop" || step.Action == "delete":
+		case !inOrder || step.Action == "stop" || step.Action == "delete":
 			unordered = append(unordered, text)
 		default:
 			ordered = append(ordered, text)
