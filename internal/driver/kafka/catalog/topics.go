@@ -1,0 +1,289 @@
+package catalog
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/model"
+)
+
+// The notes in a topic's ledger.
+const (
+	// notePartitions is the declared count.
+	notePartitions = "partitions"
+	// noteResize is there until a change of replicas has ended, with the fewest that there were.
+	noteResize = "resize"
+)
+
+// topicsRead is in Facts.Values when a topic that is not there does not exist.
+const topicsRead = "catalog/topics"
+
+// A shape is a topic's count of partitions, and the fewest and most replicas that one has.
+type shape struct{ partitions, fewest, most int }
+
+func (s shape) hasReplicas(replicas int) bool { return s.fewest == replicas && s.most == replicas }
+
+func (s shape) String() string { return fmt.Sprintf("%d %d %d", s.partitions, s.fewest, s.most) }
+
+func shapeKey(topic string) string { return "catalog/topic/" + topic }
+
+func observedShape(view *model.View, topic string) (s shape, exists bool) {
+	_, err := fmt.Sscan(view.Facts.Values[shapeKey(topic)], &s.partitions, &s.fewest, &s.most)
+	return s, err == nil
+}
+
+// shapeOf counts a partition that is moving with the replicas that it will end with.
+func shapeOf(topic kmsg.MetadataResponseTopic, moving map[int32]int) shape {
+	s := shape{partitions: len(topic.Partitions), fewest: math.MaxInt32}
+	for _, partition := range topic.Partitions {
+		replicas := cmp.Or(moving[partition.Partition], len(partition.Replicas))
+		s.fewest, s.most = min(s.fewest, replicas), max(s.most, replicas)
+	}
+	return s
+}
+
+func topicResources(view *model.View, brokers int, early model.Phase) ([]model.Resource, error) {
+	var resources []model.Resource
+	var refusals []string
+	topics, keys, oldest := declared(view.Target.Spec).Topics, topicKeys(), oldestMinor(view)
+	for _, name := range sortedKeys(topics) {
+		if why := cmp.Or(tooManyReplicas(name, topics[name], brokers), tooFewPartitions(view, name, topics[name])); why != "" {
+			refusals = append(refusals, why)
+		}
+		phase := early
+		for key := range topics[name].Config {
+			if keys[key] > oldest {
+				phase = model.Between // The upgrade that brings the key goes first.
+			}
+		}
+		resources = append(resources, topicResource(view, name, topics[name], phase))
+	}
+	if len(refusals) > 0 {
+		return nil, api.Errorf(api.CodeInvalid, "%s", strings.Join(refusals, "\n"))
+	}
+	return resources, nil
+}
+
+func tooManyReplicas(name string, topic api.Topic, brokers int) string {
+	if topic.Replicas <= brokers {
+		return ""
+	}
+	return fmt.Sprintf("topic %s has %s, and the cluster would have %s; keep more brokers, or lower its replicas",
+		name, count(topic.Replicas, "replica"), count(brokers, "broker"))
+}
+
+// tooFewPartitions refuses only a count that is newly declared. A topic that somebody else grew
+// cannot be mended, and must not stand in the way of all other work.
+func tooFewPartitions(view *model.View, name string, topic api.Topic) string {
+	stored := view.State.Resources[idOf(kindTopic, name)]
+	note, _ := ledger(stored.Parts).lookup(verbNote, notePartitions)
+	was, _ := strconv.Atoi(note)
+	live, _ := observedShape(view, name)
+	if view.Facts.Values[topicsRead] == "" && stored.Digest != "" {
+		live.partitions = was
+	}
+	if was == topic.Partitions || live.partitions <= topic.Partitions {
+		return ""
+	}
+	return fmt.Sprintf("topic %s has %d partitions, and Kafka cannot shrink it to %d; declare at least %d, or a new topic",
+		name, live.partitions, topic.Partitions, live.partitions)
+}
+
+func topicResource(view *model.View, name string, topic api.Topic, early model.Phase) model.Resource {
+	id, digest := idOf(kindTopic, name), model.Digest(topic)
+	stored := view.State.Resources[id]
+	live, exists := observedShape(view, name)
+	parts := newLedger(stored, topic.Config).with(verbNote, notePartitions, strconv.Itoa(topic.Partitions))
+	dropped := slices.DeleteFunc(parts.former(), func(key string) bool { _, had := parts.lookup(verbHad, key); return !had })
+	reason := topicReason(topic, live, exists, stored.ID != "", dropped)
+
+	from, resizing := ledger(stored.Parts).lookup(verbNote, noteResize)
+	if resizing = resizing && stored.Digest == ""; !resizing && exists && !live.hasReplicas(topic.Replicas) {
+		from, resizing = strconv.Itoa(live.fewest), true
+	}
+	if resizing {
+		parts = parts.with(verbNote, noteResize, from)
+	}
+	if had, _ := strconv.Atoi(from); resizing && had < topic.Replicas {
+		parts = parts.with(verbTried, minInSync, from) // See configureForResize.
+	}
+	// Settings alone go first, for they may be what lets a roll proceed. New replicas wait for new brokers.
+	phase := model.Between
+	if exists && !resizing && live.partitions >= topic.Partitions {
+		phase = early
+	}
+	return model.Resource{
+		ID: id, Kind: kindTopic, Digest: digest, Phase: phase, Parts: parts,
+		Reason: reasonFor(view, id, digest, reason), DeleteRisk: api.RiskDataLoss,
+	}
+}
+
+// oldestMinor returns the oldest minor of Kafka 4 that a member may be running.
+func oldestMinor(view *model.View) int {
+	oldest := math.MaxInt
+	for _, marks := range view.State.Members {
+		if version, err := model.ParseVersion(marks.Version); err == nil && version.Major == 4 {
+			oldest = min(oldest, version.Minor)
+		}
+	}
+	return oldest
+}
+
+func topicReason(topic api.Topic, live shape, exists, ours bool, dropped []string) string {
+	var words []string
+	switch {
+	case !exists:
+		words = append(words, count(topic.Partitions, "partition")+" of "+count(topic.Replicas, "replica"))
+	case !ours:
+		words = append(words, "it exists, and is taken over")
+	}
+	if exists && live.partitions < topic.Partitions {
+		words = append(words, fmt.Sprintf("partitions %d to %d", live.partitions, topic.Partitions))
+	}
+	if exists && !live.hasReplicas(topic.Replicas) {
+		from := live.fewest
+		if from == topic.Replicas {
+			from = live.most
+		}
+		words = append(words, fmt.Sprintf("replicas %d to %d", from, topic.Replicas))
+	}
+	for _, key := range sortedKeys(topic.Config) {
+		words = append(words, key+"="+topic.Config[key])
+	}
+	for _, key := range dropped {
+		words = append(words, key+" is reset")
+	}
+	return cmp.Or(strings.Join(words, ", "), "it is declared")
+}
+
+func (c Catalog) observeTopics(ctx context.Context, view *model.View, metadata *kmsg.MetadataResponse, found *findings) {
+	topics := declared(view.Target.Spec).Topics
+	shapes, listed := map[string]shape{}, map[string]bool{}
+	var doubtful []string
+	for _, topic := range metadata.Topics {
+		if topic.Topic == nil {
+			continue
+		}
+		name := *topic.Topic
+		if listed[name] = true; topic.ErrorCode != 0 || len(topic.Partitions) == 0 {
+			continue
+		}
+		shapes[name] = shapeOf(topic, nil)
+		if want, ours := topics[name]; ours && !shapes[name].hasReplicas(want.Replicas) {
+			doubtful = append(doubtful, name)
+		}
+	}
+	// A partition that is moving has extra replicas, which are no drift.
+	settled, _ := c.readShapes(ctx, doubtful)
+	for _, name := range doubtful {
+		assumed := shape{shapes[name].partitions, topics[name].Replicas, topics[name].Replicas}
+		shapes[name] = cmp.Or(settled[name], assumed)
+	}
+	found.values[topicsRead] = "yes"
+	for name, s := range shapes {
+		found.values[shapeKey(name)] = s.String()
+	}
+	settings := c.readTopicSettings(ctx, topics, shapes)
+	for _, name := range sortedKeys(topics) {
+		live, exists := shapes[name]
+		if !listed[name] {
+			found.drift[idOf(kindTopic, name)] = "it is declared, and does not exist"
+		} else if how := topicDifference(topics[name], live, settings[name]); exists && how != "" {
+			found.drift[idOf(kindTopic, name)] = how
+		}
+		if live.partitions > topics[name].Partitions {
+			found.warnings = append(found.warnings, fmt.Sprintf("topic %s has %d partitions where %d are declared, and Kafka cannot shrink it",
+				name, live.partitions, topics[name].Partitions))
+		}
+	}
+}
+
+// readTopicSettings returns the declared keys of those topics that exist and could be read.
+func (c Catalog) readTopicSettings(ctx context.Context, topics map[string]api.Topic, shapes map[string]shape) map[string]configs {
+	keys := map[string][]string{}
+	for name, topic := range topics {
+		if _, exists := shapes[name]; exists && len(topic.Config) > 0 {
+			keys[name] = sortedKeys(topic.Config)
+		}
+	}
+	if len(keys) == 0 {
+		return nil
+	}
+	settings, _ := c.describe(ctx, kmsg.ConfigResourceTypeTopic, keys)
+	return settings
+}
+
+// topicDifference says how a topic departs from its declaration. Settings that are nil are unknown.
+func topicDifference(topic api.Topic, live shape, settings configs) string {
+	switch {
+	case live.partitions < topic.Partitions:
+		return fmt.Sprintf("it has %s, and should have %d", count(live.partitions, "partition"), topic.Partitions)
+	case !live.hasReplicas(topic.Replicas):
+		return fmt.Sprintf("not every partition has %s", count(topic.Replicas, "replica"))
+	case settings == nil:
+		return ""
+	}
+	for _, key := range sortedKeys(topic.Config) {
+		if present := settings[key].ofTopic(); !present.mayBe(topic.Config[key]) {
+			return fmt.Sprintf("%s is %s, and should be %s", key, present, topic.Config[key])
+		}
+	}
+	return ""
+}
+
+// readShapes returns the shapes of those of the topics that exist, in two requests.
+func (c Catalog) readShapes(ctx context.Context, names []string) (map[string]shape, error) {
+	if len(names) == 0 {
+		return nil, nil
+	}
+	// Moves are read first: one that ends between the two answers is then counted right.
+	moving, err := c.readMoves(ctx)
+	if err != nil {
+		return nil, err
+	}
+	request := kmsg.NewPtrMetadataRequest()
+	request.AllowAutoTopicCreation = false
+	for _, name := range names {
+		request.Topics = append(request.Topics, kmsg.MetadataRequestTopic{Topic: &name})
+	}
+	metadata, err := request.RequestWith(ctx, c.Client)
+	if err != nil {
+		return nil, unanswered("its topics", err)
+	}
+	shapes := map[string]shape{}
+	for _, topic := range metadata.Topics {
+		switch {
+		case topic.Topic == nil || topic.ErrorCode == kerr.UnknownTopicOrPartition.Code:
+		case topic.ErrorCode != 0:
+			return nil, outcome("reading topic "+*topic.Topic, topic.ErrorCode, nil)
+		default:
+			shapes[*topic.Topic] = shapeOf(topic, moving[*topic.Topic])
+		}
+	}
+	return shapes, nil
+}
+
+// readMoves returns how many replicas each moving partition will end with.
+func (c Catalog) readMoves(ctx context.Context) (map[string]map[int32]int, error) {
+	response, err := kmsg.NewPtrListPartitionReassignmentsRequest().RequestWith(ctx, c.Client)
+	if err != nil {
+		return nil, unanswered("moving replicas", err)
+	}
+	moving := map[string]map[int32]int{}
+	for _, topic := range response.Topics {
+		moving[topic.Topic] = map[int32]int{}
+		for _, partition := range topic.Partitions {
+			moving[topic.Topic][partition.Partition] = len(partition.Replicas) - len(partition.RemovingReplicas)
+		}
+	}
+	return moving, outcome("listing the moving replicas", response.ErrorCode, response.ErrorMessage)
+}
