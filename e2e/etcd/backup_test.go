@@ -102,9 +102,7 @@ func TestBackupRestoreAfterQuorumLoss(t *testing.T) {
 
 	c.Run("why", c.Name).Says("drover backup restore coord")
 	c.Try(c.Doing("replace", nodes[0].Name)...).Complains(harness.BadInput, "drover backup restore coord")
-	if c.Try(c.Applying("--timeout", "5s")...).Says("drover backup restore coord").Status == harness.Done {
-		t.Error("an apply succeeds, though the cluster is not what its manifest says")
-	}
+	c.Try(c.Applying("--timeout", "5s")...).Complains(harness.Waiting, "drover backup restore coord")
 	c.RequireUntouched(map[string]int{nodes[2].Name: nodes[2].Members[0].PID})
 
 	c.Do("backup restore", backup.ID, "--allow", "data-loss")

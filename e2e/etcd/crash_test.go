@@ -18,7 +18,7 @@ import (
 func TestCrashCreate(t *testing.T) {
 	t.Parallel()
 	random := harness.Random(t)
-	described(t, 3) // This fetches the software, and leaves the next home untouched.
+	described(t, 3) // Another home fetches the software, so that this one starts without a database.
 	c := named(harness.New(t), "coord", quickSpec(3))
 	c.KillThroughout(random, c.Applying()...)
 	c.requireNodes("main-1", "main-2", "main-3")

@@ -110,8 +110,7 @@ func TestFailureVanishedData(t *testing.T) {
 	c.awaitMember(lost.Name, "lost")
 	c.requireWaitFor(lost.Name)
 
-	c.Try(c.Doing("start", "--timeout", "3s")...).Says("never started blank", "replace coord "+lost.Name)
-	for _, args := range [][]string{c.Doing("restart", lost.Name), c.Doing("restart")} {
+	for _, args := range [][]string{c.Doing("start"), c.Doing("restart", lost.Name), c.Doing("restart")} {
 		c.Try(append(args, "--timeout", "3s")...).Complains(harness.Waiting, "never started blank", "replace coord "+lost.Name)
 		c.RequireUntouched(healthy)
 		if _, err := os.Stat(c.dataFolder(lost)); !errors.Is(err, fs.ErrNotExist) {
