@@ -28,6 +28,7 @@ type place struct {
 	roles   []model.Role
 	rank    int
 	leaving bool
+	founder bool
 }
 
 func newAim(rules model.Rules, view *model.View) (*aim, error) {
@@ -46,13 +47,14 @@ func newAim(rules model.Rules, view *model.View) (*aim, error) {
 	for i, node := range a.nodes {
 		position[node.Name] = i
 	}
+	founders := setOf(view.State.Founders)
 	a.places = make([]place, len(goal.Members))
 	a.index = make(map[model.MemberID]int, len(goal.Members))
 	for i := range goal.Members {
 		member := &goal.Members[i]
 		at := position[member.ID.Node()]
 		member.Bundle.Restarts = target.Restarts[""] + target.Restarts[member.ID.Node()]
-		p := place{node: &a.nodes[at], want: member.Bundle.Digests(), leaving: at >= a.wanted}
+		p := place{node: &a.nodes[at], want: member.Bundle.Digests(), leaving: at >= a.wanted, founder: founders[member.ID]}
 		// A member with several roles starts and changes with the first of them.
 		for rank, role := range goal.Roles {
 			if !slices.Contains(member.Roles, role.Name) {

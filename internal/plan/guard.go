@@ -15,8 +15,9 @@ func majority(voters int) int { return voters/2 + 1 }
 type guardBook struct {
 	guards []model.Guard
 	up     []int
-	// entries lists each member's guards.
-	entries map[model.MemberID][]guardEntry
+	// entries lists each member's guards, at its index.
+	index   map[model.MemberID]int
+	entries [][]guardEntry
 }
 
 type guardEntry struct {
@@ -24,20 +25,41 @@ type guardEntry struct {
 	counts bool
 }
 
-// newGuardBook takes whether each member is up. One of unknown health is not.
-func newGuardBook(guards []model.Guard, isUp func(model.MemberID) bool) *guardBook {
-	book := &guardBook{guards: guards, up: make([]int, len(guards)), entries: map[model.MemberID][]guardEntry{}}
+// newGuardBook takes whether each member in the index is up. One of unknown health is not, nor is
+// one that the index lacks.
+func newGuardBook(guards []model.Guard, index map[model.MemberID]int, isUp func(model.MemberID) bool) *guardBook {
+	book := &guardBook{guards: guards, up: make([]int, len(guards)), index: index, entries: make([][]guardEntry, len(index))}
+	up := make([]bool, len(index))
+	for id, at := range index {
+		up[at] = isUp(id)
+	}
+	// Counting first spares the lists from growing, which would cost more than all the rest.
+	sizes := make([]int, len(index))
+	for _, guard := range guards {
+		for _, id := range guard.Members {
+			if at, known := index[id]; known {
+				sizes[at]++
+			}
+		}
+	}
+	for at, size := range sizes {
+		book.entries[at] = make([]guardEntry, 0, size)
+	}
 	for i, guard := range guards {
 		var behind map[model.MemberID]bool
 		if len(guard.Behind) > 0 {
 			behind = setOf(guard.Behind)
 		}
 		for _, id := range guard.Members {
-			counts := isUp(id) && !behind[id]
+			at, known := index[id]
+			if !known {
+				continue
+			}
+			counts := up[at] && !behind[id]
 			if counts {
 				book.up[i]++
 			}
-			book.entries[id] = append(book.entries[id], guardEntry{guard: i, counts: counts})
+			book.entries[at] = append(book.entries[at], guardEntry{guard: i, counts: counts})
 		}
 	}
 	return book
@@ -47,7 +69,7 @@ func newGuardBook(guards []model.Guard, isUp func(model.MemberID) bool) *guardBo
 // that must be waived. A guard that could not hold with everyone healthy is waived, but only
 // while all its other members are up, to keep the outage short.
 func (b *guardBook) judge(id model.MemberID) (blocking int, waives []string) {
-	for _, entry := range b.entries[id] {
+	for _, entry := range b.entries[b.index[id]] {
 		guard, left := &b.guards[entry.guard], b.up[entry.guard]
 		if entry.counts {
 			left--
@@ -65,10 +87,11 @@ func (b *guardBook) judge(id model.MemberID) (blocking int, waives []string) {
 
 // take counts the member as down from now on.
 func (b *guardBook) take(id model.MemberID) {
-	for i, entry := range b.entries[id] {
+	entries := b.entries[b.index[id]]
+	for i, entry := range entries {
 		if entry.counts {
 			b.up[entry.guard]--
-			b.entries[id][i].counts = false
+			entries[i].counts = false
 		}
 	}
 }
@@ -117,7 +140,7 @@ func (p *planner) guards() *guardBook {
 				guards = append(guards, p.keepGuard(role))
 			}
 		}
-		p.book = newGuardBook(guards, p.isUp)
+		p.book = newGuardBook(guards, p.index, p.isUp)
 	}
 	return p.book
 }

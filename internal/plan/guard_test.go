@@ -14,6 +14,10 @@ import (
 func TestGuardBookAgreesWithCountingAfresh(t *testing.T) {
 	member := rapid.Map(rapid.IntRange(0, 7), func(i int) model.MemberID { return model.MemberID(fmt.Sprint(i)) })
 	some := rapid.SliceOfDistinct(member, rapid.ID)
+	index := map[model.MemberID]int{}
+	for i := range 8 {
+		index[model.MemberID(fmt.Sprint(i))] = i
+	}
 	rapid.Check(t, func(t *rapid.T) {
 		var guards []model.Guard
 		for i := range rapid.IntRange(0, 6).Draw(t, "guards") {
@@ -22,7 +26,7 @@ func TestGuardBookAgreesWithCountingAfresh(t *testing.T) {
 			})
 		}
 		down := setOf(some.Draw(t, "down"))
-		book := newGuardBook(guards, func(id model.MemberID) bool { return !down[id] })
+		book := newGuardBook(guards, index, func(id model.MemberID) bool { return !down[id] })
 		for _, id := range some.Draw(t, "batch") {
 			allowed, waived := judgeAfresh(guards, down, id)
 			blocking, waives := book.judge(id)
@@ -52,4 +56,37 @@ func judgeAfresh(guards []model.Guard, down map[model.MemberID]bool, id model.Me
 		}
 	}
 	return true, waived
+}
+
+// BenchmarkGuards judges every broker against the guards of 20,000 and of 200,000 partitions, none
+// of which shares its guard with another.
+func BenchmarkGuards(b *testing.B) {
+	const brokers = 60
+	var ids []model.MemberID
+	index := map[model.MemberID]int{}
+	for i := range brokers {
+		ids = append(ids, model.MemberID(fmt.Sprint("data-", i)))
+		index[ids[i]] = i
+	}
+	for _, partitions := range []int{20_000, 200_000} {
+		guards := make([]model.Guard, partitions)
+		for i := range guards {
+			guards[i] = model.Guard{Members: []model.MemberID{ids[i%20], ids[20+i/20%20], ids[40+i/400%20]}, Need: 2}
+		}
+		b.Run(fmt.Sprint(partitions), func(b *testing.B) {
+			b.ReportAllocs()
+			for b.Loop() {
+				book, batch := newGuardBook(guards, index, func(model.MemberID) bool { return true }), 0
+				for _, id := range ids {
+					if blocking, _ := book.judge(id); blocking < 0 {
+						book.take(id)
+						batch++
+					}
+				}
+				if batch != brokers/3 {
+					b.Fatalf("a batch of %d is not one rack", batch)
+				}
+			}
+		})
+	}
 }

@@ -47,7 +47,10 @@ func endTrial(marks *model.MemberMarks, facts model.MemberFacts, serial int64) {
 func learnSeats(state *model.State, groups map[string]model.Group) {
 	for _, group := range groups {
 		for id, seat := range group.Seats {
-			if _, recorded := state.Machines[id.Node()]; recorded && seat == model.Seated && !state.Members[id].Joined {
+			if seat != model.Seated || state.Members[id].Joined {
+				continue
+			}
+			if _, recorded := state.Machines[id.Node()]; recorded {
 				update(state, id, func(marks *model.MemberMarks) { marks.Joined = true })
 			}
 		}

@@ -20,7 +20,6 @@ type member struct {
 	// state corrects the agent's word by the marks.
 	state   model.ProcessState
 	created bool
-	founder bool
 	out     bool
 	// committed is set once its node's removal cannot be taken back.
 	committed bool
@@ -32,7 +31,7 @@ type member struct {
 
 // survey returns the goal's members, in its order.
 func survey(view *model.View, a *aim) []member {
-	founders, out := setOf(view.State.Founders), setOf(view.Target.Out)
+	out := setOf(view.Target.Out)
 	members := make([]member, len(a.goal.Members))
 	for i := range members {
 		m := &members[i]
@@ -40,7 +39,7 @@ func survey(view *model.View, a *aim) []member {
 		machine, seen := view.State.Machines[m.node.Name], view.Facts.Machines[m.node.Name]
 		m.facts, m.marks = view.Facts.Members[m.ID], view.State.Members[m.ID]
 		m.created, m.committed = machine.Created, machine.Leaving
-		m.founder, m.out = founders[m.ID], out[m.node.Name]
+		m.out = out[m.node.Name]
 		m.state = m.facts.Process.State
 		switch {
 		case m.created && seen.Gone:
