@@ -130,7 +130,7 @@ func (c Catalog) Ensure(ctx context.Context, view *model.View, resource model.Re
 func (c Catalog) Delete(ctx context.Context, view *model.View, resource model.Resource) error {
 	switch name := nameOf(resource); resource.Kind {
 	case kindSetting:
-		return c.deleteSetting(ctx, name, newLedger(resource, nil))
+		return c.deleteSetting(ctx, view, name, newLedger(resource, nil))
 	case kindTopic:
 		return c.deleteTopic(ctx, name)
 	case kindUser:

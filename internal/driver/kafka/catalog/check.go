@@ -137,19 +137,19 @@ func validName(name string) bool { return len(name) <= longestName && kafkaName.
 func (r *review) checkUsers() {
 	users := declared(r.spec).Users
 	scram := hasListener(r.spec, api.SecuritySCRAM)
-	if len(users) > 0 && !scram && !hasListener(r.spec, api.SecurityMTLS) {
-		r.warn("kafka.users", "no listener tells users apart, so their grants have no effect; add one with the security mtls or scram")
-	}
+	known := scram || hasListener(r.spec, api.SecurityMTLS)
 	owners := map[string]string{}
 	for _, name := range sortedKeys(users) {
 		path, user := "kafka.users."+name, users[name]
 		switch {
 		case !validName(name):
 			r.refuse(path, "%q is no name for a user; use letters, digits, dots, dashes and underscores", name)
-		case reserved(r.spec, name):
+		case reserved(r.spec, name) || name == anonymous:
 			r.refuse(path, "the name %s is reserved, as are root, ANONYMOUS, drover-* and the names of nodes; choose another", name)
 		case user.Principal == "" && len(name) > longestCommonName:
 			r.refuse(path, "a certificate has room for a name of %d characters; choose a shorter one", longestCommonName)
+		case !known && principalOf(user.Principal) != principalPrefix+anonymous:
+			r.warn(path, "no listener tells users apart, so these grants have no effect; add one with the security mtls or scram")
 		}
 		if user.Password != nil && !scram {
 			r.warn(path+".password", "no listener has the security scram, so the password is not used")
@@ -176,7 +176,7 @@ func (r *review) checkPrincipal(path, subject string) {
 	case tight != subject:
 		r.refuse(path, "Kafka writes a subject without these spaces, and would never match it; did you mean %q?", tight)
 	case reserved(r.spec, name):
-		r.refuse(path, "the principal %s is reserved, as are root, ANONYMOUS, drover-* and the names of nodes", name)
+		r.refuse(path, "the principal %s is reserved, as are root, drover-* and the names of nodes", name)
 	}
 }
 

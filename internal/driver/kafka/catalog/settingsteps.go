@@ -56,7 +56,7 @@ func (c Catalog) confirm(ctx context.Context, view *model.View, s setting) error
 	return err
 }
 
-func (c Catalog) deleteSetting(ctx context.Context, name string, past ledger) error {
+func (c Catalog) deleteSetting(ctx context.Context, view *model.View, name string, past ledger) error {
 	key, node := splitSettingName(name)
 	s := setting{key: key}
 	if node != "" {
@@ -81,7 +81,10 @@ func (c Catalog) deleteSetting(ctx context.Context, name string, past ledger) er
 		// With eligible leader replicas, the cluster's value cannot be removed.
 		return c.store(ctx, s, new(readings[0].configs[key].atStart().text))
 	}
-	return c.store(ctx, s, nil)
+	if err := c.store(ctx, s, nil); err != nil && (waiting(err) || !c.removeTogether(ctx, view, s)) {
+		return err
+	}
+	return nil
 }
 
 // steppedTowards reports whether an unfinished step may have left a thread pool part of the way.
@@ -207,12 +210,33 @@ func (s setting) nextValue(readings []reading, want *string) *string {
 func (c Catalog) storeTogether(ctx context.Context, s setting, all []setting) bool {
 	values := map[string]*string{}
 	for _, other := range all {
-		if other.node() == s.node() && other.key != minInSync && defaultThreads(other.key) == 0 {
+		if other.node() == s.node() && combines(other.key) {
 			values[other.key] = &other.value
 		}
 	}
 	return len(values) > 1 && values[s.key] != nil && c.alter(ctx, s.edit(values)) == nil
 }
+
+// removeTogether is storeTogether for the settings of one level that were dropped at once.
+func (c Catalog) removeTogether(ctx context.Context, view *model.View, s setting) bool {
+	values := map[string]*string{}
+	for _, stored := range view.State.Resources {
+		key, node := splitSettingName(nameOf(stored))
+		if stored.Kind == kindSetting && stored.Digest != "" && node == s.node() && combines(key) {
+			values[key] = nil
+		}
+	}
+	for _, kept := range liveSettings(&view.Target, c.Brokers) {
+		if kept.node() == s.node() {
+			delete(values, kept.key)
+		}
+	}
+	_, included := values[s.key]
+	return len(values) > 1 && included && c.alter(ctx, s.edit(values)) == nil
+}
+
+// combines reports whether a key can be written with others, without a look at its present value.
+func combines(key string) bool { return key != minInSync && defaultThreads(key) == 0 }
 
 func (s setting) edit(values map[string]*string) edit {
 	if s.broker == nil {

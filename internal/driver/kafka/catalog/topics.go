@@ -106,15 +106,13 @@ func topicResource(view *model.View, name string, topic api.Topic, early model.P
 	dropped := slices.DeleteFunc(parts.former(), func(key string) bool { _, had := parts.lookup(verbHad, key); return !had })
 	reason := topicReason(topic, live, exists, stored.ID != "", dropped)
 
-	from, resizing := ledger(stored.Parts).lookup(verbNote, noteResize)
-	if resizing = resizing && stored.Digest == ""; !resizing && exists && !live.hasReplicas(topic.Replicas) {
-		from, resizing = strconv.Itoa(live.fewest), true
-	}
+	had := resizingFrom(stored, live, topic)
+	resizing := had > 0
 	if resizing {
-		parts = parts.with(verbNote, noteResize, from)
+		parts = parts.with(verbNote, noteResize, strconv.Itoa(had))
 	}
-	if had, _ := strconv.Atoi(from); resizing && had < topic.Replicas {
-		parts = parts.with(verbTried, minInSync, from) // See configureForResize.
+	if resizing && had < topic.Replicas {
+		parts = parts.with(verbTried, minInSync, strconv.Itoa(had)) // See configureForResize.
 	}
 	// Settings alone go first, for they may be what lets a roll proceed. New replicas wait for new brokers.
 	phase := model.Between
@@ -125,6 +123,19 @@ func topicResource(view *model.View, name string, topic api.Topic, early model.P
 		ID: id, Kind: kindTopic, Digest: digest, Phase: phase, Parts: parts,
 		Reason: reasonFor(view, id, digest, reason), DeleteRisk: api.RiskDataLoss,
 	}
+}
+
+// resizingFrom returns the fewest replicas that a partition had when a change of replicas began,
+// or zero if none is due. The change is not over when the last move is: its throttles must go too.
+func resizingFrom(stored model.Resource, live shape, topic api.Topic) int {
+	note, _ := ledger(stored.Parts).lookup(verbNote, noteResize)
+	switch had, unfinished := parseSize(note); {
+	case unfinished && stored.Digest == "":
+		return min(had, cmp.Or(live.fewest, had))
+	case live.hasReplicas(topic.Replicas):
+		return 0
+	}
+	return live.fewest
 }
 
 // oldestMinor returns the oldest minor of Kafka 4 that a member may be running.

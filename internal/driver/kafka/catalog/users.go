@@ -21,6 +21,8 @@ const PrincipalRules = `RULE:^CN=([^,]+)$/$1/,DEFAULT`
 
 const (
 	principalPrefix = "User:"
+	// anonymous is the principal of every client of a plaintext or tls listener.
+	anonymous = "ANONYMOUS"
 	// scramPart is in a user's ledger, beside its principals, while it has SCRAM credentials.
 	scramPart = "scram"
 )
@@ -84,9 +86,9 @@ func principalsOf(spec api.Spec, name string, user api.User) []string {
 	return []string{principalOf(user.Principal)}
 }
 
-// reserved reports whether Drover or Kafka goes by a name, so that no user may.
+// reserved reports whether Drover or a node goes by a name, so that no user may.
 func reserved(spec api.Spec, name string) bool {
-	if name == "root" || name == "ANONYMOUS" || name == "*" || name == "drover" || strings.HasPrefix(name, "drover-") {
+	if name == "root" || name == wildcard || strings.HasPrefix(name, "drover-") || strings.HasPrefix(name, "drover ") {
 		return true
 	}
 	for pool := range spec.Pools {
