@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -16,7 +15,7 @@ import (
 
 // Options tune a cache. The zero value is right for ordinary use.
 type Options struct {
-	// Environ is the environment of the go command, and names mirrors. Default os.Environ().
+	// Environ is the environment of go, mvn and micromamba, and names mirrors. Default os.Environ().
 	Environ []string
 	// Stall is how long a download may bring nothing before it is given up. Default 30s.
 	Stall time.Duration
@@ -217,7 +216,7 @@ func (c *Cache) fillFrom(ctx context.Context, job job, from source, work *worksp
 	if err != nil {
 		return Entry{}, err
 	}
-	if err := verify(ctx, job, from.String(), filepath.Join(scratch.tree, job.pkg.Program)); err != nil {
+	if err := verify(ctx, job, from.String(), scratch.tree); err != nil {
 		return Entry{}, err
 	}
 	entry := Entry{Package: job.pkg.Name, Version: job.version.String(), Platform: job.platform(), Source: from.String(), Pin: pin}

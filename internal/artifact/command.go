@@ -16,8 +16,8 @@ type command struct {
 	args, environ []string
 	// stall, if set, ends a command that prints nothing for so long.
 	stall time.Duration
-	// line, if set, is given each line of standard error.
-	line func(string)
+	// line, if set, is given each line of standard error, and outputLine each of standard output.
+	line, outputLine func(string)
 }
 
 func (c command) run(ctx context.Context) (stdout, stderr []byte, err error) {
@@ -29,7 +29,7 @@ func (c command) run(ctx context.Context) (stdout, stderr []byte, err error) {
 		defer watchdog.Stop()
 		alive = func() { watchdog.Reset(c.stall) }
 	}
-	output, complaints := &capture{alive: alive}, &capture{alive: alive, line: c.line}
+	output, complaints := &capture{alive: alive, line: c.outputLine}, &capture{alive: alive, line: c.line}
 
 	cmd := exec.CommandContext(ctx, c.program, c.args...)
 	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = c.dir, c.environ, output, complaints

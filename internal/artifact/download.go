@@ -2,7 +2,6 @@ package artifact
 
 import (
 	"context"
-	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"fmt"
@@ -33,10 +32,6 @@ func (c *Cache) newURL(named api.Source) (source, error) {
 			WithRemedy("Give the checksum of %s as sha256sum prints it.", redactURL(named.URL))
 	}
 	return download{cache: c, address: named.URL, sum: sum}, nil
-}
-
-func isSum(text string) bool {
-	return len(text) == 2*sha256.Size && strings.Trim(text, "0123456789abcdef") == ""
 }
 
 func (d download) String() string { return redactURL(d.address) }
@@ -75,7 +70,7 @@ func (d download) kept() bool {
 		return false
 	}
 	defer file.Close()
-	sum := sha256.New()
+	sum := hashFor(d.sum)
 	_, err = io.Copy(sum, file)
 	return err == nil && hex.EncodeToString(sum.Sum(nil)) == d.sum
 }
@@ -103,7 +98,7 @@ func (d download) save(name string, body io.Reader, progress *meter) error {
 		return tooLarge
 	}
 	progress.report()
-	sum := sha256.New()
+	sum := hashFor(d.sum)
 	size, err := writeFile(name, io.TeeReader(io.LimitReader(body, limit+1), io.MultiWriter(sum, progress)), 0o644)
 	switch actual := hex.EncodeToString(sum.Sum(nil)); {
 	case err != nil:
@@ -111,7 +106,7 @@ func (d download) save(name string, body io.Reader, progress *meter) error {
 	case size > limit:
 		return tooLarge
 	case actual != d.sum:
-		return api.Errorf(api.CodeInvalid, "wrong checksum for %s from %s: expected sha256 %s, got %s", progress.job, d, d.sum, actual).
+		return api.Errorf(api.CodeInvalid, "wrong checksum for %s from %s: expected %s, got %s", progress.job, d, strings.Replace(pinOfSum(d.sum), ":", " ", 1), actual).
 			WithRemedy("Nothing was kept. If the expected checksum is the right one, the file is damaged or has been replaced: use another source.")
 	}
 	return nil

@@ -93,7 +93,7 @@ func (e *extractor) untar(ctx context.Context, stream io.Reader) error {
 		// Folders are made as they are needed, and devices and the like are of no use.
 		switch header.Typeflag {
 		case tar.TypeReg, tar.TypeGNUSparse:
-			err = e.file(name, archive)
+			err = e.file(name, archive, header.FileInfo().Mode())
 		case tar.TypeSymlink:
 			err = e.symlink(name, header.Linkname)
 		case tar.TypeLink:
@@ -131,7 +131,7 @@ func (e *extractor) unzipMember(ctx context.Context, member *zip.File) error {
 	}
 	defer content.Close()
 	if member.Mode()&fs.ModeSymlink == 0 {
-		return e.file(name, content)
+		return e.file(name, content, member.Mode())
 	}
 	target, err := io.ReadAll(io.LimitReader(content, maxTarget))
 	if err != nil {
@@ -153,8 +153,8 @@ func (e *extractor) admit(ctx context.Context, name string) (string, error) {
 	return name, errors.Join(ctx.Err(), e.root.MkdirAll(path.Dir(name), 0o755))
 }
 
-func (e *extractor) file(name string, content io.Reader) error {
-	file, err := e.root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o644)
+func (e *extractor) file(name string, content io.Reader, mode fs.FileMode) error {
+	file, err := e.root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o644|mode&0o100)
 	if err != nil {
 		return err
 	}

@@ -9,9 +9,12 @@ import (
 
 // A pin starts with the kind of sum that it is.
 const (
-	archivePin = "sha256:"
-	modulePin  = "h1:"
-	treePin    = "tree:"
+	archivePin     = "sha256:"
+	longArchivePin = "sha512:"
+	modulePin      = "h1:"
+	mavenPin       = "maven:"
+	condaPin       = "conda:"
+	treePin        = "tree:"
 )
 
 // A job is one version of a package that is wanted for one platform.
@@ -63,5 +66,5 @@ func (j job) checkPin(from source, now string) error {
 // strandedPin is the error for a pin that came from another kind of source.
 func (j job) strandedPin() error {
 	return api.Errorf(api.CodeInvalid, "%s was first used as %s, which its present source cannot give", j, j.pin).
-		WithRemedy("Use the source that it first came from: registry for h1, release for sha256. Or name a new source in the manifest.")
+		WithRemedy("Use the source that it first came from: registry for h1, maven and conda, release for sha256 and sha512. Or name a new source in the manifest.")
 }

@@ -7,8 +7,16 @@ import "github.com/drover/drover/api"
 // is nil does not offer it; a URL or a path needs none.
 type Package struct {
 	Name string
-	// Program is the file at the top of the package's folder.
+	// Program is the path of the program in the package's folder. It is all that is kept, unless
+	// Folder is set, and then there need be none.
 	Program string
+	Folder  *Folder
+	// Accessory packages serve a cluster's software. Its URL or path does not apply to them, and
+	// nor does a source that they lack.
+	Accessory bool
+	// LocalJava is the least feature release of this computer's own Java that can stand in for
+	// the package on local machines. With zero none can.
+	LocalJava int
 	// ShipsWith names the package in whose archive or folder this one comes. A source that is a
 	// lone program is that package's, never this one's.
 	ShipsWith string
@@ -19,19 +27,34 @@ type Package struct {
 	Known []string
 
 	Release *Release
-	// Go is the recipe for the source registry.
-	Go *GoModule
+	// One of these is the recipe for the source registry.
+	Go    *GoModule
+	Maven *Maven
+	Conda *Conda
+}
+
+// A Folder describes a package of many files.
+type Folder struct {
+	// Mark is a file that tells the package's folder from any other. {version} in its name is
+	// where the version is read.
+	Mark string
+	// Keep names the files and folders that are taken from an archive or a path.
+	Keep []string
 }
 
 // A Release describes the makers' own download. Archive and Sums are paths below Base, in which
 // {version}, {os} and {arch} are filled in.
 type Release struct {
 	Base string
-	// MirrorVariable names the environment variable that replaces Base.
+	// Attic, if set, is a site like Base that also has the versions that Base has dropped.
+	Attic string
+	// MirrorVariable names the environment variable that replaces both.
 	MirrorVariable string
 	Archive        string
-	// Sums lists the archives' checksums as sha256sum prints them.
+	// Sums lists the archives' SHA-256 or SHA-512, as sha256sum or gpg --print-md prints them.
 	Sums string
+	// Arches gives the makers' names for architectures, where they differ from Go's.
+	Arches map[string]string
 }
 
 // A GoModule describes a program that the go command builds from a module.
@@ -40,6 +63,29 @@ type GoModule struct {
 	Path string
 	// Main is the import path of the program.
 	Main string
+}
+
+// Maven describes jars that the mvn command resolves. Each is named GROUP:ARTIFACT.
+type Maven struct {
+	// Jars are wanted at the package's version, with what they need to run. The first one's
+	// versions are the package's.
+	Jars []string
+	// Extras are added at the version that others of their group have among those, or else at
+	// the one given here.
+	Extras map[string]string
+	// Without names jars that are left out, with all that only they need.
+	Without []string
+	// Into is the folder for the jars. If it ends in .jar, it is the first one, which comes alone.
+	Into string
+}
+
+// Conda describes packages of conda-forge that the micromamba command installs.
+type Conda struct {
+	// Name is wanted at the package's version. Of its dependencies only Libraries come with it.
+	Name      string
+	Libraries []string
+	// Keep names the files and folders that are kept, and Drop those in them that are not.
+	Keep, Drop []string
 }
 
 // An Entry is verified software in the cache. Its files are read-only.

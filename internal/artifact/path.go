@@ -28,11 +28,14 @@ func (p localPath) String() string { return p.path }
 
 // The origin holds the file's size and times, so that a rebuilt program is read again.
 func (p localPath) origin(pkg Package) string {
-	file, _, err := p.locate(pkg)
+	file, isArchive, err := p.locate(pkg)
 	if err != nil {
 		return ""
 	}
 	stamp, err := fileStamp(file)
+	if pkg.Folder != nil && !isArchive {
+		stamp, err = pkg.Folder.stamp(file)
+	}
 	if err != nil {
 		return ""
 	}
@@ -42,15 +45,15 @@ func (p localPath) origin(pkg Package) string {
 func (localPath) canGive(pin string) bool { return strings.HasPrefix(pin, treePin) }
 
 func (p localPath) check(ctx context.Context, job job) error {
-	return p.inspect(ctx, job.pkg, func(program string) error { return verify(ctx, job, p.path, program) })
+	return p.inspect(ctx, job.pkg, func(tree string) error { return verify(ctx, job, p.path, tree) })
 }
 
 func (p localPath) newest(ctx context.Context, pkg Package, series model.Version) (newest string, err error) {
-	err = p.inspect(ctx, pkg, func(program string) error {
-		if arch, isELF := elfArch(program); isELF && (runtime.GOOS != "linux" || arch != runtime.GOARCH) {
+	err = p.inspect(ctx, pkg, func(tree string) error {
+		if arch, isELF := elfArch(filepath.Join(tree, pkg.Program)); isELF && (runtime.GOOS != "linux" || arch != runtime.GOARCH) {
 			return &miss{reason: "the program is for another platform, so it cannot be asked", remedy: "Write the version with its patch number."}
 		}
-		reported, err := askVersion(ctx, pkg, p.path, program)
+		reported, err := versionIn(ctx, pkg, p.path, tree)
 		if err != nil {
 			return err
 		}
@@ -62,21 +65,14 @@ func (p localPath) newest(ctx context.Context, pkg Package, series model.Version
 	return newest, err
 }
 
-// inspect shows look a copy of the program, which is not kept.
-func (p localPath) inspect(ctx context.Context, pkg Package, look func(program string) error) error {
-	work, err := p.cache.store.begin(ctx, "inspect-"+model.Digest(p.path), func() {})
-	if err != nil {
-		return err
-	}
-	defer work.end()
-	scratch, err := work.scratch()
-	if err != nil {
-		return err
-	}
-	if err := p.take(ctx, pkg, scratch); err != nil {
-		return err
-	}
-	return look(filepath.Join(scratch.tree, pkg.Program))
+// inspect shows look a copy of the package, which is not kept.
+func (p localPath) inspect(ctx context.Context, pkg Package, look func(tree string) error) error {
+	return p.cache.store.borrow(ctx, p.path, func(scratch scratch) error {
+		if err := p.take(ctx, pkg, scratch); err != nil {
+			return err
+		}
+		return look(scratch.tree)
+	})
 }
 
 func (p localPath) obtain(ctx context.Context, job job, scratch scratch) (string, error) {
@@ -98,17 +94,25 @@ func (p localPath) take(ctx context.Context, pkg Package, scratch scratch) error
 		return err
 	case isArchive:
 		return takeFromFile(ctx, pkg, p.path, file, scratch, p.cache.options.MaxBytes)
+	case pkg.Folder != nil:
+		return pkg.Folder.copy(os.DirFS(file), p.path, scratch.tree)
 	default:
 		return copyProgram(file, filepath.Join(scratch.tree, pkg.Program))
 	}
 }
 
-// locate returns the readable file that holds the package: its program, or an archive.
+// locate returns what holds the package: its program, its folder, or an archive.
 func (p localPath) locate(pkg Package) (file string, isArchive bool, err error) {
 	info, err := os.Stat(p.path)
 	switch {
 	case err != nil:
 		return "", false, p.unreadable(err)
+	case info.IsDir() && pkg.Folder != nil:
+		top, ok := pkg.Folder.find(os.DirFS(p.path))
+		if !ok {
+			return "", false, noFolder(pkg, p.path)
+		}
+		return filepath.Join(p.path, top), false, nil
 	case info.IsDir():
 		name, ok := findProgram(os.DirFS(p.path), pkg.Program)
 		if !ok {
@@ -123,6 +127,9 @@ func (p localPath) locate(pkg Package) (file string, isArchive bool, err error) 
 	kind, err := sniff(file)
 	if err != nil {
 		return "", false, p.unreadable(err)
+	}
+	if kind == plainFile && pkg.Folder != nil {
+		return "", false, noFolder(pkg, p.path)
 	}
 	if isArchive = kind != plainFile; isArchive || info.IsDir() || pkg.ShipsWith == "" {
 		return file, isArchive, nil

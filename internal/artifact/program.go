@@ -1,6 +1,7 @@
 package artifact
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -18,7 +19,7 @@ import (
 	"github.com/drover/drover/internal/model"
 )
 
-// takeFromFile puts the package's program into scratch.tree, from an archive or a lone program.
+// takeFromFile puts the package into scratch.tree, from an archive or a lone program.
 // from names the file for people.
 func takeFromFile(ctx context.Context, pkg Package, from, file string, scratch scratch, limit int64) error {
 	kind, err := sniff(file)
@@ -26,10 +27,13 @@ func takeFromFile(ctx context.Context, pkg Package, from, file string, scratch s
 		return err
 	}
 	program := filepath.Join(scratch.tree, pkg.Program)
-	if kind == plainFile {
-		if pkg.ShipsWith != "" {
-			return noProgram(pkg, from)
-		}
+	switch {
+	case kind != plainFile:
+	case pkg.Folder != nil:
+		return noFolder(pkg, from)
+	case pkg.ShipsWith != "":
+		return noProgram(pkg, from)
+	default:
 		return copyProgram(file, program)
 	}
 	root, err := os.OpenRoot(scratch.work)
@@ -42,6 +46,9 @@ func takeFromFile(ctx context.Context, pkg Package, from, file string, scratch s
 	} else if err != nil {
 		return api.Errorf(api.CodeInvalid, "cannot unpack %s: %v", from, err).WithRemedy("Use a sound tar.gz or zip archive of %s.", pkg.Name)
 	}
+	if pkg.Folder != nil {
+		return takeFolder(pkg, root.FS(), from, scratch.tree)
+	}
 	name, ok := findProgram(root.FS(), pkg.Program)
 	if !ok {
 		return noProgram(pkg, from)
@@ -53,7 +60,18 @@ func takeFromFile(ctx context.Context, pkg Package, from, file string, scratch s
 // findProgram looks at the top of a folder and in bin, and then likewise inside a lone subfolder,
 // which is how most archives are made.
 func findProgram(folder fs.FS, program string) (string, bool) {
-	places := []string{".", "bin"}
+	for _, top := range tops(folder) {
+		for _, name := range []string{path.Join(top, program), path.Join(top, "bin", program)} {
+			if info, err := fs.Stat(folder, name); err == nil && info.Mode().IsRegular() {
+				return name, true
+			}
+		}
+	}
+	return "", false
+}
+
+// tops returns the top of a folder, and its subfolder if it has only one.
+func tops(folder fs.FS) []string {
 	entries, _ := fs.ReadDir(folder, ".") // A folder that cannot be listed may still be searched.
 	var subfolders []string
 	for _, entry := range entries {
@@ -62,15 +80,9 @@ func findProgram(folder fs.FS, program string) (string, bool) {
 		}
 	}
 	if len(subfolders) == 1 {
-		places = append(places, subfolders[0], path.Join(subfolders[0], "bin"))
+		return []string{".", subfolders[0]}
 	}
-	for _, place := range places {
-		name := path.Join(place, program)
-		if info, err := fs.Stat(folder, name); err == nil && info.Mode().IsRegular() {
-			return name, true
-		}
-	}
-	return "", false
+	return []string{"."}
 }
 
 func noProgram(pkg Package, from string) error {
@@ -100,10 +112,14 @@ func writeFile(name string, content io.Reader, mode fs.FileMode) (int64, error) 
 	return size, errors.Join(err, file.Close())
 }
 
-// verify refuses a program that is for another platform or, if it can run here, of another version.
-func verify(ctx context.Context, job job, from, program string) error {
+// verify refuses software that is for another platform or, if that can be told here, of another version.
+func verify(ctx context.Context, job job, from, tree string) error {
+	program := filepath.Join(tree, job.pkg.Program)
 	arch, isELF := elfArch(program)
 	switch {
+	case job.pkg.Program == "" && !strings.Contains(job.pkg.Folder.Mark, versionField):
+		return nil
+	case job.pkg.Program == "":
 	case isELF && "linux/"+arch != job.platform():
 		return api.Errorf(api.CodeInvalid, "%s from %s is built for linux/%s, but the machines are %s", job.pkg.Program, from, arch, job.platform()).
 			WithRemedy("Use a build for %s.", job.platform())
@@ -113,7 +129,7 @@ func verify(ctx context.Context, job job, from, program string) error {
 	case job.os != runtime.GOOS || job.arch != runtime.GOARCH:
 		return nil
 	}
-	reported, err := askVersion(ctx, job.pkg, from, program)
+	reported, err := versionIn(ctx, job.pkg, from, tree)
 	if err == nil && reported != job.version.String() {
 		err = wrongVersion(job.pkg, from, reported, job.version)
 	}
@@ -121,8 +137,16 @@ func verify(ctx context.Context, job job, from, program string) error {
 }
 
 func wrongVersion(pkg Package, from, reported string, wanted model.Version) error {
-	return api.Errorf(api.CodeInvalid, "%s from %s is version %s, not %s", pkg.Program, from, reported, wanted).
+	return api.Errorf(api.CodeInvalid, "%s from %s is version %s, not %s", cmp.Or(pkg.Program, pkg.Name), from, reported, wanted).
 		WithRemedy("Correct the version, or name a source that has %s %s.", pkg.Name, wanted)
+}
+
+// versionIn asks the package's program, or if it has none reads the name of its mark.
+func versionIn(ctx context.Context, pkg Package, from, tree string) (string, error) {
+	if pkg.Program != "" {
+		return askVersion(ctx, pkg, from, filepath.Join(tree, pkg.Program))
+	}
+	return strings.Join(pkg.Folder.versions(os.DirFS(tree), "."), " and "), nil
 }
 
 func askVersion(ctx context.Context, pkg Package, from, program string) (string, error) {
@@ -143,7 +167,8 @@ func askVersion(ctx context.Context, pkg Package, from, program string) (string,
 	words := string(stdout) + "\n" + string(stderr)
 	for line := range strings.Lines(words) {
 		if version, ok := strings.CutPrefix(line, pkg.VersionPrefix); ok && err == nil {
-			version, _, _ = strings.Cut(strings.TrimSpace(version), "+")
+			version, _, _ = strings.Cut(strings.TrimSpace(version), " ")
+			version, _, _ = strings.Cut(version, "+")
 			return strings.TrimPrefix(version, "v"), nil
 		}
 	}

@@ -21,7 +21,9 @@ type release struct {
 }
 
 func (c *Cache) newRelease(recipe Release) release {
-	recipe.Base = cmp.Or(lookup(c.options.Environ, recipe.MirrorVariable), recipe.Base)
+	if mirror := lookup(c.options.Environ, recipe.MirrorVariable); mirror != "" {
+		recipe.Base, recipe.Attic = mirror, ""
+	}
 	return release{cache: c, recipe: recipe}
 }
 
@@ -30,7 +32,7 @@ func (release) String() string { return string(api.SourceRelease) }
 // The origin holds the address, so that one mirror's files are never taken for another's.
 func (r release) origin(Package) string { return "release " + redactURL(r.recipe.Base) }
 
-func (release) canGive(pin string) bool { return strings.HasPrefix(pin, archivePin) }
+func (release) canGive(pin string) bool { return sumOfPin(pin) != "" }
 
 func (r release) check(ctx context.Context, job job) error {
 	_, err := r.locate(ctx, job)
@@ -38,14 +40,14 @@ func (r release) check(ctx context.Context, job job) error {
 }
 
 func (r release) obtain(ctx context.Context, job job, scratch scratch) (string, error) {
-	archive := download{cache: r.cache, address: r.address(r.recipe.Archive, job), sum: strings.TrimPrefix(job.pin, archivePin)}
-	if !isSum(archive.sum) || !archive.kept() {
+	archive := download{cache: r.cache, address: r.address(r.recipe.Base, r.recipe.Archive, job), sum: sumOfPin(job.pin)}
+	if archive.sum == "" || !archive.kept() {
 		var err error
 		if archive, err = r.locate(ctx, job); err != nil {
 			return "", r.advise(err)
 		}
 	}
-	pin := archivePin + archive.sum
+	pin := pinOfSum(archive.sum)
 	if err := job.checkPin(r, pin); err != nil {
 		return "", err
 	}
@@ -77,7 +79,7 @@ func (r release) probe(ctx context.Context, pkg Package, series model.Version) (
 	last := start - 1
 	try := func(patch int) error {
 		version := model.Version{Major: series.Major, Minor: series.Minor, Patch: patch}
-		_, err := r.sums(ctx, job{version: version})
+		_, _, err := r.sums(ctx, job{version: version, os: "linux", arch: "amd64"})
 		if err == nil {
 			found, last = append(found, version), patch
 		} else if !isAbsent(err) {
@@ -109,7 +111,7 @@ func releaseChoices(pkg Package, series model.Version, found []model.Version) []
 }
 
 func (r release) locate(ctx context.Context, job job) (download, error) {
-	sums, err := r.sums(ctx, job)
+	sums, site, err := r.sums(ctx, job)
 	if isAbsent(err) {
 		found, _ := r.probe(ctx, job.pkg, job.version) // The version is unknown, with or without choices.
 		return download{}, unknownVersion(job.version, releaseChoices(job.pkg, job.version, found))
@@ -117,7 +119,7 @@ func (r release) locate(ctx context.Context, job job) (download, error) {
 	if err != nil {
 		return download{}, err
 	}
-	name := path.Base(expand(r.recipe.Archive, job))
+	name := path.Base(r.expand(r.recipe.Archive, job))
 	if sums[name] == "" {
 		return download{}, &miss{
 			absent: true,
@@ -125,16 +127,25 @@ func (r release) locate(ctx context.Context, job job) (download, error) {
 			remedy: "Name a source that has one.",
 		}
 	}
-	return download{cache: r.cache, address: r.address(r.recipe.Archive, job), sum: sums[name]}, nil
+	return download{cache: r.cache, address: r.address(site, r.recipe.Archive, job), sum: sums[name]}, nil
 }
 
-// sums returns the published checksums by file name.
-func (r release) sums(ctx context.Context, job job) (map[string]string, error) {
+// sums returns the published checksums by file name, and the site that has them.
+func (r release) sums(ctx context.Context, job job) (sums map[string]string, site string, err error) {
+	sums, err = r.sumsAt(ctx, r.recipe.Base, job)
+	if _, missed := errors.AsType[*miss](err); !missed || r.recipe.Attic == "" {
+		return sums, r.recipe.Base, err
+	}
+	sums, err = r.sumsAt(ctx, r.recipe.Attic, job)
+	return sums, r.recipe.Attic, err
+}
+
+func (r release) sumsAt(ctx context.Context, site string, job job) (map[string]string, error) {
 	const maxList = 1 << 20
-	if !isWebAddress(r.recipe.Base) {
+	if !isWebAddress(site) {
 		return nil, api.Errorf(api.CodeInvalid, "%s is not an http or https address", r.recipe.MirrorVariable).WithRemedy("Correct it, or unset it.")
 	}
-	address := r.address(r.recipe.Sums, job)
+	address := r.address(site, r.recipe.Sums, job)
 	var list []byte
 	err := r.cache.web.get(ctx, address, func(body io.Reader, _ int64) (err error) {
 		list, err = io.ReadAll(io.LimitReader(body, maxList))
@@ -143,25 +154,21 @@ func (r release) sums(ctx context.Context, job job) (map[string]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	sums := map[string]string{}
-	for line := range strings.Lines(string(list)) {
-		if fields := strings.Fields(line); len(fields) == 2 && isSum(strings.ToLower(fields[0])) {
-			sums[path.Base(strings.TrimPrefix(fields[1], "*"))] = strings.ToLower(fields[0])
-		}
-	}
+	sums := parseSums(string(list))
 	if len(sums) == 0 {
 		return nil, &miss{reason: redactURL(address) + " is not a list of checksums"}
 	}
 	return sums, nil
 }
 
-func (r release) address(pattern string, job job) string {
-	address, _ := url.JoinPath(r.recipe.Base, expand(pattern, job)) // sums refuses a malformed base.
+func (r release) address(site, pattern string, job job) string {
+	address, _ := url.JoinPath(site, r.expand(pattern, job)) // sumsAt refuses a malformed site.
 	return address
 }
 
-func expand(pattern string, job job) string {
-	return strings.NewReplacer("{version}", job.version.String(), "{os}", job.os, "{arch}", job.arch).Replace(pattern)
+func (r release) expand(pattern string, job job) string {
+	arch := cmp.Or(r.recipe.Arches[job.arch], job.arch)
+	return strings.NewReplacer(versionField, job.version.String(), "{os}", job.os, "{arch}", arch).Replace(pattern)
 }
 
 func (r release) advise(err error) error {

@@ -29,9 +29,10 @@ type source interface {
 
 // sources returns those to try, in order.
 func (c *Cache) sources(pkg Package, named *api.Source) ([]source, error) {
-	if named != nil {
-		from, err := c.source(pkg, *named)
-		return []source{from}, err
+	if named != nil && (!pkg.Accessory || named.Kind == api.SourceRelease || named.Kind == api.SourceRegistry) {
+		if from, err := c.source(pkg, *named); err == nil || !pkg.Accessory {
+			return []source{from}, err
+		}
 	}
 	kinds, err := parseDefaults(c.defaults)
 	if err != nil {
@@ -59,8 +60,13 @@ func (c *Cache) source(pkg Package, named api.Source) (source, error) {
 			return c.newRelease(*pkg.Release), nil
 		}
 	case api.SourceRegistry:
-		if pkg.Go != nil {
+		switch {
+		case pkg.Go != nil:
 			return goModule{recipe: *pkg.Go, environ: c.options.Environ, stall: c.options.Stall}, nil
+		case pkg.Maven != nil:
+			return maven{cache: c, recipe: *pkg.Maven}, nil
+		case pkg.Conda != nil:
+			return conda{cache: c, recipe: *pkg.Conda}, nil
 		}
 	case api.SourceURL:
 		return c.newURL(named)

@@ -23,6 +23,7 @@ const (
 	softwareDir  = "software"  // a folder for each tree digest
 	indexDir     = "index"     // a folder of records for each key
 	downloadsDir = "downloads" // verified downloads, by sha256
+	standInsDir  = "stand-ins" // links to this computer's own software
 	locksDir     = "locks"
 	tmpDir       = "tmp"
 )

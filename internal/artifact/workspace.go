@@ -9,6 +9,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/drover/drover/internal/model"
 )
 
 // A workspace is a temporary folder, named after the lock that its owner holds. The kernel frees
@@ -67,6 +69,20 @@ func (w *workspace) scratch() (scratch, error) {
 		}
 	}
 	return made, nil
+}
+
+// borrow lends use a scratch that is not kept. Uses with one name take turns.
+func (s store) borrow(ctx context.Context, name string, use func(scratch) error) error {
+	work, err := s.begin(ctx, "inspect-"+model.Digest(name), func() {})
+	if err != nil {
+		return err
+	}
+	defer work.end()
+	scratch, err := work.scratch()
+	if err != nil {
+		return err
+	}
+	return use(scratch)
 }
 
 // sweep removes the workspaces of dead owners, as far as it can. held names the keys whose locks
