@@ -74,9 +74,9 @@ func (c *Client) Why(ctx context.Context, cluster string) (Why, error) {
 	return receive[Why](ctx, c, newCall(http.MethodGet, "clusters", cluster, "why"))
 }
 
-// Access issues what a client needs to reach a cluster.
-func (c *Client) Access(ctx context.Context, cluster string) (Access, error) {
-	return receive[Access](ctx, c, newCall(http.MethodPost, "clusters", cluster, "access"))
+// Access issues what a client needs to reach a cluster as a user, or with none as the administrator.
+func (c *Client) Access(ctx context.Context, cluster, user string) (Access, error) {
+	return receive[Access](ctx, c, newCall(http.MethodPost, "clusters", cluster, "access").withQuery(url.Values{"user": {user}}))
 }
 
 // Logs streams a member's log. The caller closes it.

@@ -27,7 +27,8 @@ type Service interface {
 	Names(ctx context.Context) (map[string][]string, error)
 	Status(ctx context.Context, cluster string) (Status, error)
 	Why(ctx context.Context, cluster string) (Why, error)
-	Access(ctx context.Context, cluster string) (Access, error)
+	// Access is a user's, or the administrator's if user is empty.
+	Access(ctx context.Context, cluster, user string) (Access, error)
 	Logs(ctx context.Context, query LogQuery) (io.ReadCloser, error)
 	// History lists a cluster's revisions, newest first.
 	History(ctx context.Context, cluster string) ([]Revision, error)

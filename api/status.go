@@ -95,6 +95,9 @@ type Why struct {
 	Remedy string `json:"remedy,omitempty"`
 }
 
+// FolderField, in the text of an Access's files, stands for the absolute path of their folder.
+const FolderField = "{{folder}}"
+
 // Access is what a client needs to reach a cluster.
 type Access struct {
 	// ClusterID tells apart clusters that have had the same name.

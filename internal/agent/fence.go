@@ -13,7 +13,7 @@ import (
 	"github.com/drover/drover/internal/model"
 )
 
-// fence holds the machine's cluster and the highest epoch that it has seen.
+// fence holds the machine's cluster and the latest claim that it has seen.
 func (m machine) fence() record[host.Claim] {
 	return record[host.Claim]{path: m.path(fenceName), room: 512, durable: true}
 }
@@ -85,28 +85,32 @@ type agent struct {
 	claim host.Claim
 }
 
-// admitRead lets in any claim of the machine's cluster, and returns the machine's epoch.
-func (a agent) admitRead() (int64, error) {
+// admitRead lets in any claim of the machine's cluster, and returns the machine's fence.
+func (a agent) admitRead() (host.Claim, error) {
 	fence, err := a.fence().read()
 	switch {
 	case err != nil:
-		return 0, err
+		return fence, err
 	case fence.Epoch == 0 && !exists(a.dir):
-		return 0, host.ErrNoFolder
+		return fence, host.ErrNoFolder
 	case fence.Epoch != 0 && fence.Cluster != a.claim.Cluster:
-		return 0, api.Errorf(api.CodeFailed, "the machine in %s belongs to cluster %s, not to %s", a.dir, fence.Cluster, a.claim.Cluster).
+		return fence, api.Errorf(api.CodeFailed, "the machine in %s belongs to cluster %s, not to %s", a.dir, fence.Cluster, a.claim.Cluster).
 			WithRemedy("Destroy the cluster that has it, or give this node another machine.")
 	}
-	return fence.Epoch, nil
+	return fence, nil
 }
 
-// admit also refuses a claim whose epoch has been passed.
-func (a agent) admit() (int64, error) {
-	epoch, err := a.admitRead()
-	if err == nil && a.claim.Epoch != 0 && a.claim.Epoch < epoch {
-		return 0, model.ErrFenced
+// admit also refuses a claim whose epoch or connection has been passed.
+func (a agent) admit() (host.Claim, error) {
+	fence, err := a.admitRead()
+	switch {
+	case err != nil || a.claim.Epoch == 0:
+	case a.claim.Epoch < fence.Epoch:
+		err = model.ErrFenced
+	case a.claim.Epoch == fence.Epoch && a.claim.Connection < fence.Connection:
+		err = api.Errorf(api.CodeUnavailable, "a newer connection to the machine in %s has replaced this one", a.dir)
 	}
-	return epoch, err
+	return fence, err
 }
 
 func (a agent) checkMayChange() error {
@@ -116,7 +120,7 @@ func (a agent) checkMayChange() error {
 	return nil
 }
 
-// change runs do under the machine's lock, once the fence stands at the claim's epoch.
+// change runs do under the machine's lock, once the fence stands at the claim.
 func (a agent) change(ctx context.Context, do func() error) error {
 	if err := a.checkMayChange(); err != nil {
 		return err
@@ -126,8 +130,8 @@ func (a agent) change(ctx context.Context, do func() error) error {
 		return explain(err)
 	}
 	defer held.release()
-	epoch, err := a.admit()
-	if err == nil && epoch < a.claim.Epoch {
+	fence, err := a.admit()
+	if err == nil && fence != a.claim {
 		err = a.fence().write(a.claim)
 	}
 	if err == nil {

@@ -11,10 +11,10 @@ import (
 	"github.com/drover/drover/internal/model"
 )
 
-// launch starts the member, or the next of its Init commands. It needs the machine's lock, and
-// no process of the member may be running.
+// launch starts the member, or the next of its Init and Prepare commands. It needs the machine's
+// lock, and no process of the member may be running.
 func (s *supervisor) launch() {
-	if s.initDone == 0 {
+	if s.initDone == 0 && s.prepareDone == 0 {
 		s.now.LogOffset = s.logSize()
 	}
 	if err := s.startNext(); err != nil {
@@ -38,6 +38,9 @@ func (s *supervisor) startNext() error {
 	}
 	if command != nil {
 		return s.start(phaseInitializing, command)
+	}
+	if command := s.nextPrepare(); command != nil {
+		return s.start(phasePreparing, command)
 	}
 	return s.start(phaseRunning, slices.Concat(s.want.Bundle.Run.Command, s.want.Boot.Args))
 }
@@ -87,6 +90,15 @@ func (s *supervisor) nextInit() ([]string, error) {
 		return nil, nil
 	}
 	return commands[0], setMark(mark)
+}
+
+// nextPrepare returns the Prepare command to run now, or nil if it is the member's turn.
+func (s *supervisor) nextPrepare() []string {
+	if commands := s.want.Boot.Prepare; s.now.Prepared != s.want.BootFrom && s.prepareDone < len(commands) {
+		return commands[s.prepareDone]
+	}
+	s.prepareDone, s.now.Prepared = 0, s.want.BootFrom
+	return nil
 }
 
 func (s *supervisor) endInit() error {

@@ -22,6 +22,9 @@ func (a agent) Members(context.Context) (map[string]model.Process, error) {
 			return nil, explain(err)
 		}
 		report := seen.report()
+		if report.State == model.ProcessRunning {
+			report.LogBytes = m.logSize()
+		}
 		if staged, err := m.staged(); err == nil {
 			report.Staged = staged.Digests.Whole
 		}

@@ -53,6 +53,7 @@ type phase string
 const (
 	phaseIdle         phase = ""
 	phaseInitializing phase = "initializing"
+	phasePreparing    phase = "preparing"
 	phaseRunning      phase = "running"
 )
 
@@ -70,6 +71,8 @@ type status struct {
 
 	// Initialized is the desired.BootFrom whose Init commands have all succeeded.
 	Initialized string `json:"initialized,omitempty"`
+	// Prepared is the same for Prepare commands.
+	Prepared string `json:"prepared,omitempty"`
 	// Crashes counts the quick exits in a row before this run.
 	Crashes int    `json:"crashes,omitempty"`
 	Exit    string `json:"exit,omitempty"`

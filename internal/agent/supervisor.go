@@ -40,8 +40,8 @@ type supervisor struct {
 	retry <-chan time.Time
 	// lookForData is set while the member runs and has never had data.
 	lookForData <-chan time.Time
-	// initDone counts the Init commands that have succeeded in this attempt.
-	initDone int
+	// initDone and prepareDone count the Init and Prepare commands that have succeeded in this attempt.
+	initDone, prepareDone int
 }
 
 func supervise(m member) error {
@@ -65,6 +65,7 @@ func supervise(m member) error {
 		if done || err != nil && !s.displaced() {
 			return err
 		}
+		releaseProgram()
 		if !s.await(wake, changed) {
 			s.abandon()
 			return nil
@@ -138,7 +139,8 @@ func (s *supervisor) reconcile() (done bool, err error) {
 		s.claim.Close()
 		return true, nil
 	case !wanted:
-		s.now, s.retry, s.initDone = status{Serial: want.Serial, Initialized: s.now.Initialized}, nil, 0
+		s.now = status{Serial: want.Serial, Initialized: s.now.Initialized, Prepared: s.now.Prepared}
+		s.retry, s.initDone, s.prepareDone = nil, 0, 0
 		s.launch()
 	case s.retry == nil:
 		s.launch()
@@ -160,7 +162,7 @@ func (s *supervisor) takeOver() {
 		})
 		return
 	}
-	// Nobody can learn whether an Init command succeeded now, so it counts as cut short.
+	// Nobody can learn whether an Init or Prepare command succeeded now, so it counts as cut short.
 	left := s.now.Process
 	left.signalGroup(syscall.SIGKILL)
 	left.pollExit()
@@ -221,6 +223,11 @@ func (s *supervisor) ended(err error) {
 		s.save()
 	case was == phaseInitializing:
 		s.failed(fmt.Sprintf("%s, which prepares its data, failed: %v", s.want.Boot.Init[s.initDone][0], err), true)
+	case was == phasePreparing && err == nil:
+		s.prepareDone++
+		s.save()
+	case was == phasePreparing:
+		s.failed(fmt.Sprintf("%s, which prepares its start, failed: %v", s.want.Boot.Prepare[s.prepareDone][0], err), true)
 	default:
 		s.failed(cmp.Or(err, errors.New("exit status 0")).Error(), sinceBoot()-s.now.Started < steadyAfter)
 	}
@@ -236,7 +243,7 @@ func (s *supervisor) failed(how string, quick bool) {
 	if err := s.checkDisks(); err != nil {
 		how += " (" + err.Error() + ")"
 	}
-	s.now.Phase, s.now.Process, s.initDone = phaseIdle, process{}, 0
+	s.now.Phase, s.now.Process, s.initDone, s.prepareDone = phaseIdle, process{}, 0, 0
 	s.now.Exit, s.now.Log = how, s.lastWords(s.now.LogOffset)
 	s.save()
 	s.note(how)

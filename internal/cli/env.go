@@ -20,7 +20,7 @@ func (a *app) envCommand() *cobra.Command {
 		Example: `eval "$(drover env coord)"
 drover env coord -o json`,
 		RunE: a.served(func(ctx context.Context, service api.Service, args []string) error {
-			access, err := service.Access(ctx, args[0])
+			access, err := service.Access(ctx, args[0], "")
 			if err != nil {
 				return err
 			}

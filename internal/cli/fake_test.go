@@ -219,7 +219,7 @@ func (f *fake) Why(_ context.Context, cluster string) (api.Why, error) {
 		Operation: &operation, Waits: operation.Waits}, nil
 }
 
-func (f *fake) Access(_ context.Context, cluster string) (api.Access, error) {
+func (f *fake) Access(_ context.Context, cluster, user string) (api.Access, error) {
 	f.record("access %s", cluster)
 	access := api.Access{
 		Variables:     map[string]string{"ENDPOINTS": "https://127.42.0.1:2379", "AWKWARD": `it's $(touch pwned) "a b"`},
@@ -227,6 +227,8 @@ func (f *fake) Access(_ context.Context, cluster string) (api.Access, error) {
 		FileVariables: map[string]string{"CACERT": "ca.crt"},
 	}
 	switch cluster {
+	case "events":
+		access.Files["client.conf"], access.FileVariables["CONFIG"] = []byte("user="+user+"\nca={{folder}}/ca.crt\n"), "client.conf"
 	case "bad-file":
 		access.Files["../../../escaped"] = nil
 	case "bad-variable":

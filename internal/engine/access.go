@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"net/url"
 	"path"
 	"slices"
 
@@ -14,31 +15,36 @@ import (
 	"github.com/drover/drover/internal/engine/keys"
 	"github.com/drover/drover/internal/engine/world"
 	"github.com/drover/drover/internal/model"
+	"github.com/drover/drover/internal/pki"
 )
 
 // clientName is the common name of the certificates that people are given.
 const clientName = "drover-client"
 
 // Access implements api.Service.
-func (e *Engine) Access(ctx context.Context, cluster string) (api.Access, error) {
+func (e *Engine) Access(ctx context.Context, cluster, user string) (api.Access, error) {
 	record, err := e.record(ctx, cluster)
 	if err != nil {
 		return api.Access{}, err
 	}
-	return e.access(ctx, record)
+	return e.access(ctx, record, user)
 }
 
 func (e *Engine) ring(cluster model.Cluster) *keys.Ring {
 	return keys.NewRing(e.store, cluster.ID, cluster.Name, e.now)
 }
 
-func (e *Engine) access(ctx context.Context, record model.Record) (api.Access, error) {
+func (e *Engine) access(ctx context.Context, record model.Record, user string) (api.Access, error) {
 	cluster := record.Cluster
 	kind, err := e.driver(cluster.Target.Spec.Kind)
 	if err != nil {
 		return api.Access{}, err
 	}
-	credentials, err := e.credentials(ctx, record)
+	identity, err := identify(kind, viewOf(record), user)
+	if err != nil {
+		return api.Access{}, err
+	}
+	credentials, err := e.credentials(ctx, record, user, identity)
 	if api.HasCode(err, api.CodeNotFound) {
 		return api.Access{}, notServing(cluster.Name)
 	}
@@ -62,14 +68,35 @@ func notServing(cluster string) error {
 	return api.Errorf(api.CodeUnavailable, "%s has no members for clients to reach", cluster).WithRemedy("To see why: drover why %s", cluster)
 }
 
-func (e *Engine) credentials(ctx context.Context, record model.Record) (driver.Credentials, error) {
-	ring, view := e.ring(record.Cluster), viewOf(record)
-	leaf, err := ring.Client(ctx, view, clientName)
-	if err != nil {
-		return driver.Credentials{}, err
+// identify gives the administrator's identity for no user.
+func identify(kind driver.Driver, view *model.View, user string) (driver.Identity, error) {
+	if user == "" {
+		return driver.Identity{CommonName: clientName}, nil
 	}
+	users, ok := kind.(driver.Users)
+	if !ok {
+		return driver.Identity{}, api.Errorf(api.CodeInvalid, "Drover keeps no users for %s clusters", view.Target.Spec.Kind).WithRemedy("Leave out --user.")
+	}
+	return users.Identify(view, user)
+}
+
+func (e *Engine) credentials(ctx context.Context, record model.Record, user string, identity driver.Identity) (driver.Credentials, error) {
+	ring, view := e.ring(record.Cluster), viewOf(record)
 	cas, err := ring.Certificates(ctx, keys.Present(view).Trusted)
-	return driver.Credentials{CAs: cas, Cert: leaf.Cert, Key: leaf.Key}, err
+	credentials := driver.Credentials{CAs: cas, User: user}
+	if err == nil && identity.CommonName != "" {
+		var leaf pki.Leaf
+		leaf, err = ring.Client(ctx, view, identity.CommonName)
+		credentials.Cert, credentials.Key = leaf.Cert, leaf.Key
+	}
+	if err != nil || identity.Password == (driver.Password{}) {
+		return credentials, err
+	}
+	credentials.Password, err = ring.Password(ctx, identity.Password)
+	if api.HasCode(err, api.CodeNotFound) {
+		err = api.Errorf(api.CodeUnavailable, "the user %s of %s has no password yet", user, view.Name).WithRemedy("To see why: drover why %s", view.Name)
+	}
+	return credentials, err
 }
 
 // Export implements api.Service.
@@ -178,8 +205,15 @@ func (e *Engine) handOver(ctx context.Context, record model.Record) (map[string]
 			list.Signer = stem + ".crt"
 		}
 	}
+	passwords, err := ring.Passwords(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for name, password := range passwords {
+		files["passwords/"+url.PathEscape(name)+".txt"] = password
+	}
 	// A cluster that never came up has no access, and is still handed over.
-	access, err := e.access(ctx, record)
+	access, err := e.access(ctx, record, "")
 	if err != nil && !api.HasCode(err, api.CodeUnavailable) {
 		return nil, err
 	}

@@ -27,9 +27,9 @@ func (f *fixture) connects(access api.Access) bool {
 func TestAccessOutlastsARotation(t *testing.T) {
 	f := newFixture(t)
 	f.do(file(specs{"a": f.spec()}))
-	old := must(f.Access(f.ctx, "a"))
+	old := must(f.Access(f.ctx, "a", ""))
 	f.do(commands(api.Command{Verb: api.VerbRotateCA, Cluster: "a"}))
-	both := must(f.Access(f.ctx, "a"))
+	both := must(f.Access(f.ctx, "a", ""))
 	if !f.connects(old) || !f.connects(both) {
 		t.Error("a client is shut out halfway")
 	}
@@ -38,7 +38,7 @@ func TestAccessOutlastsARotation(t *testing.T) {
 		t.Error("the new client is shut out, or the old CA is still trusted")
 	}
 	f.yard.with(func() { f.yard.down = true })
-	if !f.connects(must(f.Access(f.ctx, "a"))) {
+	if !f.connects(must(f.Access(f.ctx, "a", ""))) {
 		t.Error("access needs the machines")
 	}
 	if published := must(f.store.Published(f.ctx, old.ClusterID)); len(published) != 1 || !slices.Equal(published[0], []string{"main-1", "main-2"}) {

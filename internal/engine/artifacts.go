@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/artifact"
+	"github.com/drover/drover/internal/driver"
 	"github.com/drover/drover/internal/engine/world"
 	"github.com/drover/drover/internal/model"
 	"github.com/drover/drover/internal/plan"
@@ -79,23 +81,41 @@ func (e *Engine) fetchFor(ctx context.Context, c *change, fetched map[string]boo
 		return nil, err
 	}
 	var list []api.Artifact
-	for _, ref := range c.proposal.Artifacts {
-		for _, platform := range c.platforms {
-			key := world.PinKey(ref, platform)
-			if fetched[key] || ref.Package == model.BackupPackage {
+	for _, need := range needsOf(kind, c.proposal.Artifacts) {
+		for _, platform := range e.platformsNeeding(c, need.recipe) {
+			key := world.PinKey(need.ref, platform)
+			if fetched[key] {
 				continue
 			}
 			fetched[key] = true
-			recipe, err := world.PackageOf(kind, ref.Package)
-			if err != nil {
-				return nil, err
+			entry, err := e.shared.Cache.Fetch(ctx, need.recipe, need.ref, platform, "", nil)
+			if err == nil {
+				list = append(list, entry.Artifact())
+			} else if !need.optional || !api.HasCode(err, api.CodeInvalid) {
+				return nil, at(sourcePath(need.ref.Source), err)
 			}
-			entry, err := e.shared.Cache.Fetch(ctx, recipe, ref, platform, "", nil)
-			if err != nil {
-				return nil, at(sourcePath(ref.Source), err)
-			}
-			list = append(list, entry.Artifact())
 		}
 	}
 	return list, nil
+}
+
+type need struct {
+	recipe artifact.Package
+	ref    model.ArtifactRef
+	// optional is set for a tool that the user's own URL or path may lack.
+	optional bool
+}
+
+// needsOf adds the tools that ship with the software, such as the one for a restore.
+func needsOf(kind driver.Driver, refs []model.ArtifactRef) []need {
+	var needs []need
+	for _, ref := range refs {
+		for _, recipe := range kind.Packages() {
+			if tool := recipe.ShipsWith == ref.Package; tool || recipe.Name == ref.Package {
+				named := model.ArtifactRef{Package: recipe.Name, Version: ref.Version, Source: ref.Source}
+				needs = append(needs, need{recipe, named, tool && sourcePath(ref.Source) == "source"})
+			}
+		}
+	}
+	return needs
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/engine/backups"
 	"github.com/drover/drover/internal/manifest"
 	"github.com/drover/drover/internal/model"
 	"github.com/drover/drover/internal/plan"
@@ -25,6 +26,8 @@ type change struct {
 	proposal plan.Proposal
 	// platforms are those of the target's machines.
 	platforms []string
+	// remote is set if some are not on this computer.
+	remote bool
 }
 
 func (c *change) name() string { return c.record.Cluster.Name }
@@ -37,10 +40,15 @@ func (e *Engine) changesOf(ctx context.Context, request api.Request) (changes []
 	switch {
 	case (request.Manifest != nil) == (len(request.Commands) > 0):
 		return nil, api.Errorf(api.CodeInvalid, "a request needs either a manifest or commands")
+	case request.Throttle < 0:
+		return nil, api.Errorf(api.CodeInvalid, "a throttle is in bytes a second, and cannot be %d", request.Throttle)
 	case request.Manifest != nil:
 		changes, err = e.manifestChanges(ctx, *request.Manifest, request.Overwrite)
 	default:
 		changes, err = e.commandChanges(ctx, request.Commands)
+	}
+	for _, c := range changes {
+		c.ask.Throttle = request.Throttle
 	}
 	slices.SortFunc(changes, func(a, b *change) int { return cmp.Compare(a.name(), b.name()) })
 	return changes, err
@@ -123,6 +131,11 @@ func (e *Engine) commandChanges(ctx context.Context, commands []api.Command) ([]
 
 // attachBackup completes the ask of a restore. A new cluster is made like the backup's own.
 func (e *Engine) attachBackup(ctx context.Context, c *change) error {
+	if kind := c.record.Cluster.Target.Spec.Kind; e.drivers[kind] != nil {
+		if _, err := backups.Of(kind, e.drivers[kind]); err != nil {
+			return err
+		}
+	}
 	backup, err := e.shared.Shelf.Verify(ctx, c.ask.Command.Backup)
 	if err != nil {
 		return err

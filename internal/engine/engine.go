@@ -6,6 +6,7 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/drover/drover/api"
@@ -15,7 +16,6 @@ import (
 	"github.com/drover/drover/internal/engine/world"
 	"github.com/drover/drover/internal/manifest"
 	"github.com/drover/drover/internal/model"
-	"github.com/drover/drover/internal/plan"
 	"github.com/drover/drover/internal/provider"
 	"github.com/drover/drover/internal/queue"
 	"github.com/drover/drover/internal/store"
@@ -49,6 +49,8 @@ type Engine struct {
 
 	parked   parkedWorlds
 	troubles troubles
+	// resting counts the clusters that are being brought to rest in the background.
+	resting sync.WaitGroup
 }
 
 var _ api.Service = (*Engine)(nil)
@@ -59,18 +61,19 @@ func Open(ctx context.Context, options Options) (*Engine, error) {
 	if err != nil || options.Home == "" {
 		return nil, api.Errorf(api.CodeInvalid, "there is no folder for Drover's own files").WithRemedy("Set DROVER_HOME to one.")
 	}
-	db, err := store.Open(ctx, store.Options{Home: home})
+	e := &Engine{drivers: options.Drivers, now: time.Now}
+	db, err := store.Open(ctx, store.Options{Home: home, Settings: e.settings})
 	if err != nil {
 		return nil, err
 	}
-	e := &Engine{drivers: options.Drivers, store: db, now: time.Now}
+	e.store = db
 	e.shared = world.Shared{
 		Store:     db,
 		Cache:     artifact.New(options.Cache, options.Sources, artifact.Options{}),
 		Shelf:     backups.NewShelf(filepath.Join(home, "backups"), db, e.now),
 		Providers: options.Providers, Now: e.now, CertificateLifetime: options.CertificateLifetime,
 	}
-	e.queue = queue.New(db, queue.Options{Work: e.work, Fail: plan.Fail})
+	e.queue = queue.New(db, queue.Options{Work: e.work, Fail: e.failCrashed})
 	return e, nil
 }
 
@@ -86,6 +89,7 @@ func (e *Engine) RunUntilIdle(ctx context.Context, operationIDs []string) error 
 func (e *Engine) Close() error {
 	e.parked.close()
 	stopped := e.queue.Close()
+	e.resting.Wait()
 	if err := e.store.Close(); err != nil {
 		return err
 	}

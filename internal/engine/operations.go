@@ -49,7 +49,7 @@ func (e *Engine) operation(ctx context.Context, id string) (model.Operation, err
 	return operation, api.Errorf(api.CodeNotFound, "there is no operation %q; %s", id, model.Suggest(id, ids))
 }
 
-// Cancel implements api.Service. Canceling twice is no error.
+// Cancel implements api.Service. Canceling twice is no error, and calls off what the first left going on.
 func (e *Engine) Cancel(ctx context.Context, id string) (api.Operation, error) {
 	operation, err := e.operation(ctx, id)
 	if err == nil && !operation.State.Ended() {
@@ -72,6 +72,10 @@ func (e *Engine) Cancel(ctx context.Context, id string) (api.Operation, error) {
 	}
 	if operation.State != api.OperationCanceled {
 		return api.Operation{}, api.Errorf(api.CodeInvalid, "operation %s has already %s, so there is nothing to cancel", id, operation.State)
+	}
+	if err := e.bringToRest(ctx, operation.Cluster); err != nil {
+		return api.Operation{}, api.Errorf(api.CodeFailed, "operation %s is canceled, but %s", id, unrested(err)).
+			WithRemedy("Once the cluster answers, run again: drover operation cancel %s", id)
 	}
 	return operation.Operation, nil
 }

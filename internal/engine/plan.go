@@ -147,7 +147,13 @@ func (p *planning) checkProviders(ctx context.Context, c *change) error {
 	target := &c.proposal.Target
 	var faults []error
 	for _, name := range slices.Sorted(maps.Keys(target.Spec.Pools)) {
-		platform, err := p.checkPool(ctx, target, target.Spec.Pools[name])
+		pool := target.Spec.Pools[name]
+		config, ok := target.Providers[pool.Provider]
+		if !ok {
+			config = api.Provider{Kind: api.LocalProvider}
+		}
+		c.remote = c.remote || config.Kind != api.LocalProvider
+		platform, err := p.checkPool(ctx, config, pool)
 		if err != nil {
 			faults = append(faults, at("pools."+name+".provider", err))
 		} else if !slices.Contains(c.platforms, platform) {
@@ -157,11 +163,7 @@ func (p *planning) checkProviders(ctx context.Context, c *change) error {
 	return merge(faults)
 }
 
-func (p *planning) checkPool(ctx context.Context, target *model.Target, pool api.Pool) (platform string, err error) {
-	config, ok := target.Providers[pool.Provider]
-	if !ok {
-		config = api.Provider{Kind: api.LocalProvider}
-	}
+func (p *planning) checkPool(ctx context.Context, config api.Provider, pool api.Pool) (platform string, err error) {
 	source, ok := p.shared.Providers[config.Kind]
 	if !ok {
 		return "", api.Errorf(api.CodeInvalid, "this build of Drover has no provider of kind %q", config.Kind)
@@ -178,7 +180,7 @@ func (p *planning) checkArtifacts(ctx context.Context, kind driver.Driver, c *ch
 		if err != nil {
 			return err
 		}
-		for _, platform := range c.platforms {
+		for _, platform := range p.platformsNeeding(c, recipe) {
 			key := world.PinKey(ref, platform)
 			_, err := p.checks.Get(key, func() (struct{}, error) { return struct{}{}, p.shared.Cache.Check(ctx, recipe, ref, platform) })
 			if err != nil && !p.pinnedAndCached(ctx, c, key) {
@@ -187,6 +189,14 @@ func (p *planning) checkArtifacts(ctx context.Context, kind driver.Driver, c *ch
 		}
 	}
 	return nil
+}
+
+// platformsNeeding returns none if this computer's own software stands in for the package.
+func (e *Engine) platformsNeeding(c *change, recipe artifact.Package) []string {
+	if !c.remote && e.shared.Cache.HasStandIn(recipe) {
+		return nil
+	}
+	return c.platforms
 }
 
 // pinnedAndCached reports whether a cluster can do without the source of software that it has used.

@@ -72,7 +72,7 @@ func TestBadRequestsAreNamed(t *testing.T) {
 	stop := api.Command{Verb: api.VerbStop, Cluster: "coord"}
 	for _, err := range []error{
 		second(f.Plan(f.ctx, commands(api.Command{Verb: api.VerbStop, Cluster: "cord"}))),
-		second(f.Status(f.ctx, "cord")), second(f.Why(f.ctx, "cord")), second(f.Access(f.ctx, "cord")),
+		second(f.Status(f.ctx, "cord")), second(f.Why(f.ctx, "cord")), second(f.Access(f.ctx, "cord", "")),
 		second(f.History(f.ctx, "cord")), second(f.Operations(f.ctx, "cord")), second(f.Backups(f.ctx, "cord")),
 		second(f.CreateBackup(f.ctx, "cord")), second(f.ImportBackup(f.ctx, "cord", nil)),
 		second(f.Events(f.ctx, api.EventQuery{Cluster: "cord"})), second(f.Logs(f.ctx, api.LogQuery{Cluster: "cord"})),

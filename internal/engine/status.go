@@ -5,6 +5,7 @@ import (
 	"io"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/driver"
 	"github.com/drover/drover/internal/engine/fanout"
 	"github.com/drover/drover/internal/engine/world"
 	"github.com/drover/drover/internal/model"
@@ -47,18 +48,23 @@ func storedStatus(record model.Record, cause error) api.Status {
 	return status
 }
 
-func (e *Engine) describe(ctx context.Context, record model.Record) (api.Status, api.Why, error) {
+func (e *Engine) describe(ctx context.Context, record model.Record) (status api.Status, why api.Why, err error) {
 	kind, err := e.driver(record.Cluster.Target.Spec.Kind)
 	if err != nil {
 		return api.Status{}, api.Why{}, err
 	}
-	view, err := e.observe(ctx, kind, record, false)
-	if err != nil {
-		return api.Status{}, api.Why{}, err
-	}
-	status, why := plan.Describe(kind, record, view.Facts, e.now())
-	status.Endpoints = kind.Endpoints(view)
-	return status, why, nil
+	reader, view := e.reader(kind, record.Cluster), viewOf(record)
+	defer reader.Close()
+	err = fanout.Contain(func() (err error) {
+		if view.Facts, err = reader.Observe(ctx, view); err != nil {
+			return err
+		}
+		status, why = plan.Describe(kind, record, view.Facts, e.now())
+		status.Endpoints = kind.Endpoints(view)
+		reader.Report(ctx, view, &status)
+		return nil
+	})
+	return status, why, err
 }
 
 // Status implements api.Service.
@@ -107,8 +113,13 @@ func (e *Engine) History(ctx context.Context, cluster string) ([]api.Revision, e
 	if err != nil {
 		return nil, err
 	}
+	settings, err := e.store.RevisionSettings(ctx, record.Cluster.ID)
+	if err != nil {
+		return nil, err
+	}
 	revisions, err := e.store.Revisions(ctx, record.Cluster.ID)
 	for i := range revisions {
+		revisions[i].Settings = settings[revisions[i].Number]
 		var before api.Spec
 		if i+1 < len(revisions) {
 			before = revisions[i+1].Spec
@@ -116,6 +127,18 @@ func (e *Engine) History(ctx context.Context, cluster string) ([]api.Revision, e
 		revisions[i].Changes = append([]api.Change{}, plan.Diff(before, revisions[i].Spec)...)
 	}
 	return revisions, err
+}
+
+// settings renders those that are kept with a cluster's revision. They are only for people to
+// read, so a driver that panics on them stops nothing.
+func (e *Engine) settings(cluster *model.Cluster) (settings map[string]string) {
+	if renderer, ok := e.drivers[cluster.Target.Spec.Kind].(driver.Renderer); ok && !cluster.Target.Delete {
+		_ = fanout.Contain(func() error {
+			settings = renderer.Settings(viewOf(model.Record{Cluster: *cluster}))
+			return nil
+		})
+	}
+	return settings
 }
 
 // Logs implements api.Service.

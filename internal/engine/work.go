@@ -24,7 +24,8 @@ const (
 // A worker runs one claim of an operation.
 type worker struct {
 	*Engine
-	job queue.Job
+	job     queue.Job
+	journal loop.Journal
 	// failingSince is zero after a turn that went well.
 	failingSince time.Time
 	backoff      time.Duration
@@ -32,7 +33,7 @@ type worker struct {
 
 // work is the queue's Work. The queue contains its panics.
 func (e *Engine) work(ctx context.Context, job queue.Job) error {
-	w := &worker{Engine: e, job: job}
+	w := &worker{Engine: e, job: job, journal: job.Journal}
 	defer e.troubles.set(job.Operation, nil)
 	record, err := job.Journal.Load(ctx)
 	for err != nil {
@@ -53,7 +54,8 @@ func (e *Engine) work(ctx context.Context, job queue.Job) error {
 		},
 	})
 	defer machines.Close()
-	w.run(ctx, &loop.Loop{Rules: kind, Journal: job.Journal, World: machines, Now: e.now})
+	w.journal = restingJournal{job.Journal, machines, e.now}
+	w.run(ctx, &loop.Loop{Rules: kind, Journal: w.journal, World: machines, Now: e.now})
 	return nil
 }
 
@@ -123,7 +125,7 @@ func (w *worker) fail(ctx context.Context, cause *api.Error) error {
 	}
 	serial := record.Cluster.Target.Serial
 	record, events := plan.Fail(record, cause, w.now())
-	return w.job.Journal.Save(ctx, serial, record, events)
+	return w.journal.Save(ctx, serial, record, events)
 }
 
 // note is only for show, so its failure stops nothing.

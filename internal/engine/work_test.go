@@ -81,7 +81,7 @@ func TestClosedEnginesOperationIsInterruptedAndResumed(t *testing.T) {
 func TestDetachedOperationWaitsForARunner(t *testing.T) {
 	f := newFixture(t)
 	id := must(f.Submit(f.ctx, api.Submission{Request: file(specs{"a": f.spec()}), Detach: true})).Operations[0].ID
-	f.refused(second(f.Access(f.ctx, "a")), api.CodeUnavailable, "drover why a")
+	f.refused(second(f.Access(f.ctx, "a", "")), api.CodeUnavailable, "drover why a")
 	must(f.Status(f.ctx, "a"))
 	cluster := must(f.store.Record(f.ctx, "a")).Cluster
 	f.refused(second(f.ring(cluster).CA(f.ctx, cluster.Target.Trust.Signer)), api.CodeNotFound)

@@ -191,7 +191,20 @@ func exchange(stream net.Conn, ask request, body io.Reader) (reply, error) {
 	return readFrame[reply](stream)
 }
 
-func broken(ctx context.Context, cause error) error {
+// A brokenError is a failure of the connection, and no answer of the agent's.
+type brokenError struct{ error }
+
+func (b brokenError) Unwrap() error { return b.error }
+
+// Broken reports whether a call got no answer, so that its connection should be given up.
+func Broken(err error) bool {
+	_, is := errors.AsType[brokenError](err)
+	return is
+}
+
+func broken(ctx context.Context, cause error) error { return brokenError{describeBreak(ctx, cause)} }
+
+func describeBreak(ctx context.Context, cause error) error {
 	switch {
 	case ctx.Err() != nil:
 		return fmt.Errorf("%w: %w", api.Errorf(api.CodeUnavailable, "the machine's agent did not answer"), ctx.Err())

@@ -15,6 +15,9 @@ type Claim struct {
 	Cluster string `json:"cluster"`
 	// Epoch only grows for a cluster. With zero the connection can only read.
 	Epoch int64 `json:"epoch"`
+	// Connection grows with each that the epoch's owner makes. On a machine the highest ends the
+	// others, so that a frozen agent cannot wake and carry out a call that was given up.
+	Connection int64 `json:"connection,omitempty"`
 }
 
 // A Host is one connection to a machine's agent, safe for concurrent use.

@@ -74,8 +74,8 @@ func (r *recorder) Why(ctx context.Context, cluster string) (api.Why, error) {
 	return record[api.Why](ctx, r, "Why", cluster)
 }
 
-func (r *recorder) Access(ctx context.Context, cluster string) (api.Access, error) {
-	return record[api.Access](ctx, r, "Access", cluster)
+func (r *recorder) Access(ctx context.Context, cluster, user string) (api.Access, error) {
+	return record[api.Access](ctx, r, "Access", cluster, user)
 }
 
 func (r *recorder) Logs(ctx context.Context, query api.LogQuery) (io.ReadCloser, error) {

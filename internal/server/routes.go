@@ -97,6 +97,10 @@ func (in *eventsInput) list(ctx context.Context, s api.Service) (api.EventList, 
 }
 
 func clusterRoutes(s api.Service) []route {
+	type accessInput struct {
+		OnCluster
+		User string `query:"user" doc:"One of the cluster's users. Default: the administrator."`
+	}
 	type exportInput struct {
 		InProject
 		Manifest string `path:"manifest" doc:"The manifest's name."`
@@ -118,7 +122,9 @@ func clusterRoutes(s api.Service) []route {
 		jsonRoute(get("why", "/clusters/{cluster}/why", "Says what a cluster waits for, and the way out"),
 			func(ctx context.Context, in *OnCluster) (api.Why, error) { return s.Why(ctx, in.Cluster) }),
 		jsonRoute(post("access", "/clusters/{cluster}/access", http.StatusOK, "Issues a client's certificate and settings"),
-			func(ctx context.Context, in *OnCluster) (api.Access, error) { return s.Access(ctx, in.Cluster) }),
+			func(ctx context.Context, in *accessInput) (api.Access, error) {
+				return s.Access(ctx, in.Cluster, in.User)
+			}),
 		logsRoute(s),
 		jsonRoute(get("list-revisions", "/clusters/{cluster}/revisions", "Lists a cluster's revisions, newest first"),
 			func(ctx context.Context, in *OnCluster) (api.RevisionList, error) {

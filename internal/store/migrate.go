@@ -20,7 +20,7 @@ var migrations embed.FS
 
 // The newest migrations, so that opening a current database loads neither migrator.
 const (
-	schemaVersion = 1
+	schemaVersion = 2
 	riverVersion  = 8
 )
 

@@ -47,7 +47,7 @@ func (t *Tx) save(ctx context.Context, record model.Record, events []api.Event) 
 	if err := t.saveCluster(ctx, cluster); err != nil {
 		return err
 	}
-	if err := t.saveRevision(ctx, cluster); err != nil {
+	if err := t.saveRevision(ctx, cluster, stops(record)); err != nil {
 		return err
 	}
 	if err := t.AddEvents(ctx, events); err != nil || operation == nil {
@@ -80,21 +80,6 @@ func (t *Tx) saveCluster(ctx context.Context, cluster *model.Cluster) error {
 		return api.Errorf(api.CodeStale, "another cluster named %q was created meanwhile", cluster.Name).WithRemedy("Run the command again.")
 	}
 	return err
-}
-
-func (t *Tx) saveRevision(ctx context.Context, cluster *model.Cluster) error {
-	if target := &cluster.Target; target.Revision > 0 {
-		err := t.exec(ctx, `INSERT INTO revision (cluster_id, number, created, cause, data) VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING`,
-			cluster.ID, target.Revision, t.store.now().UnixMilli(), target.Cause, toJSON(target.Spec))
-		if err != nil {
-			return err
-		}
-	}
-	if cluster.Converged == nil {
-		return nil
-	}
-	return t.exec(ctx, `UPDATE revision SET converged = TRUE WHERE cluster_id = $1 AND number = $2 AND NOT converged`,
-		cluster.ID, cluster.Converged.Revision)
 }
 
 func (t *Tx) saveOperation(ctx context.Context, cluster *model.Cluster, operation model.Operation) error {
@@ -149,6 +134,15 @@ func (t *Tx) Forget(ctx context.Context, clusterID string) error {
 		return err
 	}
 	return t.exec(ctx, `DELETE FROM cluster WHERE id = $1`, clusterID)
+}
+
+// ClaimIdle raises the epoch of a cluster on which nothing runs, for work outside any operation.
+// If an operation is active it fails with model.ErrFenced.
+func (t *Tx) ClaimIdle(ctx context.Context, record model.Record) (int64, error) {
+	if record.Operation != nil && !stops(record) {
+		return 0, model.ErrFenced
+	}
+	return t.raiseEpoch(ctx, record.Cluster.ID)
 }
 
 // raiseEpoch keeps the epoch at or above the clock, so that it also passes those that machines

@@ -72,6 +72,11 @@ func (s *Store) ClusterSecret(ctx context.Context, clusterID, name string, creat
 	return value, nil
 }
 
+// ClusterSecretNames lists a cluster's own secrets.
+func (r Reader) ClusterSecretNames(ctx context.Context, clusterID string) ([]string, error) {
+	return list(ctx, r, scanValue[string], `SELECT name FROM cluster_secret WHERE cluster_id = $1 ORDER BY name`, clusterID)
+}
+
 // offerClusterSecret stores a value unless another came first, and returns the one that holds.
 func (t *Tx) offerClusterSecret(ctx context.Context, clusterID, name string, value []byte) ([]byte, error) {
 	master, err := t.writingKey(ctx)

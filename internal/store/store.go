@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/model"
 )
 
 // project is the only one so far.
@@ -25,6 +26,8 @@ const project = "default"
 type Options struct {
 	Home string
 	Now  func() time.Time
+	// Settings renders, by node, those to keep with the revision of a cluster's target.
+	Settings func(*model.Cluster) map[string]string
 }
 
 // A Store is one home's database. It is safe for concurrent use. Failures of the home and the
@@ -33,6 +36,7 @@ type Store struct {
 	Reader
 	home            home
 	now             func() time.Time
+	settings        func(*model.Cluster) map[string]string
 	readers, writer *sql.DB
 	// ready is set once the database is known to exist with the present schema.
 	ready atomic.Bool
@@ -59,6 +63,7 @@ func Open(ctx context.Context, options Options) (*Store, error) {
 	s := &Store{
 		home:       home(dir),
 		now:        options.Now,
+		settings:   options.Settings,
 		nextKey:    sync.OnceValue(randomKey),
 		keptEvents: keptEvents,
 		committed:  make(chan struct{}),

@@ -39,6 +39,9 @@ func (*Driver) Complete(spec api.Spec) (api.Spec, []api.Problem) {
 	r.checkVersion(spec.Version)
 	r.checkSettings("config", spec.Config)
 	r.checkMetrics(spec.Metrics)
+	if spec.Kafka != nil {
+		r.refuse("kafka", "is for the kind kafka, and this cluster is of kind etcd")
+	}
 
 	spec.Pools = maps.Clone(spec.Pools)
 	if len(spec.Pools) == 0 {
@@ -74,6 +77,12 @@ func (r *review) checkMetrics(metrics *api.Metrics) {
 }
 
 func (r *review) completePool(path string, pool api.Pool) api.Pool {
+	if pool.Heap != "" {
+		r.refuse(path+".heap", "is for Java, which etcd does not run on")
+	}
+	if len(pool.JVMOptions) > 0 {
+		r.refuse(path+".jvmOptions", "is for Java, which etcd does not run on")
+	}
 	for i, role := range pool.Roles {
 		if role != Role {
 			r.refuse(fmt.Sprintf("%s.roles.%d", path, i), "etcd has no role %q; its only one is %q, so roles can be left out", role, Role)

@@ -7,6 +7,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"io"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -69,6 +70,11 @@ func (r *Ring) Redactor(ctx context.Context, view *model.View) (*Redactor, error
 		}
 		values = append(values, value)
 	}
+	passwords, err := r.Passwords(ctx)
+	if err != nil {
+		return nil, err
+	}
+	values = slices.AppendSeq(values, maps.Values(passwords))
 	authorities, err := r.Existing(ctx, view)
 	if err != nil {
 		return nil, err

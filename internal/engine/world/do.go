@@ -142,7 +142,7 @@ func (b batch) deleteMachine(ctx context.Context, step model.Step) error {
 		delete(b.machines, step.Node)
 		b.mu.Unlock()
 		b.links.forget(machine)
-		return source.Delete(ctx, machine, b.links.claim)
+		return source.Delete(ctx, machine, b.links.nextClaim())
 	})
 }
 

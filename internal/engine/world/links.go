@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/drover/drover/api"
@@ -18,16 +19,37 @@ import (
 type links struct {
 	providers map[string]provider.Provider
 	claim     host.Claim
+	// connections counts those that were begun.
+	connections atomic.Int64
+	// life ends with close, and so do the looks that go on in the background.
+	life  context.Context
+	end   context.CancelFunc
+	looks sync.WaitGroup
+	// patience is how long an observation waits for a machine that answered the last time.
+	patience time.Duration
 
 	mu sync.Mutex
 	// open and connecting are by machine ID. A channel closes when its attempt ends.
 	open       map[string]host.Host
 	connecting map[string]chan struct{}
-	closed     bool
+	// silent holds the machines that an observation gave up on, and their looks if those go on.
+	silent map[string]*look
+	closed bool
 }
 
 func newLinks(providers map[string]provider.Provider, claim host.Claim) *links {
-	return &links{providers: providers, claim: claim, open: map[string]host.Host{}, connecting: map[string]chan struct{}{}}
+	life, end := context.WithCancel(context.Background())
+	return &links{
+		providers: providers, claim: claim, life: life, end: end, patience: lookLimit,
+		open: map[string]host.Host{}, connecting: map[string]chan struct{}{}, silent: map[string]*look{},
+	}
+}
+
+// nextClaim is for a new connection, which supersedes the machine's earlier ones.
+func (l *links) nextClaim() host.Claim {
+	claim := l.claim
+	claim.Connection = l.connections.Add(1)
+	return claim
 }
 
 func (l *links) providerOf(machine model.Machine) (provider.Provider, error) {
@@ -68,7 +90,7 @@ func (l *links) connect(ctx context.Context, machine model.Machine) (host.Host, 
 			return err
 		}
 		return within(ctx, connectLimit, "connecting to "+machine.Node.Name, func(ctx context.Context) (err error) {
-			agent, err = source.Connect(ctx, machine, l.claim)
+			agent, err = source.Connect(ctx, machine, l.nextClaim())
 			return err
 		})
 	})
@@ -96,8 +118,13 @@ func (l *links) call(ctx context.Context, machine model.Machine, limit time.Dura
 	if err != nil {
 		return err
 	}
-	err = within(ctx, limit, "a call to "+machine.Node.Name, func(ctx context.Context) error { return use(ctx, agent) })
-	if api.HasCode(err, api.CodeUnavailable) {
+	broken := false
+	err = within(ctx, limit, "a call to "+machine.Node.Name, func(ctx context.Context) error {
+		err := use(ctx, agent)
+		broken = host.Broken(err) || err != nil && ctx.Err() != nil
+		return err
+	})
+	if broken {
 		l.drop(func(_ string, open host.Host) bool { return open == agent })
 	}
 	return err
@@ -139,7 +166,9 @@ func (l *links) close() {
 	all := slices.Collect(maps.Values(l.open))
 	clear(l.open)
 	l.mu.Unlock()
+	l.end()
 	closeAll(all)
+	l.looks.Wait()
 }
 
 // drop closes the connections that match.

@@ -52,13 +52,8 @@ func (b batch) stage(ctx context.Context, step model.Step) error {
 
 // deliver puts an artifact on a machine, and returns its digest.
 func (b batch) deliver(ctx context.Context, machine model.Machine, ref model.ArtifactRef) (string, error) {
-	platform := machine.Location.Platform
-	found, err := b.artifacts.Get(PinKey(ref, platform), func() (host.Artifact, error) {
-		if ref.Package == model.BackupPackage {
-			return b.backupFolder(ctx, ref.Version)
-		}
-		return b.fetch(ctx, ref, platform)
-	})
+	key := PinKey(ref, machine.Location.Platform) + " " + machine.Provider.Kind
+	found, err := b.artifacts.Get(key, func() (host.Artifact, error) { return b.find(ctx, machine, ref) })
 	if err != nil {
 		return "", err
 	}
@@ -82,11 +77,23 @@ func PackageOf(kind driver.Driver, name string) (artifact.Package, error) {
 	return artifact.Package{}, api.Errorf(api.CodeInternal, "the driver has no package %q", name)
 }
 
-func (b batch) fetch(ctx context.Context, ref model.ArtifactRef, platform string) (host.Artifact, error) {
+func (b batch) find(ctx context.Context, machine model.Machine, ref model.ArtifactRef) (host.Artifact, error) {
+	if ref.Package == model.BackupPackage {
+		return b.backupFolder(ctx, ref.Version)
+	}
 	recipe, err := PackageOf(b.driver, ref.Package)
 	if err != nil {
 		return host.Artifact{}, err
 	}
+	if machine.Provider.Kind == api.LocalProvider {
+		if standIn, found, err := b.shared.Cache.StandIn(recipe); found || err != nil {
+			return standIn, err
+		}
+	}
+	return b.fetch(ctx, recipe, ref, machine.Location.Platform)
+}
+
+func (b batch) fetch(ctx context.Context, recipe artifact.Package, ref model.ArtifactRef, platform string) (host.Artifact, error) {
 	pins, err := b.shared.Store.Pins(ctx, b.view.ID)
 	if err != nil {
 		return host.Artifact{}, err
@@ -160,7 +167,8 @@ func (b batch) render(ctx context.Context, files []model.File, bundle *host.Bund
 		if err != nil {
 			return nil, err
 		}
-		rendered[file.Path], rendered[file.Certificate.KeyPath] = leaf.Cert, leaf.Key
+		rendered[file.Certificate.KeyPath] = leaf.Key
+		rendered[file.Path] = slices.Concat(rendered[file.Path], leaf.Cert)
 		bundle.Renew, bundle.Expire = earlier(bundle.Renew, leaf.RenewAt), earlier(bundle.Expire, leaf.NotAfter)
 	}
 	return rendered, nil

@@ -3,10 +3,8 @@ package world
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"maps"
-	"net"
 	"slices"
 	"sync"
 	"time"
@@ -137,7 +135,7 @@ func (w *World) observeMachines(ctx context.Context, view *model.View) (model.Fa
 	machines := slices.DeleteFunc(slices.Collect(maps.Values(view.State.Machines)), func(m model.Machine) bool { return !m.Created })
 	processes := make([]map[string]model.Process, len(machines))
 	errs := fanout.Each(machines, parallel, func(i int, machine model.Machine) (err error) {
-		processes[i], err = w.links.members(ctx, machine)
+		processes[i], err = w.links.observe(ctx, machine)
 		return err
 	})
 	facts := copyFacts(model.Facts{})
@@ -162,7 +160,7 @@ func (w *World) observeMachines(ctx context.Context, view *model.View) (model.Fa
 func copyFacts(from model.Facts) model.Facts {
 	facts := model.Facts{
 		Machines: map[string]model.MachineFacts{}, Members: map[model.MemberID]model.MemberFacts{},
-		Groups: map[string]model.Group{}, Resources: map[string]string{},
+		Groups: map[string]model.Group{}, Resources: map[string]string{}, Values: map[string]string{},
 	}
 	maps.Copy(facts.Machines, from.Machines)
 	maps.Copy(facts.Members, from.Members)
@@ -178,25 +176,4 @@ func within(ctx context.Context, limit time.Duration, what string, call func(con
 		return api.Errorf(api.CodeUnavailable, "%s took more than %s", what, limit)
 	}
 	return err
-}
-
-// network is a world as its driver's session sees it.
-type network struct{ w *World }
-
-func (n network) Dial(ctx context.Context, node, address string) (net.Conn, error) {
-	n.w.mu.Lock()
-	machine := n.w.machines[node]
-	n.w.mu.Unlock()
-	if !machine.Created {
-		return nil, api.Errorf(api.CodeUnavailable, "%s has no machine", node)
-	}
-	agent, err := n.w.links.get(ctx, machine)
-	if err != nil {
-		return nil, err
-	}
-	return agent.Dial(ctx, address)
-}
-
-func (n network) TLS(ctx context.Context, view *model.View) (*tls.Config, error) {
-	return n.w.ring.Admin(ctx, view)
 }
