@@ -26,9 +26,9 @@ func (c *cluster) backups() []api.Backup {
 }
 
 // backedUp returns a cluster, traffic that its backup holds, and the backup.
-func backedUp(t *testing.T, members int) (*cluster, *traffic, api.Backup) {
+func backedUp(t *testing.T) (*cluster, *traffic, api.Backup) {
 	t.Helper()
-	c := created(t, members)
+	c := created(t, 3)
 	traffic := c.startTraffic()
 	traffic.halt()
 	return c, traffic, c.backup()
@@ -50,7 +50,7 @@ func (c *cluster) requireRestored(traffic *traffic, seen int64) {
 // client's watch fails and its cache is filled again. Clients keep their settings.
 func TestBackupRestoreInPlace(t *testing.T) {
 	t.Parallel()
-	c, traffic, backup := backedUp(t, 3)
+	c, traffic, backup := backedUp(t)
 	via, pids := c.access(), c.PIDs()
 	c.put("later", "yes")
 	c.Try(c.Doing("backup restore", backup.ID)...).Complains(harness.Consent, "--allow data-loss")
@@ -93,7 +93,7 @@ func TestBackupUnderLoad(t *testing.T) {
 // With most members' data gone, nothing forms a new cluster by itself, and a restore is the way out.
 func TestBackupRestoreAfterQuorumLoss(t *testing.T) {
 	t.Parallel()
-	c, traffic, backup := backedUp(t, 3)
+	c, traffic, backup := backedUp(t)
 	seen, nodes := c.put("later", "yes"), c.Status().Nodes
 	c.loseData(nodes[0])
 	c.Crash(nodes[1])
@@ -112,7 +112,7 @@ func TestBackupRestoreAfterQuorumLoss(t *testing.T) {
 // A backup makes a second cluster, and the first is not touched.
 func TestBackupRestoreIntoNewCluster(t *testing.T) {
 	t.Parallel()
-	c, traffic, backup := backedUp(t, 3)
+	c, traffic, backup := backedUp(t)
 	c.put("later", "yes")
 	pids := c.PIDs()
 	clone := named(c.Home, "clone", c.Spec)
@@ -135,7 +135,7 @@ func TestBackupRestoreIntoNewCluster(t *testing.T) {
 // A backup outlives its cluster, and carries all that it takes to bring that back.
 func TestBackupRestoreAfterDestroy(t *testing.T) {
 	t.Parallel()
-	c, traffic, backup := backedUp(t, 3)
+	c, traffic, backup := backedUp(t)
 	seen := c.put("later", "yes")
 	c.Do("destroy")
 	c.RequireEmpty()
@@ -173,7 +173,7 @@ func TestBackupFromPlainSnapshot(t *testing.T) {
 // A backup that is damaged or missing is found out before any member stops.
 func TestBackupDamaged(t *testing.T) {
 	t.Parallel()
-	c, traffic, backup := backedUp(t, 3)
+	c, traffic, backup := backedUp(t)
 	c.put("later", "yes")
 	pids, whole := c.PIDs(), c.Read(backup.Path)
 	flipped := append([]byte{}, whole...)

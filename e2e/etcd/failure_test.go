@@ -26,7 +26,7 @@ func (c *cluster) requireOnlyTouched(before map[string]int) (node string) {
 // A setting that etcd refuses stops at the first member and is undone, with no gap in service.
 // The error has etcd's own words, and the same file tries again.
 func TestFailureRefusedSetting(t *testing.T) {
-	const withinSeconds = 20 * time.Second
+	const soon = 20 * time.Second
 	c := createdWithDefaults(t, 3)
 	traffic := c.startTraffic()
 	for _, bad := range []struct{ name, value, words string }{
@@ -38,7 +38,7 @@ func TestFailureRefusedSetting(t *testing.T) {
 		pids := c.PIDs()
 		c.Set(bad.name, bad.value)
 		traffic.smoothly("a refused "+bad.name, func() {
-			if took := c.Try(c.Applying()...).Complains(harness.Failed, bad.words, "undone").Took; took > withinSeconds {
+			if took := c.Try(c.Applying()...).Complains(harness.Failed, bad.words, "undone").Took; took > soon {
 				t.Errorf("failing and undoing took %s", took)
 			}
 		})
