@@ -55,8 +55,7 @@ func (e *Engine) FetchArtifacts(ctx context.Context, file api.Manifest) ([]api.A
 
 // softwareChanges returns the changes whose plans stage all of a cluster's software.
 func softwareChanges(c *change) []*change {
-	spec, live := *c.ask.File, c.record.Cluster.Target.Spec
-	spec.TLS = nil
+	spec, live := withoutSecrets(*c.ask.File), c.record.Cluster.Target.Spec
 	wanted, _ := model.ParseVersion(spec.Version)
 	running, _ := model.ParseVersion(live.Version)
 	own := c.exists() && c.record.Cluster.Manifest == c.ask.Manifest && live.Kind == spec.Kind
@@ -72,6 +71,16 @@ func softwareChanges(c *change) []*change {
 		changes = append(changes, &change{record: c.record, ask: ask})
 	}
 	return changes
+}
+
+// withoutSecrets drops the parts of a spec that hold them, none of which has a say in its software.
+func withoutSecrets(spec api.Spec) api.Spec {
+	spec.TLS = nil
+	if spec.Kafka != nil {
+		kafka := *spec.Kafka
+		kafka.Users, spec.Kafka = nil, &kafka
+	}
+	return spec
 }
 
 // fetchFor fetches those of a change's artifacts that are not marked as fetched, and marks them.
