@@ -12,6 +12,7 @@ import (
 	"github.com/drover/drover/internal/cli"
 	"github.com/drover/drover/internal/driver"
 	"github.com/drover/drover/internal/driver/etcd"
+	"github.com/drover/drover/internal/driver/kafka"
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/internal/manifest"
 	"github.com/drover/drover/internal/model"
@@ -23,7 +24,8 @@ import (
 // drivers lists the kinds of cluster.
 func drivers() map[string]driver.Driver {
 	return map[string]driver.Driver{
-		"etcd": etcd.New(),
+		"etcd":  etcd.New(),
+		"kafka": kafka.New(),
 	}
 }
 

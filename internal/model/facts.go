@@ -88,6 +88,8 @@ type Process struct {
 	// Exit says how it last ended unasked, and Log holds its last words then.
 	Exit string `json:"exit,omitempty"`
 	Log  string `json:"log,omitempty"`
+	// LogBytes is the size of its log while it runs, for software that shows progress nowhere else.
+	LogBytes int64 `json:"logBytes,omitempty"`
 }
 
 // MemberFacts are what was seen of one member.

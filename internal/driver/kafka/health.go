@@ -1,0 +1,232 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/drover/drover/internal/model"
+)
+
+// judge says whether a running member serves in all its roles.
+func (v *survey) judge(p *probe) (health model.Health, detail, progress string) {
+	id, member := idOf(p.node), memberOf(p.node.Name)
+	for _, said := range []answer{p.controller, p.broker} {
+		if _, foreign := errors.AsType[foreignError](said.err); foreign {
+			return model.Unhealthy, said.err.Error(), ""
+		}
+	}
+	switch {
+	case isController(p.node) && !p.controller.ok():
+		return silence(p.controller)
+	case v.quorum == nil || !v.quorum.holds():
+		return model.HealthUnknown, "no controller is active; that takes a majority of them", ""
+	case isController(p.node) && !v.quorum.caughtUp(id):
+		state, _ := v.quorum.state(id)
+		return model.Unhealthy, fmt.Sprintf("it lags the active controller by %d records", v.quorum.lag(id)), strconv.FormatInt(state.LogEndOffset, 10)
+	case !isBroker(p.node):
+		return model.Healthy, "", ""
+	// A broker follows the metadata log first, then recovers its own logs, and only then listens.
+	// It writes a line for each segment. Once it has failed its trial it has long written none.
+	case p.broker.refused() && v.quorum.caughtUp(id) && !v.view.State.Members[member].Failed:
+		return model.Recovering, "it is loading its logs", strconv.FormatInt(v.view.Facts.Members[member].Process.LogBytes, 10)
+	case !p.broker.ok() && isController(p.node):
+		return model.HealthUnknown, "its controller serves, and its broker does not answer: " + p.broker.err.Error(), ""
+	case !p.broker.ok():
+		health, detail, _ = silence(p.broker)
+		if state, follows := v.quorum.state(id); follows && !v.quorum.caughtUp(id) {
+			progress = strconv.FormatInt(state.LogEndOffset, 10)
+		}
+		return health, detail, progress
+	case !v.unfenced(p):
+		return model.Unhealthy, "the controllers have fenced it", ""
+	}
+	return model.Healthy, "", ""
+}
+
+func silence(said answer) (health model.Health, detail, progress string) {
+	switch {
+	case said.refused():
+		return model.Unhealthy, "it runs, and does not listen yet", ""
+	case errors.Is(said.err, context.DeadlineExceeded):
+		return model.HealthUnknown, "it does not answer", ""
+	}
+	return model.HealthUnknown, said.err.Error(), ""
+}
+
+// unfenced takes the witness's word on a broker that answered, or else its own.
+func (v *survey) unfenced(p *probe) bool {
+	known := v.fenced
+	if known == nil {
+		known = fencing(p.broker.cluster)
+	}
+	fenced, registered := known[idOf(p.node)]
+	return registered && !fenced
+}
+
+// observeTrials keeps a broker that was just started from counting as healthy until it is back
+// in its in-sync sets and at its advertised addresses. Any other broker that lags is only Behind
+// in those partitions' guards, and so is one that has failed, which an undo must be able to restart.
+func (s *session) observeTrials(ctx context.Context, v *survey) {
+	facts := &v.view.Facts
+	for _, p := range v.probes {
+		id := memberOf(p.node.Name)
+		member, marks, lagging := facts.Members[id], v.view.State.Members[id], v.holdings[idOf(p.node)].lagging
+		if !isBroker(p.node) || member.Health != model.Healthy {
+			continue
+		}
+		onTrial := marks.Trial != 0 && !marks.Failed
+		if len(lagging) > 0 {
+			member.Detail = "it is catching up with " + listPartitions(lagging)
+		}
+		switch {
+		case !onTrial:
+		case len(lagging) > 0:
+			member.Health, member.Progress = model.Recovering, fmt.Sprint(len(lagging), bytesHeld(ctx, p.broker.link, lagging))
+		default:
+			if address := s.unreachableAt(ctx, v, p.node); address != "" {
+				member.Health, member.Detail = model.Recovering, "it does not answer yet at its advertised address, "+address
+			}
+		}
+		facts.Members[id] = member
+	}
+}
+
+func listPartitions(ids []partitionID) string {
+	slices.SortFunc(ids, partitionID.compare)
+	names := make([]string, len(ids))
+	for i, id := range ids {
+		names[i] = id.String()
+	}
+	return list(names)
+}
+
+// bytesHeld changes for as long as a broker copies anything of the partitions, which are in order.
+func bytesHeld(ctx context.Context, broker kmsg.Requestor, ids []partitionID) int64 {
+	request := kmsg.NewPtrDescribeLogDirsRequest()
+	for _, id := range ids {
+		if n := len(request.Topics); n == 0 || request.Topics[n-1].Topic != id.topic {
+			request.Topics = append(request.Topics, kmsg.DescribeLogDirsRequestTopic{Topic: id.topic})
+		}
+		last := &request.Topics[len(request.Topics)-1]
+		last.Partitions = append(last.Partitions, id.number)
+	}
+	var total int64
+	if response, err := request.RequestWith(ctx, broker); err == nil {
+		for _, folder := range response.Dirs {
+			_, bytes := contents(folder)
+			total += bytes
+		}
+	}
+	return total
+}
+
+func contents(folder kmsg.DescribeLogDirsResponseDir) (replicas int, bytes int64) {
+	for _, topic := range folder.Topics {
+		for _, partition := range topic.Partitions {
+			replicas, bytes = replicas+1, bytes+partition.Size
+		}
+	}
+	return replicas, bytes
+}
+
+// unreachableAt returns an advertised address at which a restarted broker does not answer while
+// another broker answers at its own, as when a balancer has yet to take it back. Addresses that
+// the machines cannot reach at all say nothing.
+func (s *session) unreachableAt(ctx context.Context, v *survey, node model.Node) string {
+	view := v.view
+	config, err := s.credentials(ctx, view)
+	if _, served := view.State.Marks[volumesMark+node.Name]; err != nil || !served {
+		return ""
+	}
+	at := slices.IndexFunc(v.probes, func(p *probe) bool {
+		return p.broker.ok() && p.node.Name != node.Name && view.State.Members[memberOf(p.node.Name)].Trial == 0
+	})
+	for _, l := range listenersOf(view.Target.Spec) {
+		if at < 0 || l.Advertise == "" || view.State.Marks[listenerMark+l.name] != l.mark() {
+			continue
+		}
+		answers := func(broker model.Node) bool {
+			ctx, cancel := context.WithTimeout(ctx, probeLimit/2)
+			defer cancel()
+			secured, address := config, l.addressAt(broker, addressOf(view, broker.Name))
+			if l.protocol() == "PLAINTEXT" {
+				secured = nil
+			}
+			client, err := s.connect(secured, map[string]string{address: broker.Name}, address)
+			if err != nil {
+				return false
+			}
+			defer client.Close()
+			_, err = kmsg.NewPtrApiVersionsRequest().RequestWith(ctx, &link{client: client})
+			return err == nil
+		}
+		if !answers(node) && answers(v.probes[at].node) {
+			return l.addressAt(node, addressOf(view, node.Name))
+		}
+	}
+	return ""
+}
+
+// readVolumes asks each broker that answered, and passes the test, for its volumes by name.
+func (v *survey) readVolumes(ctx context.Context, test func(model.Node) bool) map[string]map[string]kmsg.DescribeLogDirsResponseDir {
+	var all sync.WaitGroup
+	var mu sync.Mutex
+	byNode := map[string]map[string]kmsg.DescribeLogDirsResponseDir{}
+	for _, p := range v.probes {
+		if !p.broker.ok() || !test(p.node) {
+			continue
+		}
+		all.Go(func() {
+			response, err := kmsg.NewPtrDescribeLogDirsRequest().RequestWith(ctx, p.broker.link)
+			if err != nil || response.ErrorCode != 0 || len(response.Dirs) == 0 {
+				return
+			}
+			volumes := map[string]kmsg.DescribeLogDirsResponseDir{}
+			for _, folder := range response.Dirs {
+				volumes[path.Base(folder.Dir)] = folder
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			byNode[p.node.Name] = volumes
+		})
+	}
+	all.Wait()
+	return byNode
+}
+
+// observeVolumes looks at the brokers whose volumes are changing.
+func (v *survey) observeVolumes(ctx context.Context) {
+	facts, stays := &v.view.Facts, staying(v.view)
+	changing := func(node model.Node) bool {
+		set := volumesOf(v.view, node, stays[node.Name])
+		for id := range v.view.State.Resources {
+			if strings.HasPrefix(id, volumeNote(node.Name, "")) {
+				return true
+			}
+		}
+		return len(set.draining)+len(set.emptied) > 0
+	}
+	for name, volumes := range v.readVolumes(ctx, changing) {
+		var inUse []string
+		for volume := range volumes {
+			inUse = append(inUse, volume)
+		}
+		slices.Sort(inUse)
+		facts.Values[volumesValue+name] = strings.Join(inUse, " ")
+		set := volumesOf(v.view, v.view.State.Machines[name].Node, stays[name])
+		for _, volume := range slices.Concat(set.draining, set.emptied) {
+			facts.Resources[emptyTask(name, volume)] = emptyDigest
+			if replicas, _ := contents(volumes[volume]); replicas > 0 {
+				facts.Resources[emptyTask(name, volume)] = "in use"
+			}
+		}
+	}
+}
