@@ -45,7 +45,7 @@ func Seal(ctx context.Context, db *store.Store, spec, present api.Spec, now time
 			return Sealed{}, err
 		}
 	}
-	if problems == nil {
+	if problems == nil && sealed.Spec.TLS != nil {
 		problems = checkTLS(sealed.Spec.TLS, now)
 	}
 	if problems != nil {
