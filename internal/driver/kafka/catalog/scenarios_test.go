@@ -266,4 +266,5 @@ func givenPrincipal(t *testing.T, r *rig) {
 	delete(users, "shop")
 	r.apply("ensure user store", "remove user shop")
 	equal(t, r.acls("User:CN=new,O=Shop"), writer)
+	equal(t, r.hasPassword("store"), false)
 }

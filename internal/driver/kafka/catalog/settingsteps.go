@@ -152,7 +152,7 @@ func (c Catalog) store(ctx context.Context, s setting, want *string) error {
 		if want == nil && !present.set || want != nil && present.is(*want) {
 			return nil
 		}
-		next := s.nextValue(readings, want)
+		next := s.nextValue(readings, want, step > 0)
 		if err := c.alter(ctx, s.edit(map[string]*string{s.key: next})); err != nil {
 			return err
 		}
@@ -181,7 +181,7 @@ func (c Catalog) awaitStored(ctx context.Context, s setting, expected func(value
 }
 
 // nextValue returns want itself, unless a thread pool must take a step on the way there.
-func (s setting) nextValue(readings []reading, want *string) *string {
+func (s setting) nextValue(readings []reading, want *string, underWay bool) *string {
 	if defaultThreads(s.key) == 0 {
 		return want
 	}
@@ -197,7 +197,11 @@ func (s setting) nextValue(readings []reading, want *string) *string {
 	} else if s.broker != nil && entry.ofCluster().set {
 		end = entry.ofCluster()
 	}
-	from, known := parseSize(entry.inUse().text)
+	start := entry.inUse()
+	if underWay {
+		start = s.stored(readings[at]) // A broker shows a new size as stored just before it shows it in use.
+	}
+	from, known := parseSize(start.text)
 	goal, isSize := parseSize(end.text)
 	if next := stepTowards(from, goal); known && isSize && next != goal {
 		return new(strconv.Itoa(next))
