@@ -169,7 +169,8 @@ func askVersion(ctx context.Context, pkg Package, from, program string) (string,
 		if version, ok := strings.CutPrefix(line, pkg.VersionPrefix); ok && err == nil {
 			version, _, _ = strings.Cut(strings.TrimSpace(version), " ")
 			version, _, _ = strings.Cut(version, "+")
-			return strings.TrimPrefix(version, "v"), nil
+			// OpenJDK calls internal any build that does not say that it is a release.
+			return strings.TrimPrefix(strings.TrimSuffix(version, "-internal"), "v"), nil
 		}
 	}
 	if err == nil {
