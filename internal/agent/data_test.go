@@ -159,3 +159,40 @@ func TestVolumePathMustBeThere(t *testing.T) {
 	must(t, r.Wipe(r.ctx, nil))
 	equal(t, "left on the volume", strings.Join(names(t, disk), " "), "theirs")
 }
+
+func TestPrepareRunsOnceForEachTimeThatItIsSent(t *testing.T) {
+	r := newRig(t)
+	boot := model.Boot{
+		Init:    [][]string{shell("echo init >> volumes/data/db")},
+		Prepare: [][]string{shell("echo one >> volumes/data/db"), shell("echo $$ > waiting; test -e go || " + idle + "; echo two >> volumes/data/db")},
+	}
+	r.launch(r.bundle("v1", idle), boot)
+	r.until("the second command", func() bool { return r.read("waiting") != "" })
+	equal(t, "meanwhile", r.look().State, model.ProcessSwitching)
+	r.kill(r.supervisor())
+	must(t, os.WriteFile(r.app.path("go"), nil, 0o600))
+	first := r.await(model.ProcessRunning)
+	equal(t, "after it was cut short", r.read("volumes/data/db"), "init\none\none\ntwo")
+
+	r.kill(inspect(first.PID).process)
+	r.await(model.ProcessRunning)
+	r.stop()
+	must(t, r.Start(r.ctx, "app", host.Start{}))
+	r.await(model.ProcessRunning)
+	equal(t, "after a crash and a start as it is", r.read("volumes/data/db"), "init\none\none\ntwo")
+
+	r.launch(r.bundle("v1", idle), boot)
+	r.await(model.ProcessRunning)
+	equal(t, "once it is sent again", r.read("volumes/data/db"), "init\none\none\ntwo\none\ntwo")
+}
+
+func TestFailedPrepareIsACrashLoopAndKeepsTheData(t *testing.T) {
+	r := newRig(t)
+	r.runWithData(r.bundle("v1", withData))
+	r.launch(r.bundle("v2", idle), model.Boot{Prepare: [][]string{shell("echo bad volume; exit 1")}})
+	crashing := r.await(model.ProcessCrashing)
+	if crashing.Log != "bad volume" || !strings.Contains(crashing.Exit, "prepares its start, failed: exit status 1") {
+		t.Fatalf("the member is %+v", crashing)
+	}
+	equal(t, "the data", r.read("volumes/data/db"), "precious")
+}

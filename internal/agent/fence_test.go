@@ -181,3 +181,28 @@ func TestRecordNeverGoesBackUnderAReader(t *testing.T) {
 	}
 	must(t, <-written)
 }
+
+func TestAFrozenAgentCannotActOnceItsOwnerHasReconnected(t *testing.T) {
+	r := newRig(t)
+	app := r.run(r.bundle("v1", idle))
+	frozen := r.dial(host.Claim{Cluster: "c1", Epoch: 1, Connection: 1}, nil)
+	must(t, frozen.Hello(r.ctx))
+	must(t, frozen.agent.Process.Signal(syscall.SIGSTOP))
+	// The calls are not canceled, since the agent may act on them before it would read that.
+	late := make(chan error)
+	go func() { late <- frozen.Stop(r.ctx, "app") }()
+	go func() { late <- frozen.Hello(r.ctx) }()
+
+	r.link = r.dial(host.Claim{Cluster: "c1", Epoch: 1, Connection: 2}, nil)
+	must(t, r.Hello(r.ctx))
+	must(t, frozen.agent.Process.Signal(syscall.SIGCONT))
+	for range 2 {
+		err := <-late
+		refused(t, err, api.CodeUnavailable, "newer connection")
+		equal(t, "an answer counts as a broken connection", host.Broken(err), false)
+	}
+	r.untouched(app)
+	r.stop()
+	frozen.Close()
+	equal(t, "a closed connection is broken", host.Broken(frozen.Hello(r.ctx)), true)
+}

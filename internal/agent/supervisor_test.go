@@ -134,11 +134,11 @@ func TestOneKillIsNoCrashLoop(t *testing.T) {
 
 func TestCrashLoopIsSteadyUntilARunLasts(t *testing.T) {
 	r := newRig(t)
-	r.launch(r.bundle("v1", "test -e mended && "+idle+"; seq 30; echo; echo bad setting >&2; sleep 0.05; exit 3"), model.Boot{})
+	r.launch(r.bundle("v1", "test -e mended && "+idle+"; seq 70; echo; echo bad setting >&2; sleep 0.05; exit 3"), model.Boot{})
 	crashing := r.await(model.ProcessCrashing)
 	equal(t, "how it ended", crashing.Exit, "exit status 3")
 	lines := strings.Split(crashing.Log, "\n")
-	equal(t, "its last words", fmt.Sprint(len(lines), " ", lines[0], " ", lines[len(lines)-1]), "20 12 bad setting")
+	equal(t, "its last words", fmt.Sprint(len(lines), " ", lines[0], " ", lines[len(lines)-1]), "60 12 bad setting")
 
 	r.awaitThat("another crash", func(p model.Process) bool {
 		equal(t, "its state", p.State, model.ProcessCrashing)

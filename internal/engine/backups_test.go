@@ -63,7 +63,7 @@ func TestBadBackupsAreRefusedAndLeaveNothing(t *testing.T) {
 		t.Errorf("left %v", left)
 	}
 	backup := must(f.CreateBackup(f.ctx, "a"))
-	f.refused(second(f.Plan(f.ctx, restore("p", backup.ID))), api.CodeInvalid, "kind plain")
+	f.refused(second(f.Plan(f.ctx, restore("p", backup.ID))), api.CodeInvalid, "does not back up plain")
 	f.check(os.WriteFile(backup.Path, []byte("toy data of b"), 0o600))
 	f.refused(second(f.Plan(f.ctx, restore("a", backup.ID))), api.CodeFailed, "damaged")
 	f.check(f.DeleteBackup(f.ctx, backup.ID))

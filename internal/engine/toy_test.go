@@ -56,6 +56,11 @@ func (toy) Goal(view *model.View, pass model.Pass) (model.Goal, error) {
 				Server: true, Renewals: view.Target.Renewals,
 			}}},
 		}
+		if spec.Config["one-file"] != "" {
+			bundle.Files = append(bundle.Files, model.File{Path: "toy.pem", Certificate: &model.Certificate{
+				KeyPath: "toy.pem", Signer: pass.Trust.Signer, CommonName: node.Name, Client: true,
+			}})
+		}
 		if restore := view.Target.Restore; restore.Generation > 0 {
 			bundle.Tools = map[string]model.ArtifactRef{"backup": {Package: model.BackupPackage, Version: restore.Backup.ID}}
 		}

@@ -39,6 +39,9 @@ func TestCompleteProblems(t *testing.T) {
 		{spec: pool(api.Pool{Count: 5, Zones: []string{"a", "b", "c"}})},
 
 		{spec: api.Spec{Version: "3.4.30"}, path: "version", says: "use 3.5 or newer"},
+		{spec: api.Spec{Kafka: &api.Kafka{}}, path: "kafka", says: "kind kafka"},
+		{spec: pool(api.Pool{Count: 3, Heap: "1Gi"}), path: "pools.p.heap", says: "Java"},
+		{spec: pool(api.Pool{Count: 3, JVMOptions: []string{"-ea"}}), path: "pools.p.jvmOptions", says: "Java"},
 		{spec: api.Spec{Version: "4.0"}, path: "version", says: "no etcd 4.0"},
 		{spec: api.Spec{Version: "3.8.0"}, path: "version", says: "newer than 3.7", warning: true},
 		{spec: api.Spec{Metrics: &api.Metrics{Port: 2380}}, path: "metrics.port", says: "2381"},
