@@ -112,6 +112,7 @@ drover apply --plan shop.plan --yes`,
 	}
 	flags.addTo(command)
 	c.addTo(command)
+	c.throttle.addTo(command)
 	command.Flags().StringVar(&saved, "plan", "", "apply the plan that plan --out saved in `FILE`")
 	command.RunE = func(command *cobra.Command, _ []string) (err error) {
 		switch {

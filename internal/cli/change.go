@@ -62,6 +62,8 @@ type change struct {
 	again string
 	// saved is the plan that was approved before, if any.
 	saved *savedPlan
+	// throttle, if set, goes with each request.
+	throttle rate
 	// abandons is set if the clusters are to be forgotten and left running.
 	abandons bool
 }
@@ -114,6 +116,9 @@ func (a *app) change(ctx context.Context, c change) error {
 	service, err := a.connect(ctx)
 	if err != nil {
 		return err
+	}
+	for i := range c.asks {
+		c.asks[i].request.Throttle = int64(c.throttle)
 	}
 	plans, err := a.plan(ctx, service, c.asks)
 	if err != nil {

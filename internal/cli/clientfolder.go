@@ -8,9 +8,11 @@ import (
 	"errors"
 	"io/fs"
 	"maps"
+	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -22,22 +24,38 @@ import (
 // Running clients read them again as they reconnect, and must find a certificate with its own
 // key. So the pair is kept for as long as it is good, and the folder is a link that switches from
 // one whole set of files to the next.
-type clientFolder struct{ parent, cluster string }
+type clientFolder struct{ parent, name string }
 
 func (a *app) clientFolder(cluster string) (clientFolder, error) {
 	if !filepath.IsLocal(cluster) || filepath.Base(cluster) != cluster || cluster[0] == '.' {
 		return clientFolder{}, api.Errorf(api.CodeInvalid, "%q is not the name of a cluster", cluster)
 	}
 	home, err := a.Home()
-	return clientFolder{parent: filepath.Join(home, "clients"), cluster: cluster}, err
+	return clientFolder{parent: filepath.Join(home, "clients"), name: cluster}, err
 }
 
-func (f clientFolder) path() string { return filepath.Join(f.parent, f.cluster) }
-func (f clientFolder) sets() string { return filepath.Join(f.parent, "."+f.cluster) }
+func (f clientFolder) path() string { return filepath.Join(f.parent, f.name) }
+func (f clientFolder) sets() string { return filepath.Join(f.parent, "."+f.name) }
+
+// users holds a folder for each of a cluster's users. No cluster has a dot in its name.
+func (f clientFolder) users() string { return f.path() + ".users" }
+
+// of returns a user's folder, or with no user the administrator's.
+func (f clientFolder) of(user string) clientFolder {
+	if user == "" {
+		return f
+	}
+	name := url.QueryEscape(user)
+	if rest, hidden := strings.CutPrefix(name, "."); hidden {
+		name = "%2E" + rest
+	}
+	return clientFolder{parent: f.users(), name: name}
+}
 
 func (f clientFolder) exists() bool {
 	_, err := os.Lstat(f.sets())
-	return err == nil
+	_, usersErr := os.Lstat(f.users())
+	return err == nil || usersErr == nil
 }
 
 // lock keeps other commands out until the file is closed.
@@ -61,7 +79,7 @@ func (f clientFolder) remove() error {
 		return err
 	}
 	defer lock.Close()
-	return errors.Join(os.RemoveAll(f.path()), os.RemoveAll(f.sets()))
+	return errors.Join(os.RemoveAll(f.path()), os.RemoveAll(f.sets()), os.RemoveAll(f.users()))
 }
 
 func (f clientFolder) write(files map[string][]byte, now time.Time) error {
@@ -127,7 +145,7 @@ func keepPair(fresh, old map[string][]byte, now time.Time) map[string][]byte {
 	for certFile := range fresh {
 		for keyFile := range fresh {
 			offered, err := tls.X509KeyPair(fresh[certFile], fresh[keyFile])
-			if err != nil || certFile == keyFile {
+			if err != nil {
 				continue
 			}
 			held, err := tls.X509KeyPair(old[certFile], old[keyFile])

@@ -38,7 +38,7 @@ func clientFiles(t *testing.T, now time.Time, signer *pki.CA, others ...*pki.CA)
 }
 
 func TestAClientKeepsItsPairWhileThatIsGood(t *testing.T) {
-	folder, old, next := clientFolder{parent: t.TempDir(), cluster: "coord"}, newAuthority(t), newAuthority(t)
+	folder, old, next := clientFolder{parent: t.TempDir(), name: "coord"}, newAuthority(t), newAuthority(t)
 	late := testTime().Add(clientLifetime * 2 / 3)
 	for _, turn := range []struct {
 		name     string
@@ -71,7 +71,7 @@ func TestAClientKeepsItsPairWhileThatIsGood(t *testing.T) {
 }
 
 func TestCommandsSideBySideLeaveOneWholePair(t *testing.T) {
-	folder := clientFolder{parent: t.TempDir(), cluster: "coord"}
+	folder := clientFolder{parent: t.TempDir(), name: "coord"}
 	var writers sync.WaitGroup
 	for range 8 {
 		files := clientFiles(t, testTime(), newAuthority(t))

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"context"
 	"maps"
 	"path/filepath"
@@ -12,36 +13,43 @@ import (
 )
 
 func (a *app) envCommand() *cobra.Command {
-	return a.withArgs(&cobra.Command{
+	command := &cobra.Command{
 		Use:   "env CLUSTER",
 		Short: "Print the settings that clients need, for a shell's eval",
 		Long: "The files that they name are private, and keep their paths when they are renewed. " +
 			"Drover notes the addresses that it gives out here: retiring the last of them is an outage risk.",
 		Example: `eval "$(drover env coord)"
-drover env coord -o json`,
-		RunE: a.served(func(ctx context.Context, service api.Service, args []string) error {
-			access, err := service.Access(ctx, args[0], "")
-			if err != nil {
-				return err
-			}
-			variables, err := a.variables(args[0], access)
-			if err != nil {
-				return err
-			}
-			if a.format == formatJSON {
-				return writeJSON(a, variables)
-			}
-			if err := a.writeExports(variables); err != nil {
-				return err
-			}
-			a.suggestUse(args[0], access.Example)
-			return nil
-		}),
+drover env coord -o json
+drover env events --user billing`,
+	}
+	user := command.Flags().String("user", "", "give the credentials of the Kafka user with this `NAME`, and not the administrator's")
+	command.RunE = a.served(func(ctx context.Context, service api.Service, args []string) error {
+		// An unset variable in a script must not hand out the administrator's key.
+		if *user == "" && command.Flags().Changed("user") {
+			return usage(command, "--user needs a name")
+		}
+		access, err := service.Access(ctx, args[0], *user)
+		if err != nil {
+			return err
+		}
+		variables, err := a.variables(args[0], *user, access)
+		if err != nil {
+			return err
+		}
+		if a.format == formatJSON {
+			return writeJSON(a, variables)
+		}
+		if err := a.writeExports(variables); err != nil {
+			return err
+		}
+		a.suggestUse(args[0], *user, access.Example)
+		return nil
 	})
+	return a.withArgs(command)
 }
 
 // variables writes a client's files, and returns its settings.
-func (a *app) variables(cluster string, access api.Access) (map[string]string, error) {
+func (a *app) variables(cluster, user string, access api.Access) (map[string]string, error) {
 	variables := map[string]string{}
 	maps.Copy(variables, access.Variables)
 	if len(access.Files) == 0 {
@@ -51,13 +59,23 @@ func (a *app) variables(cluster string, access api.Access) (map[string]string, e
 	if err != nil {
 		return nil, err
 	}
-	if err := folder.write(access.Files, a.Now()); err != nil {
+	folder = folder.of(user)
+	files := map[string][]byte{}
+	for name, data := range access.Files {
+		files[name] = inFolder(data, folder.path())
+	}
+	if err := folder.write(files, a.Now()); err != nil {
 		return nil, api.Errorf(api.CodeFailed, "cannot write the client's files in %s: %v", folder.path(), cause(err))
 	}
 	for name, file := range access.FileVariables {
 		variables[name] = filepath.Join(folder.path(), file)
 	}
 	return variables, nil
+}
+
+// inFolder fills in a client's file with the path of its folder.
+func inFolder(data []byte, folder string) []byte {
+	return bytes.ReplaceAll(data, []byte(api.FolderField), []byte(folder))
 }
 
 func (a *app) writeExports(variables map[string]string) error {
@@ -73,7 +91,10 @@ func (a *app) writeExports(variables map[string]string) error {
 }
 
 // suggestUse speaks only to a person, and never where eval would hear it.
-func (a *app) suggestUse(cluster, example string) {
+func (a *app) suggestUse(cluster, user, example string) {
+	if user != "" {
+		cluster += " --user " + Quote(user)
+	}
 	if a.stdout.Terminal() {
 		a.stderr.Lines("", "To set these in your shell: "+a.command(`eval "$(drover env %s)"`, cluster))
 	}

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -16,7 +18,8 @@ func (a *app) exportCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "export MANIFEST",
 		Short: "Print a manifest, by its name, as its clusters are now",
-		Long:  "It includes what commands have changed, and names secrets without their values.",
+		Long:  "It includes what commands have changed, and names secrets without their values. " +
+			"A handover has the passwords that Drover made, and its clients' files name DIR by its full path.",
 		Example: `drover export shop > shop.yaml
 drover export shop --handover keys`,
 	}
@@ -52,6 +55,15 @@ func writeHandover(folder string, files map[string][]byte) error {
 		return api.Errorf(api.CodeInvalid, "%s is not empty, so it is left as it is", folder).WithRemedy("Give --handover a new folder.")
 	case err != nil && !errors.Is(err, fs.ErrNotExist):
 		return api.Errorf(api.CodeInvalid, "cannot use %s as a folder: %v", folder, cause(err))
+	}
+	top, err := filepath.Abs(folder)
+	if err != nil {
+		return err
+	}
+	for name, data := range files {
+		if parts := strings.SplitN(name, "/", 3); len(parts) == 3 && parts[1] == "client" {
+			files[name] = inFolder(data, filepath.Join(top, parts[0], parts[1]))
+		}
 	}
 	if err := writeTree(folder, files); err != nil {
 		return api.Errorf(api.CodeFailed, "cannot write into %s: %v", folder, cause(err))

@@ -210,7 +210,12 @@ func (f *fake) Status(_ context.Context, cluster string) (api.Status, error) {
 	if cluster == "missing" {
 		return api.Status{}, notFound(cluster)
 	}
-	return statusOf(cluster), nil
+	status := statusOf(cluster)
+	if cluster == "events" {
+		status.Kind, status.Version, status.Nodes, status.Endpoints = "kafka", "4.3.2", nil, nil
+		status.LastRoll, status.Kafka = testTime(), kafkaStatus()
+	}
+	return status, nil
 }
 
 func (f *fake) Why(_ context.Context, cluster string) (api.Why, error) {
@@ -244,7 +249,8 @@ func (f *fake) Logs(_ context.Context, query api.LogQuery) (io.ReadCloser, error
 
 func (f *fake) History(context.Context, string) ([]api.Revision, error) {
 	return []api.Revision{
-		{Number: 2, Created: testTime(), Cause: "apply", Changes: planOf("coord").Changes, Spec: api.Spec{Version: "3.7.4"}},
+		{Number: 2, Created: testTime(), Cause: "apply", Changes: planOf("coord").Changes, Spec: api.Spec{Version: "3.7.4"},
+			Settings: map[string]string{"data-1": "node.id=1\nbroker.rack=a\n", "data-2": "node.id=2\n"}},
 		{Number: 1, Created: testTime(), Cause: "apply", Converged: true, Spec: api.Spec{Version: "3.6.17"}},
 	}, nil
 }
@@ -253,7 +259,7 @@ func (f *fake) Export(_ context.Context, name string, handover bool) (api.Export
 	export := api.Export{Manifest: api.Manifest{APIVersion: api.Version, Name: name,
 		Clusters: map[string]api.Spec{"coord": {Kind: "etcd", Version: "3.6.17"}}}}
 	if handover {
-		export.Handover = map[string][]byte{"coord/ca.key": []byte("the key\n")}
+		export.Handover = map[string][]byte{"coord/ca.key": []byte("the key\n"), "coord/client/client.conf": []byte("ca={{folder}}/ca.crt\n")}
 	}
 	return export, nil
 }

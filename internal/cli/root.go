@@ -41,8 +41,8 @@ drover status`,
 	section("Looking at clusters", a.statusCommand(), a.whyCommand(), a.envCommand(), a.logsCommand(),
 		a.eventsCommand(), a.historyCommand())
 	section("Changing clusters", a.scaleCommand(), a.replaceCommand(), a.nodeCommand(), a.restartCommand(),
-		a.stopCommand(), a.startCommand(), a.rotateCommand(), a.defragmentCommand(), a.rollbackCommand(),
-		a.destroyCommand(), a.recoverCommand(), a.purgeCommand())
+		a.stopCommand(), a.startCommand(), a.rotateCommand(), a.defragmentCommand(), a.rebalanceCommand(),
+		a.throttleCommand(), a.finalizeCommand(), a.rollbackCommand(), a.destroyCommand(), a.recoverCommand(), a.purgeCommand())
 	help := a.helpCommand()
 	section("Everything else", a.backupCommand(), a.operationCommand(), a.artifactCommand(), a.versionCommand(),
 		a.completionCommand(), help)

@@ -101,3 +101,18 @@ func statusOf(name string) api.Status {
 	}
 	return status
 }
+
+func kafkaStatus() *api.KafkaStatus {
+	return &api.KafkaStatus{
+		ClusterID: "q1Sh-9_ISia_zwGINzRvyQ", MetadataVersion: "4.2-IV1",
+		Listeners: map[string]api.ListenerStatus{"clients": {Security: api.SecurityMTLS, Bootstrap: "127.42.0.4:9092,127.42.0.5:9092"}},
+		Quorum:    []api.VoterStatus{{Node: "control-1", ID: 1, Leader: true}, {Node: "control-2", ID: 2, Lag: 3}},
+		Brokers: []api.BrokerStatus{{
+			Node: "data-1", ID: 4, Rack: "a", Version: "4.3.2", FileSettings: "in-sync", LiveSettings: "out-of-sync",
+			Replicas: 12, Leaders: 4, State: "draining", BytesLeft: 3 << 29, Listeners: map[string]string{"clients": "127.42.0.4:9092"},
+			Volumes: []api.VolumeStatus{{Name: "d1", State: "online", Replicas: 12, UsedBytes: 3 << 29, FreeBytes: 40 << 30}, {Name: "d2", State: "offline"}},
+		}, {Node: "data-2", ID: 5, Rack: "b", FileSettings: "in-sync", LiveSettings: "unknown", State: "down"}},
+		UnderReplicated: []string{"orders/0", "orders/7"}, UnderReplicatedCount: 5,
+		Moves: &api.MoveStatus{Partitions: 12, BytesLeft: 3 << 29, Throttle: 50 << 20, Estimate: 31 * time.Second},
+	}
+}

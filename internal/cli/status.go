@@ -51,6 +51,9 @@ func filled(status api.Status) api.Status {
 	for i := range status.Nodes {
 		status.Nodes[i].Members = orEmpty(status.Nodes[i].Members)
 	}
+	if status.Kafka != nil {
+		fillKafka(status.Kafka)
+	}
 	return status
 }
 
@@ -94,6 +97,9 @@ func (a *app) statusLines(status api.Status) []screen.Text {
 	if !status.CertificatesExpire.IsZero() {
 		lines = append(lines, screen.Format("  certificates: valid until %s", moment(status.CertificatesExpire)))
 	}
+	if !status.LastRoll.IsZero() {
+		lines = append(lines, screen.Format("  last roll: %s", moment(status.LastRoll)))
+	}
 	if !status.RecoverableUntil.IsZero() {
 		lines = append(lines, screen.Format("  recoverable: until %s, by %s", moment(status.RecoverableUntil), a.command("drover recover %s", status.Name)))
 	}
@@ -104,7 +110,7 @@ func (a *app) statusLines(status api.Status) []screen.Text {
 	for _, warning := range status.Warnings {
 		warnings = append(warnings, a.warning("", warning))
 	}
-	return paragraphs(lines, nodeTable(status.Nodes), operation, warnings)
+	return paragraphs(lines, nodeTable(status.Nodes), a.kafkaLines(status.Name, status.Kafka), operation, warnings)
 }
 
 func healthText(health api.Health) screen.Text {
@@ -210,42 +216,4 @@ func (a *app) whyLines(why api.Why) []screen.Text {
 		summary = append(summary, a.errorLines(&failure)...)
 	}
 	return paragraphs(summary, a.waitLines(why.Cluster, why.Waits), a.paragraph("", why.Remedy))
-}
-
-func (a *app) historyCommand() *cobra.Command {
-	return a.withArgs(&cobra.Command{
-		Use:     "history CLUSTER",
-		Short:   "List a cluster's revisions, newest first, with what each changed",
-		Example: "drover history coord",
-		RunE: a.served(func(ctx context.Context, service api.Service, args []string) error {
-			history, err := service.History(ctx, args[0])
-			if err != nil {
-				return err
-			}
-			for i := range history {
-				history[i].Changes = orEmpty(history[i].Changes)
-			}
-			return answer(a, named("revisions", history), func() []screen.Text { return historyLines(history) })
-		}),
-	})
-}
-
-func historyLines(history []api.Revision) []screen.Text {
-	rows := [][]screen.Text{screen.Header("REVISION", "CREATED", "VERSION", "REACHED", "CAUSE", "CHANGES")}
-	for _, revision := range history {
-		reached := screen.Yellow.Of("no")
-		if revision.Converged {
-			reached = screen.Green.Of("yes")
-		}
-		row := []screen.Text{screen.Bold.Format("%d", revision.Number), cell(moment(revision.Created)),
-			cell(revision.Spec.Version), reached, cell(revision.Cause)}
-		if len(revision.Changes) == 0 {
-			rows = append(rows, row)
-		}
-		for _, change := range changeLines("", revision.Changes) {
-			rows = append(rows, append(row, change))
-			row = make([]screen.Text, len(row))
-		}
-	}
-	return screen.Table("", rows)
 }

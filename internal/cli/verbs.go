@@ -11,7 +11,17 @@ import (
 
 // verb makes a command that changes the cluster named by its first argument.
 func (a *app) verb(command *cobra.Command, build func(args []string) (api.Command, error)) *cobra.Command {
+	return a.verbWith(new(change), command, build)
+}
+
+// movingVerb is verb for a command that can move data between members.
+func (a *app) movingVerb(command *cobra.Command, build func(args []string) (api.Command, error)) *cobra.Command {
 	var c change
+	c.throttle.addTo(command)
+	return a.verbWith(&c, command, build)
+}
+
+func (a *app) verbWith(c *change, command *cobra.Command, build func(args []string) (api.Command, error)) *cobra.Command {
 	c.addTo(command)
 	command.RunE = func(command *cobra.Command, args []string) error {
 		order, err := build(args)
@@ -20,7 +30,7 @@ func (a *app) verb(command *cobra.Command, build func(args []string) (api.Comman
 		}
 		order.Cluster = args[0]
 		c.asks = []ask{{request: api.Request{Commands: []api.Command{order}}}}
-		return a.change(command.Context(), c)
+		return a.change(command.Context(), *c)
 	}
 	return a.withArgs(command)
 }
@@ -46,7 +56,7 @@ func (a *app) scaleCommand() *cobra.Command {
 		Long:    "The count is an override: it stays until the manifest's own count changes, or apply is given --overwrite.",
 		Example: "drover scale coord main 5",
 	}
-	return a.verb(command, func(args []string) (api.Command, error) {
+	return a.movingVerb(command, func(args []string) (api.Command, error) {
 		nodes, err := strconv.Atoi(args[2])
 		if err != nil || nodes < 0 || nodes > api.MaxNodes {
 			return api.Command{}, usage(command, "COUNT must be a whole number from 0 to %d, not %q", api.MaxNodes, args[2])
@@ -56,7 +66,7 @@ func (a *app) scaleCommand() *cobra.Command {
 }
 
 func (a *app) replaceCommand() *cobra.Command {
-	return a.verb(&cobra.Command{
+	return a.movingVerb(&cobra.Command{
 		Use:     "replace CLUSTER NODE",
 		Short:   "Put a new node in the place of one, even a dead one",
 		Long:    "It joins an operation that is waiting for that node, and so gets it going again.",
@@ -141,6 +151,16 @@ func (a *app) defragmentCommand() *cobra.Command {
 	return a.verb(command, func([]string) (api.Command, error) {
 		return api.Command{Verb: api.VerbDefragment, Compact: *compact}, nil
 	})
+}
+
+func (a *app) finalizeCommand() *cobra.Command {
+	return a.verb(&cobra.Command{
+		Use:        "finalize CLUSTER",
+		Short:      "End a Kafka upgrade for good, and turn on the new version's features",
+		Long:       "Until then the upgrade can be rolled back, and after it an older version is refused. Asking for it is consent to that.",
+		Example:    "drover finalize events",
+		SuggestFor: []string{"finalise"},
+	}, simply(api.VerbFinalize))
 }
 
 func (a *app) rollbackCommand() *cobra.Command {

@@ -117,9 +117,9 @@ func tinted[State ~string](state State) screen.Text {
 	switch state {
 	case "":
 		return "-"
-	case "ready", "healthy", "running", "in-sync", "succeeded":
+	case "ready", "healthy", "running", "in-sync", "succeeded", "serving", "online":
 		style = screen.Green
-	case "failed", "unavailable", "down", "dead", "crashing", "lost", "paused":
+	case "failed", "unavailable", "down", "dead", "crashing", "lost", "paused", "offline":
 		style = screen.Red
 	}
 	return style.Of(string(state))

@@ -140,6 +140,12 @@ func (g generator) refine(field string, s *schema) *schema {
 		return enum(failureModes())
 	case "Repair.mode":
 		return enum(repairModes())
+	case "Listener.security":
+		return enum([]string{string(api.SecurityPlaintext), string(api.SecurityTLS), string(api.SecurityMTLS), string(api.SecuritySCRAM)})
+	case "TopicGrant.access":
+		return enum([]string{"read", "write"})
+	case "TopicGrant.pattern":
+		return enum([]string{"literal", "prefixed"})
 	case "Window.days":
 		s.Items = enum(weekdays())
 	case "Manifest.name", "Pool.provider":
@@ -152,7 +158,9 @@ func (g generator) refine(field string, s *schema) *schema {
 		s.PropertyNames = label(maxPoolName)
 	case "Pool.count":
 		s.Minimum, s.Maximum = new(0), new(api.MaxNodes)
-	case "Metrics.port":
+	case "Topic.partitions", "Topic.replicas":
+		s.Minimum = new(1)
+	case "Metrics.port", "Listener.port":
 		s.Minimum, s.Maximum = new(1), new(maxPort)
 	case "Pool.zones":
 		s.Items.Pattern, s.Items.MaxLength = zoneForm.String(), maxLabel
