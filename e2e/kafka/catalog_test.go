@@ -33,6 +33,7 @@ func TestCatalog(t *testing.T) {
 		Topics:    map[string]api.Topic{orders: {Partitions: 2, Replicas: 1}, "audit": {Partitions: 1, Replicas: 1}},
 		Users: map[string]api.User{
 			"billing": {Password: &api.Secret{Env: "BILLING_PASSWORD"}, Grants: []api.TopicGrant{{Topic: orders, Access: "read", Group: "billing"}}},
+			"guests":  {Principal: "ANONYMOUS", Grants: []api.TopicGrant{{Topic: "audit", Access: "write"}}},
 			"shop":    {Grants: []api.TopicGrant{{Topic: "ord", Pattern: "prefixed", Access: "write"}}},
 		},
 	}
@@ -145,8 +146,8 @@ func scrapeMetrics(c *cluster) {
 }
 
 func refuseBackups(c *cluster) {
-	c.Try("backup", "create", c.Name).Complains(harness.BadInput, "kafka", "backup")
-	c.Try("backup", "import", c.Name, c.Write("backup", []byte("data"))).Complains(harness.BadInput, "kafka", "backup")
+	c.Try("backup", "create", c.Name).Complains(harness.BadInput, "does not back up kafka")
+	c.Try("backup", "import", c.Name, c.Write("backup", []byte("data"))).Complains(harness.BadInput, "does not back up kafka")
 }
 
 // A setting with which the broker will not start fails with its last words, and is undone.

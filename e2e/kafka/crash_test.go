@@ -26,12 +26,16 @@ const (
 const (
 	ballast        = "ballast"
 	ballastRecords = 64
+	balancerPort   = 19098
 )
 
 // Drover and brokers are killed in the middle of changes to a cluster of combined nodes, under traffic.
 func TestCrash(t *testing.T) {
 	c := described(t, combined(3))
 	c.Spec.Kafka.Topics[ballast] = api.Topic{Partitions: 4, Replicas: 3}
+	c.Spec.Kafka.Listeners = map[string]api.Listener{
+		"clients": {Port: 9092}, "outside": {Port: outsidePort, Advertise: fmt.Sprint("{address}:", balancerPort)},
+	}
 	c.create()
 	c.loadBallast()
 	c.startTraffic()
@@ -42,6 +46,7 @@ func TestCrash(t *testing.T) {
 	c.stage("KillBystanderInMidRoll", killBystander)
 	c.stage("RollbackBeforeFinalize", rollBackUpgrade)
 	c.stage("WaitForLaggard", waitForLaggard)
+	c.stage("WaitForBalancer", waitForBalancer)
 	c.stage("OneReplicaTopic", restartWithOneReplica)
 	c.stage("NothingLost", func(c *cluster) {
 		requireNothingLost(c)
@@ -213,6 +218,26 @@ func waitForLaggard(c *cluster) {
 	restart.Wait().Exits(harness.Done)
 	c.requireConverged()
 	c.RequireRestarted(map[string]int{followers[1]: pids[followers[1]]})
+}
+
+// A balancer is slow to take a restarted broker back. The next one stays up until it has.
+func waitForBalancer(c *cluster) {
+	pids, nodes, drop := c.PIDs(), c.Status().Nodes, map[string]func(){}
+	admit := func(node api.NodeStatus) {
+		drop[node.Name] = forward(c.T, fmt.Sprint(node.Address, ":", balancerPort), fmt.Sprint(node.Address, ":", outsidePort))
+	}
+	for _, node := range nodes {
+		admit(node)
+	}
+	roll := c.Start(c.Doing("restart")...)
+	canary := roll.Await(begins("restart"))[1]
+	drop[canary]()
+	roll.Await(`waiting.*advertised address`)
+	c.RequireUntouched(harness.Except(pids, canary))
+	admit(c.Node(canary))
+	roll.Wait().Exits(harness.Done)
+	c.RequireRestarted(pids)
+	c.requireConverged()
 }
 
 // A topic with fewer replicas than its minimum can never pass the guard. It is a risk by name, and

@@ -69,9 +69,9 @@ func (a access) requireRefused(t testing.TB, who string) {
 
 func useListeners(c *cluster) {
 	for _, name := range []string{"plain", "encrypted"} {
-		via := c.through(name)
-		harness.Must(c.T, via.ping(c.T))
+		harness.Must(c.T, c.through(name).send(c.T, "audit", name))
 	}
+	requireSame(c.T, "the records of guests", c.access().readAll(c.T, "audit"), []string{"plain", "encrypted"})
 	unencrypted := c.through("encrypted")
 	unencrypted.tls = nil
 	unencrypted.requireRefused(c.T, "a client without TLS")
@@ -97,11 +97,13 @@ func useAdvertisedAddress(c *cluster) {
 	harness.Must(c.T, via.receive(c.T, orders, "outside", "from-outside"))
 }
 
-func forward(t testing.TB, from, to string) {
+// forward passes on new connections until the test ends, or stop is called.
+func forward(t testing.TB, from, to string) (stop func()) {
 	t.Helper()
 	listener, err := net.Listen("tcp", from)
 	harness.Must(t, err)
-	t.Cleanup(func() { listener.Close() })
+	stop = func() { listener.Close() }
+	t.Cleanup(stop)
 	pipe := func(to, from net.Conn) {
 		defer to.Close()
 		_, _ = io.Copy(to, from) // The client sees the failure.
@@ -121,6 +123,7 @@ func forward(t testing.TB, from, to string) {
 			go pipe(far, near)
 		}
 	}()
+	return stop
 }
 
 // Each user can do what is granted and nothing else, with the credentials that env gives.
@@ -128,14 +131,17 @@ func enforceGrants(c *cluster) {
 	t, shop, billing := c.T, c.access("--user", "shop"), c.access("--user", "billing")
 	harness.Must(t, shop.send(t, orders, "sold"))
 	harness.Must(t, billing.receive(t, orders, "billing-1", "sold"))
-	harness.Equal(c.Home, "kcat reads as the user", slices.Contains(billing.readAll(t, orders), "sold"), true)
+	harness.Equal(c.Home, "the name with which a user who has a password logs in", billing.user, "billing")
+	// This is over mtls. Kafka 4 refuses the SCRAM of librdkafka before 2.6.1, which Debian 12's kcat has.
+	shop.kcat(t, "sold-by-kcat\n", "-P", "-t", orders)
+	harness.Must(t, billing.receive(t, orders, "billing-kcat", "sold-by-kcat"))
 
 	requireError(t, "writing outside the prefix", shop.send(t, "audit", "no"), kerr.TopicAuthorizationFailed)
 	requireError(t, "reading another topic", billing.receive(t, "audit", "billing-2", "none"), kerr.TopicAuthorizationFailed)
 	requireError(t, "reading in another group", billing.receive(t, orders, "other", "sold"), kerr.GroupAuthorizationFailed)
 	harness.Equal(c.Home, "a reader can write", billing.send(t, orders, "no") == nil, false)
 	harness.Equal(c.Home, "a writer can read", shop.receive(t, orders, "shop", "sold") == nil, false)
-	harness.Equal(c.Home, "a stranger can write", c.through("plain").send(t, orders, "no") == nil, false)
+	harness.Equal(c.Home, "a guest can write", c.through("plain").send(t, orders, "no") == nil, false)
 	c.Try("env", c.Name, "--user", "biling").Complains(harness.BadInput, "billing")
 }
 

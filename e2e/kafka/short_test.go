@@ -25,9 +25,9 @@ func TestShort(t *testing.T) {
 	harness.Must(t, via.receive(t, orders, "shipping", "from-kcat"))
 	requireSame(t, "records", via.readAll(t, orders), []string{"from-kcat", "from-go"})
 
-	const anchor = "\n    pools:"
-	harness.Equal(c.Home, "lists of pools in the example", strings.Count(example, anchor), 1)
-	example = strings.Replace(example, anchor, "\n    config: {"+liveSetting+": 86400000}"+anchor, 1)
+	const anchor = "    config:\n"
+	harness.Equal(c.Home, "lists of settings in the example", strings.Count(example, anchor), 1)
+	example = strings.Replace(example, anchor, anchor+"      "+liveSetting+": 86400000\n", 1)
 	apply()
 	admin := c.admin()
 	admin.awaitSetting(liveSetting, "86400000", admin.brokerIDs()...)
