@@ -95,7 +95,7 @@ type Why struct {
 	Remedy string `json:"remedy,omitempty"`
 }
 
-// FolderField, in the text of an Access's files, stands for the absolute path of their folder.
+// FolderField stands, in the text of an Access's files, for the absolute path of their folder.
 const FolderField = "{{folder}}"
 
 // Access is what a client needs to reach a cluster.

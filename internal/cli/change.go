@@ -64,6 +64,8 @@ type change struct {
 	saved *savedPlan
 	// throttle, if set, goes with each request.
 	throttle rate
+	// steers is set if the change only adjusts an operation, and leaves it with whoever runs it.
+	steers bool
 	// abandons is set if the clusters are to be forgotten and left running.
 	abandons bool
 }
@@ -242,6 +244,13 @@ func revisions(plan api.Plan) map[string]int {
 
 // see sees accepted operations through: to the background, or to their ending.
 func (a *app) see(ctx context.Context, service api.Service, c change, after int64, result *outcome) error {
+	if c.steers {
+		operation, err := service.Operation(ctx, result.Operations[0].ID)
+		if err == nil && !operation.Interrupted {
+			a.prose().Line("%s: operation %s goes on at %s.", screen.Bold.Of(operation.Cluster), operation.ID, c.throttle.String())
+			return nil
+		}
+	}
 	if c.detach {
 		return a.detach(ctx, result.Operations)
 	}

@@ -18,7 +18,7 @@ func (a *app) exportCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "export MANIFEST",
 		Short: "Print a manifest, by its name, as its clusters are now",
-		Long:  "It includes what commands have changed, and names secrets without their values. " +
+		Long: "It includes what commands have changed, and names secrets without their values. " +
 			"A handover has the passwords that Drover made, and its clients' files name DIR by its full path.",
 		Example: `drover export shop > shop.yaml
 drover export shop --handover keys`,

@@ -63,7 +63,7 @@ func (a *app) throttleCommand() *cobra.Command {
 		if err := c.throttle.Set(args[1]); err != nil {
 			return api.Command{}, usage(command, "%q is not a rate: %v", args[1], err)
 		}
-		c.detach = true
+		c.detach, c.steers = true, true
 		return api.Command{Verb: api.VerbThrottle}, nil
 	})
 	_ = command.Flags().MarkHidden("detach")
