@@ -34,7 +34,7 @@ func (*Driver) Goal(view *model.View, pass model.Pass) (model.Goal, error) {
 		return model.Goal{}, api.Errorf(api.CodeInvalid, "%s is of kind kafka, which has no backups", view.Name)
 	}
 	g := goal{view: view, Goal: model.Goal{
-		Roles:  []model.Role{{Name: Controller, Quorum: true}, {Name: Broker, Registers: true, DrainToRemove: true}},
+		Roles:  []model.Role{{Name: Controller, Quorum: true}, {Name: Broker, Registers: true, DrainToRemove: true, Keep: 1}},
 		Marks:  map[string]string{},
 		Chores: []string{model.ChoreRebalance, model.ChoreFinalize},
 	}}

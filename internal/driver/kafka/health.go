@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"context"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"path"
@@ -36,7 +37,7 @@ func (v *survey) judge(p *probe) (health model.Health, detail, progress string) 
 	// A broker follows the metadata log first, then recovers its own logs, and only then listens.
 	// It writes a line for each segment. Once it has failed its trial it has long written none.
 	case p.broker.refused() && v.quorum.caughtUp(id) && !v.view.State.Members[member].Failed:
-		return model.Recovering, "it is loading its logs", strconv.FormatInt(v.view.Facts.Members[member].Process.LogBytes, 10)
+		return model.Recovering, "it is registering, or loading its logs", strconv.FormatInt(v.view.Facts.Members[member].Process.LogBytes, 10)
 	case !p.broker.ok() && isController(p.node):
 		return model.HealthUnknown, "its controller serves, and its broker does not answer: " + p.broker.err.Error(), ""
 	case !p.broker.ok():
@@ -52,7 +53,11 @@ func (v *survey) judge(p *probe) (health model.Health, detail, progress string) 
 }
 
 func silence(said answer) (health model.Health, detail, progress string) {
+	invalid, _ := errors.AsType[x509.CertificateInvalidError](said.err)
 	switch {
+	// No client can connect, and no guard can be read, so it must be free to restart with a new one.
+	case invalid.Cert != nil && invalid.Reason == x509.Expired:
+		return model.Unhealthy, said.err.Error(), ""
 	case said.refused():
 		return model.Unhealthy, "it runs, and does not listen yet", ""
 	case errors.Is(said.err, context.DeadlineExceeded):
@@ -88,6 +93,8 @@ func (s *session) observeTrials(ctx context.Context, v *survey) {
 		}
 		switch {
 		case !onTrial:
+		case v.layout == nil:
+			member.Health, member.Detail = model.HealthUnknown, "it is not yet known to be in sync"
 		case len(lagging) > 0:
 			member.Health, member.Progress = model.Recovering, fmt.Sprint(len(lagging), bytesHeld(ctx, p.broker.link, lagging))
 		default:

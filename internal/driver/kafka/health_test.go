@@ -42,7 +42,7 @@ func TestHealth(t *testing.T) {
 		"a broker":             {func(*survey) {}, "data-1", "healthy 4.2.2 empty=false", 2},
 		"an empty broker":      {func(*survey) {}, "data-3", "healthy 4.2.2 empty=true", 2},
 		"a fenced broker":      {func(v *survey) { v.probes[3].broker.cluster.Brokers[0].IsFenced = true }, "data-1", "down 4.2.2 empty=false the controllers have fenced", 2},
-		"log recovery":         {func(v *survey) { v.probes[3].broker = refused }, "data-1", "recovering  empty=false it is loading", 2},
+		"log recovery":         {func(v *survey) { v.probes[3].broker = refused }, "data-1", "recovering  empty=false it is registering", 2},
 		"a broker that starts": {func(v *survey) { v.probes[3].broker, v.quorum.observers[4] = refused, stale }, "data-1", "down  empty=false it runs", 2},
 		"another cluster's":    {func(v *survey) { v.probes[3].broker = answer{err: foreignError("x")} }, "data-1", "down  empty=false it belongs to another", 2},
 		"a lagging voter":      {func(v *survey) { v.quorum.voters[2] = stale }, "control-2", "down 4.2.2 empty=false it lags the active controller by 40", 2},

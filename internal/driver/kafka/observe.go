@@ -51,12 +51,11 @@ func (s *session) Observe(ctx context.Context, view *model.View) error {
 		return err
 	}
 	v.record()
-	if v.layout == nil {
-		return nil
-	}
 	ctx, cancel := context.WithTimeout(ctx, readLimit)
 	defer cancel()
-	s.observeTrials(ctx, v)
+	if s.observeTrials(ctx, v); v.layout == nil {
+		return nil
+	}
 	v.observeVolumes(ctx)
 	client, err := s.client(ctx, view)
 	if err != nil {

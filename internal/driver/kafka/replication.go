@@ -39,16 +39,19 @@ func defaultCopies(view *model.View) int {
 	return max(min(copies, countRole(view.Target.Spec.Pools, Broker)), 1)
 }
 
-func internalTopicDefaults(view *model.View) properties {
+func replicationDefaults(view *model.View, node model.Node) properties {
 	copies := defaultCopies(view)
 	inSync := strconv.Itoa(max(copies-1, 1))
 	settings := properties{
-		"default.replication.factor":            strconv.Itoa(copies),
 		"transaction.state.log.min.isr":         inSync,
 		"share.coordinator.state.topic.min.isr": inSync,
 	}
 	for _, key := range internalTopics() {
 		settings[key] = strconv.Itoa(copies)
+	}
+	// From 4.4 on a broker leaves this to the controllers, and warns if it has its own.
+	if version, _ := model.ParseVersion(view.Target.Spec.Version); isController(node) || version.Minor < 4 {
+		settings["default.replication.factor"] = strconv.Itoa(copies)
 	}
 	return settings
 }

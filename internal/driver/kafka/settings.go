@@ -111,7 +111,7 @@ func nodeName(view *model.View) string { return "drover node " + model.Digest(vi
 // serverSettings returns what a node's file holds. It names no other node.
 func serverSettings(view *model.View, node model.Node, address string, volumes map[string]api.Volume) properties {
 	spec := view.Target.Spec
-	settings := internalTopicDefaults(view)
+	settings := replicationDefaults(view, node)
 	maps.Copy(settings, catalog.FileSettings(spec, view.Target.Pool(node.Pool), node.Name))
 	maps.Copy(settings, nodeSettings(node, address, listenersOf(spec), dataVolumes(volumes)))
 

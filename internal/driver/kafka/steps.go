@@ -68,6 +68,9 @@ func (s *session) catalog(view *model.View, client *clusterClient) catalog.Catal
 		Client: client.Client, Brokers: catalogBrokers(view), Passwords: passwords,
 		// The want has every declared topic's count already.
 		SetReplicas: func(ctx context.Context, _ string, _ int) error { return client.mover.Advance(ctx, wantOf(view)) },
+		Place: func(ctx context.Context, topic string, count, replicas int) ([][]int32, error) {
+			return client.mover.Place(ctx, wantOf(view), topic, count, replicas)
+		},
 	}
 }
 
