@@ -50,8 +50,9 @@ func dropped(state *model.State, goal *model.Goal) map[string]model.Resource {
 }
 
 // deleteResources deletes what the goal has dropped, each before those that it depends on.
-func (p *planner) deleteResources() {
-	if !p.Done() || p.busy {
+// What is ensured early and holds no data also goes early. The rest goes when all else is done.
+func (p *planner) deleteResources(phase model.Phase) {
+	if p.busy || !p.view.State.Bootstrapped || phase == model.After && !p.Done() {
 		return
 	}
 	gone := dropped(&p.view.State, &p.goal)
@@ -61,7 +62,8 @@ func (p *planner) deleteResources() {
 		maps.Copy(inUse, setOf(resource.DependsOn))
 	}
 	for _, id := range sortedKeys(gone) {
-		if !inUse[id] {
+		if !inUse[id] && (phase == model.After || gone[id].Phase == model.Before && gone[id].DeleteRisk == "") {
+			p.busy = true
 			p.emit(model.Step{Action: model.DeleteResource, Resource: gone[id], Reason: "it is no longer declared", Risk: gone[id].DeleteRisk})
 		}
 	}

@@ -33,13 +33,13 @@ func Recover(rules model.Rules, record *model.Record, facts model.Facts, failure
 	case cluster.Target.Spec.Update.OnFailure == api.OnFailurePause:
 		return end(api.OperationPaused, resume)
 	}
-	view := model.View{ID: cluster.ID, Name: cluster.Name, Target: undoTarget(cluster, facts), State: cluster.State, Facts: facts}
+	view := model.View{ID: cluster.ID, Name: cluster.Name, Target: undoTarget(cluster, facts), State: cloneState(cluster.State), Facts: facts}
 	steps, obstacle := tryUndo(rules, &view)
 	if obstacle != "" {
 		cause.Message += "; it was not undone, because " + obstacle
 		return end(api.OperationPaused, resume)
 	}
-	cluster.Target = view.Target
+	cluster.Target, cluster.State = view.Target, view.State
 	operation.Grant.Destroy = slices.Concat(operation.Grant.Destroy, nodeNames(leavingNodes(&view)))
 	operation.Undoing, operation.Error, operation.Revision = true, &cause, view.Target.Revision
 	operation.State, operation.Running, operation.Waits, operation.Steps = api.OperationRunning, nil, nil, operation.Step+steps
@@ -60,6 +60,12 @@ func tryUndo(rules model.Rules, view *model.View) (steps int, obstacle string) {
 	}
 	if a.goal.Floor != "" {
 		return 0, a.goal.Floor
+	}
+	// An undo gives up no data. What the change made that may hold some is left alone, undeclared.
+	for id, resource := range dropped(&view.State, &a.goal) {
+		if resource.DeleteRisk != "" {
+			delete(view.State.Resources, id)
+		}
 	}
 	prospect, err := Forecast(rules, *view)
 	if err != nil {
