@@ -256,7 +256,9 @@ func (l *layout) spread(replicas []Replica) int {
 // racksAllow reports whether moving a replica leaves its partition spread at least as well.
 func (l *layout) racksAllow(p, from, to int32) bool {
 	source, target := l.brokers[from].rack, l.brokers[to].rack
-	return source == target || l.inRack(l.replicas(p), target) < l.inRack(l.replicas(p), source)
+	replicas := l.replicas(p)
+	// A replica that is stuck on its way out cannot stand for its rack.
+	return source == target || l.inRack(replicas, target) < l.inRack(replicas, source) && !slices.ContainsFunc(replicas, l.evicted)
 }
 
 func position(replicas []Replica, broker int32) int {

@@ -63,6 +63,7 @@ func (l *layout) refit(p int32, mend bool) Cause {
 		racks = min(racks, l.spread(l.replicas(p)))
 	}
 	for ; l.spread(next)+want-kept < racks; kept-- {
+		// A replica on a broker that is not listed stays, and may be in any rack.
 		i := l.mostExpendable(next)
 		if l.repeats(next, i) == 0 {
 			break
@@ -114,7 +115,7 @@ func (l *layout) repeats(replicas []Replica, i int) int {
 	return l.inRack(replicas, rack) - 1
 }
 
-// mostExpendable picks the replica to drop: from a crowded rack, down, a follower, on a full broker.
+// mostExpendable picks the replica to drop: unlisted, in a crowded rack, down, following, or fullest.
 func (l *layout) mostExpendable(replicas []Replica) int {
 	best, highest := -1, [5]int{}
 	for i, r := range replicas {
@@ -122,7 +123,7 @@ func (l *layout) mostExpendable(replicas []Replica) int {
 			continue
 		}
 		b := &l.brokers[r.Broker]
-		rank := [5]int{l.repeats(replicas, i), one(b.rack == noRack), one(b.state == Down), one(i > 0), b.count}
+		rank := [5]int{one(b.rack == noRack), l.repeats(replicas, i), one(b.state == Down), one(i > 0), b.count}
 		if best < 0 || slices.Compare(rank[:], highest[:]) >= 0 {
 			best, highest = i, rank
 		}

@@ -3,6 +3,7 @@ package move
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -90,6 +91,9 @@ func (s *survey) reassign(ctx context.Context, assignments []assignment, resize 
 		switch refused := refusals[a.key]; {
 		case refused.ErrorCode == kerr.InvalidReplicationFactor.Code:
 			return model.NotYetf("the replicas of %s changed while its move was being planned", a.key)
+		case refused.ErrorMessage != nil && strings.Contains(*refused.ErrorMessage, "cordoned"):
+			// The controller hears of a lifted cordon only with the broker's next heartbeat.
+			return model.NotYetf("%s cannot move yet: %s", a.key, *refused.ErrorMessage)
 		case refused.ErrorCode != 0 && !vanished(refused.ErrorCode):
 			return refusal(refused.ErrorCode, refused.ErrorMessage, "move %s to brokers %v", a.key, a.replicas)
 		}
