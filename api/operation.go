@@ -40,6 +40,8 @@ type Operation struct {
 	// Undoing is set from the moment that a failed change starts to undo itself.
 	Undoing bool   `json:"undoing,omitempty"`
 	Error   *Error `json:"error,omitempty"`
+	// Withdrawals counts the commands that joined it and took back what was asked before them.
+	Withdrawals int `json:"withdrawals,omitempty"`
 	// Interrupted is set on an unfinished operation that no process is running.
 	Interrupted bool `json:"interrupted,omitempty"`
 }

@@ -254,6 +254,7 @@ func (a *app) see(ctx context.Context, service api.Service, c change, after int6
 	if c.detach {
 		return a.detach(ctx, result.Operations)
 	}
+	accepted := slices.Clone(result.Operations)
 	err := a.follow(ctx, service, result.Operations, after, c.timeout.length())
 	closing := ctx
 	if ctx.Err() != nil {
@@ -265,7 +266,10 @@ func (a *app) see(ctx context.Context, service api.Service, c change, after int6
 		a.tidyClients(closing, service, result.Operations)
 	}
 	a.report(closing, service, c, result)
-	return verdict(ctx, c, result.Operations, err)
+	if err := verdict(ctx, c, result.Operations, err); err != nil {
+		return err
+	}
+	return withdrawn(accepted, result.Operations)
 }
 
 // inventory notes what clusters consist of before they are forgotten. Abandoning must work when

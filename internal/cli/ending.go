@@ -141,6 +141,17 @@ func verdict(ctx context.Context, c change, operations []api.Operation, err erro
 	return result.WithRemedy("To resume: %s", c.resume(unfinished))
 }
 
+// withdrawn fails a command whose operation succeeded only at what another command asked instead.
+func withdrawn(accepted, ended []api.Operation) error {
+	for i, operation := range ended {
+		if operation.Withdrawals > accepted[i].Withdrawals {
+			return api.Errorf(api.CodeFailed, "this change to %s did not happen: another command took it back", operation.Cluster).
+				WithRemedy("To see which: drover events %s", operation.Cluster)
+		}
+	}
+	return nil
+}
+
 func failed(operations []api.Operation, troubles []string) error {
 	first := operations[slices.IndexFunc(operations, func(o api.Operation) bool { return o.State != api.OperationSucceeded })]
 	return api.Errorf(api.CodeFailed, "the change did not succeed on %s", some(troubles)).

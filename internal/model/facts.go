@@ -18,6 +18,8 @@ type Facts struct {
 	Values map[string]string
 	// Position is the furthest that any member's data has got, as in api.Backup.
 	Position int64
+	// Impaired is set when the cluster refuses some work although its members are healthy.
+	Impaired bool
 	// Warnings are for people to read in a status.
 	Warnings []string
 }

@@ -19,6 +19,8 @@ type Cluster struct {
 	State     State         `json:"state"`
 	// Converged is the last target that was reached.
 	Converged *Target `json:"converged,omitempty"`
+	// Reprieve is the target before a deletion, which comes back if that is called off in time.
+	Reprieve *Target `json:"reprieve,omitempty"`
 	// LastRoll is when an operation that restarted members last succeeded.
 	LastRoll time.Time `json:"lastRoll,omitzero"`
 	// Applied is the file's spec in the last apply that succeeded.

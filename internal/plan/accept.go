@@ -35,6 +35,17 @@ func Accept(record model.Record, proposal Proposal, operationID string, now time
 	if proposal.Target.Life != cluster.Target.Life {
 		cluster.Converged, cluster.Applied = nil, nil
 	}
+	if record.Operation != nil && withdraws(cluster, &proposal.Target) {
+		operation := *record.Operation
+		operation.Withdrawals++
+		record.Operation = &operation
+	}
+	switch previous := cluster.Target; {
+	case !proposal.Target.Delete:
+		cluster.Reprieve = nil
+	case !previous.Delete:
+		cluster.Reprieve = &previous
+	}
 	cluster.Target = proposal.Target
 	cluster.Lifecycle = workingLifecycle(cluster)
 
@@ -50,6 +61,19 @@ func Accept(record model.Record, proposal Proposal, operationID string, now time
 		return record, append(events, End(&record, api.OperationSucceeded, nil, now)), nil
 	}
 	return record, events, nil
+}
+
+// withdraws reports whether the next target takes back something that the present one asks for.
+func withdraws(cluster *model.Cluster, next *model.Target) bool {
+	present := &cluster.Target
+	if next.Delete != present.Delete || next.Stopped != present.Stopped {
+		return true
+	}
+	if cluster.Converged == nil {
+		return false
+	}
+	was, asked, now := meaning(cluster.Converged.Spec), meaning(present.Spec), meaning(next.Spec)
+	return slices.ContainsFunc(differing(was, asked), func(path string) bool { return was.same(now, path) })
 }
 
 func join(operation *model.Operation, proposal Proposal) {

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"github.com/drover/drover/internal/model"
@@ -23,12 +24,30 @@ func (p *planner) change() {
 	if p.busy || !p.changing {
 		return
 	}
+	if due = p.spareFromFailedBundle(due); len(due) == 0 {
+		return
+	}
 	// Later roles never overtake earlier ones, except for a node that is going out.
 	first := slices.MinFunc(due, func(a, b *member) int { return cmp.Compare(a.rank, b.rank) }).rank
 	due = slices.DeleteFunc(due, func(m *member) bool {
 		return m.taken || m.rank != first && !m.out || m.facts.Health == model.Recovering
 	})
 	p.fillBatch(p.inRollingOrder(due), first)
+}
+
+// spareFromFailedBundle holds back restarts while the change has broken a member that nothing is
+// trying again, as when that member has been taken out.
+func (p *planner) spareFromFailedBundle(due []*member) []*member {
+	restarts := func(m *member) bool { return !m.out && !m.current() }
+	next := slices.IndexFunc(due, restarts)
+	for m := range p.each {
+		if next >= 0 && m.marks.Failed && m.marks.Trial != 0 && m.current() && !m.leaving {
+			p.wait(due[next], "restart", "the same change broke "+m.node.Name,
+				fmt.Sprintf("Apply a corrected manifest, or go back with drover rollback %s", p.view.Name))
+			return slices.DeleteFunc(due, restarts)
+		}
+	}
+	return due
 }
 
 func (p *planner) choreDue(m *member) string {

@@ -105,7 +105,7 @@ func (d *draft) effectOnMembers(view *model.View, path string, without fields) s
 		was, known := lesser.index[id]
 		switch {
 		case !known || place.leaving || view.State.Members[id].Given == "":
-		case lesser.places[was].want.Restart != place.want.Restart:
+		case lesser.places[was].want.Restart != place.want.Restart && view.Facts.Members[id].Process.Restart != place.want.Restart:
 			restarts++
 		case lesser.places[was].want.Live != place.want.Live:
 			reloads++

@@ -30,7 +30,10 @@ func Describe(rules model.Rules, record model.Record, facts model.Facts, now tim
 		status.Health = p.health()
 		p.warnOfCertificates(&status, now)
 	}
-	why := explainStatus(p, status)
+	if unfinished := unreached(cluster); unfinished != "" && status.Operation == nil {
+		status.Warnings = append(status.Warnings, unfinished+". The next change goes on with it; drover rollback "+cluster.Name+" takes it back")
+	}
+	why := explainStatus(p, status, cluster.Converged != nil)
 	if expiry := status.CertificatesExpire; !expiry.IsZero() && now.After(expiry) && status.State != api.Stopped {
 		why.Remedy, why.Waits = "Its certificates have expired. Renew them: drover rotate-certificates "+status.Name, slices.Clone(why.Waits)
 		for i := range why.Waits {
@@ -38,6 +41,22 @@ func Describe(rules model.Rules, record model.Record, facts model.Facts, now tim
 		}
 	}
 	return status, why
+}
+
+// unreached says what a cluster that once converged has been asked for since and not reached.
+func unreached(cluster model.Cluster) string {
+	good, target := cluster.Converged, &cluster.Target
+	if good == nil || good.Revision == target.Revision || target.Delete || target.Stopped {
+		return ""
+	}
+	var changes []string
+	for _, change := range Diff(good.Spec, target.Spec) {
+		changes = append(changes, change.Path+" to "+cmp.Or(change.To, "nothing"))
+	}
+	if len(changes) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("revision %d (%s) was left unfinished", target.Revision, list(changes))
 }
 
 func describeNodes(view *model.View) []api.NodeStatus {
@@ -102,7 +121,7 @@ func (p *planner) health() api.Health {
 		return api.UnknownHealth
 	case !healthy || p.leaderless():
 		return api.Unavailable
-	case ailing || slices.ContainsFunc(p.view.Facts.Guards, func(guard model.Guard) bool { return len(guard.Behind) > 0 }):
+	case ailing || p.view.Facts.Impaired || slices.ContainsFunc(p.view.Facts.Guards, func(guard model.Guard) bool { return len(guard.Behind) > 0 }):
 		return api.Degraded
 	}
 	return api.Healthy

@@ -66,10 +66,31 @@ func End(record *model.Record, state api.OperationState, cause *api.Error, now t
 	operation.Finished = now
 	withdrawRestore(cluster)
 	cluster.Lifecycle = api.Failed
-	if state == api.OperationCanceled && cluster.Converged != nil && !cluster.Target.Delete && !cluster.Target.Stopped {
-		cluster.Lifecycle = api.Ready
+	if state != api.OperationCanceled {
+		return Event(*record, api.EventEnded, message, now)
+	}
+	spared, ok := reprieved(cluster)
+	if ok {
+		spared.Serial = cluster.Target.Serial + 1
+		cluster.Target, cluster.Reprieve = spared, nil
+	}
+	if cluster.Converged != nil && (ok || !cluster.Target.Delete && !cluster.Target.Stopped) {
+		cluster.Lifecycle = restingLifecycle(&cluster.Target)
 	}
 	return Event(*record, api.EventEnded, message, now)
+}
+
+// reprieved returns the target before a deletion that has yet to touch any of its machines.
+func reprieved(cluster *model.Cluster) (model.Target, bool) {
+	if !cluster.Target.Delete || cluster.Reprieve == nil {
+		return model.Target{}, false
+	}
+	for _, node := range cluster.Reprieve.Nodes {
+		if machine, exists := cluster.State.Machines[node.Name]; !exists || machine.Leaving {
+			return model.Target{}, false
+		}
+	}
+	return model.Clone(*cluster.Reprieve), true
 }
 
 func restingLifecycle(target *model.Target) api.Lifecycle {

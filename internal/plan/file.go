@@ -18,7 +18,15 @@ func (d *draft) applyFile() error {
 	if err != nil {
 		return err
 	}
+	if spared, ok := reprieved(&cluster); ok && spared.KeepUntil.IsZero() {
+		spared.Serial, spared.Numbers, spared.Providers = d.target.Serial, d.target.Numbers, d.target.Providers
+		d.target = spared
+		d.warn("its deletion had not begun, and is called off")
+	}
 	if d.target.Delete {
+		if d.unfinished == nil && len(cluster.State.Machines) > 0 {
+			d.risk(api.RiskDataLoss, "what is left of its data after an unfinished deletion goes")
+		}
 		d.beginLife()
 		d.warn("its deletion had begun, so that is finished first and the cluster is then created empty")
 	} else if live := cluster.Target.Spec; live.Kind != "" && live.Kind != file.Kind {
@@ -104,7 +112,7 @@ func (d *draft) beginLife() {
 // dropFromManifest plans the deletion of a cluster that its manifest no longer names.
 func (d *draft) dropFromManifest() error {
 	d.cause = "apply"
-	if d.target.Delete || !d.target.KeepUntil.IsZero() {
+	if d.target.Delete && d.unfinished != nil || !d.target.Delete && !d.target.KeepUntil.IsZero() {
 		return nil
 	}
 	d.risk(api.RiskDataLoss, "the manifest no longer names "+d.cluster.Name+", so it is deleted with all its data")

@@ -158,3 +158,38 @@ func TestACAChangesInThreePasses(t *testing.T) {
 		}
 	}
 }
+
+func TestAJoinerThatTakesAChangeBackIsCounted(t *testing.T) {
+	settled, _ := accepted(t, model.Record{}, Ask{File: specOf("1.0.0", api.Pool{Count: 1})})
+	join := func(record model.Record, ask Ask) model.Record {
+		proposal, err := Propose(plain{}, record, model.Facts{}, ask)
+		if err != nil {
+			t.Fatal(err)
+		}
+		record, _, _ = Accept(record, proposal, "op", time.Time{})
+		return record
+	}
+	upgrading := join(settled, Ask{File: specOf("1.1.0", api.Pool{Count: 1})})
+	for name, test := range map[string]struct {
+		ask  Ask
+		want int
+	}{
+		"the old file": {Ask{File: specOf("1.0.0", api.Pool{Count: 1})}, 1},
+		"destroy":      {Ask{Command: &api.Command{Verb: api.VerbDestroy}}, 1},
+		"a newer file": {Ask{File: specOf("1.2.0", api.Pool{Count: 1})}, 0},
+		"a cure":       {Ask{Command: &api.Command{Verb: api.VerbReplace, Node: "main-1"}}, 0},
+	} {
+		if got := join(upgrading, test.ask).Operation.Withdrawals; got != test.want {
+			t.Errorf("%s: %d withdrawals, want %d", name, got, test.want)
+		}
+	}
+}
+
+func TestDurationsHaveOneSpelling(t *testing.T) {
+	for text, want := range map[api.Duration]api.Duration{"0ms": "0s", "600s": "10m", "90m": "1h30m", "1d": "24h", "70s": "1m10s", "": ""} {
+		got := text
+		if respell(&got); got != want {
+			t.Errorf("%q became %q, want %q", text, got, want)
+		}
+	}
+}

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/drover/drover/api"
@@ -48,8 +49,28 @@ func complete(rules model.Rules, spec api.Spec) (api.Spec, []string, error) {
 	if len(faults) > 0 {
 		return spec, nil, &api.Error{Code: api.CodeInvalid, Message: "the spec is not valid", Problems: faults}
 	}
+	respell(&spec.Update.Settle)
+	respell(&spec.Update.Timeout)
+	if spec.Repair != nil {
+		respell(&spec.Repair.After)
+	}
 	dropDefaults(&spec)
 	return spec, warnings, nil
+}
+
+// respell writes a duration in its shortest usual form, so that 600s and 10m are one value.
+func respell(duration *api.Duration) {
+	span, err := duration.Parse()
+	if err != nil {
+		return
+	}
+	text := span.String()
+	for _, zero := range []string{"m0s", "h0m"} {
+		if strings.HasSuffix(text, zero) {
+			text = text[:len(text)-2]
+		}
+	}
+	*duration = api.Duration(text)
 }
 
 func dropDefaults(spec *api.Spec) {

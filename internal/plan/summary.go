@@ -3,6 +3,7 @@ package plan
 import (
 	"fmt"
 	"slices"
+	"strconv"
 
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/model"
@@ -28,12 +29,22 @@ func (d *draft) finish() (Proposal, error) {
 	grant := d.grant(&view, prospect)
 	d.listSteps(prospect)
 	d.listChanges(&view)
+	if from, to := d.cluster.Target.Throttle, d.target.Throttle; from != to {
+		d.plan.Changes = append(d.plan.Changes, api.Change{Path: "throttle", From: rate(from), To: rate(to), Consequence: "bytes a second for each member"})
+	}
 	d.listWarnings(prospect)
 	d.plan.Kind, d.plan.Version, d.plan.Action = d.target.Spec.Kind, d.target.Spec.Version, d.action()
 	d.plan.Records = d.plan.Action == api.PlanNone && d.file != nil && (d.cluster.Applied == nil ||
 		model.Digest(d.file) != model.Digest(d.cluster.Applied) || !slices.Equal(d.target.Overrides, d.cluster.Target.Overrides))
 	slices.Sort(d.plan.Risks)
 	return Proposal{Plan: d.plan, Target: d.target, Grant: grant, Artifacts: prospect.Artifacts, intent: d.intent}, nil
+}
+
+func rate(bytes int64) string {
+	if bytes == 0 {
+		return ""
+	}
+	return strconv.FormatInt(bytes, 10)
 }
 
 func (d *draft) action() api.PlanAction {
@@ -101,6 +112,9 @@ func (d *draft) listWarnings(prospect Prospect) {
 	}
 	if d.target.Delete || !d.target.KeepUntil.IsZero() {
 		return
+	}
+	if unfinished := unreached(d.cluster); unfinished != "" && d.target.Revision == d.cluster.Target.Revision && !d.underWay() {
+		d.warn(unfinished + ", and this goes on with it")
 	}
 	if d.target.Stopped && d.cluster.Target.Stopped {
 		d.warn("it is stopped, and takes any change when it starts: drover start " + name)
@@ -180,4 +194,9 @@ func (d *draft) risk(risk api.Risk, reason string) {
 		d.plan.Risks = append(d.plan.Risks, risk)
 	}
 	d.plan.Reasons = append(d.plan.Reasons, api.RiskReason{Risk: risk, Reason: reason})
+}
+
+// underWay reports whether an operation is unfinished and has not paused.
+func (d *draft) underWay() bool {
+	return d.unfinished != nil && d.unfinished.State != api.OperationPaused
 }

@@ -27,7 +27,11 @@ func Recover(rules model.Rules, record *model.Record, facts model.Facts, failure
 		cause.Message = fmt.Sprintf("%s; undoing that failed too: %s", operation.Error.Message, cause.Message)
 		operation.Undoing = false
 		operation.File = nil
-		return end(api.OperationPaused, "Mend the cause, then run drover operation retry "+operation.ID+".")
+		return end(api.OperationPaused, "Mend the cause, then run drover operation retry "+operation.ID+"."+acquit(cluster, failure.Member))
+	case !undoable(cluster) && unchanged(cluster):
+		return end(api.OperationFailed, "Mend the cause and run the command again."+acquit(cluster, failure.Member))
+	case !undoable(cluster) && cluster.Converged != nil:
+		return end(api.OperationFailed, "Mend the cause and run the command again.")
 	case !undoable(cluster):
 		return end(api.OperationFailed, "Mend the cause and run the command again. What was made is on record, so drover destroy "+cluster.Name+" would remove it.")
 	case cluster.Target.Spec.Update.OnFailure == api.OnFailurePause:
@@ -44,6 +48,22 @@ func Recover(rules model.Rules, record *model.Record, facts model.Facts, failure
 	operation.Undoing, operation.Error, operation.Revision = true, &cause, view.Target.Revision
 	operation.State, operation.Running, operation.Waits, operation.Steps = api.OperationRunning, nil, nil, operation.Step+steps
 	return Event(*record, api.EventUndoing, fmt.Sprintf("%s; going back to the spec of revision %d", cause.Message, cluster.Converged.Revision), now)
+}
+
+// unchanged reports whether members are to run what the cluster has already run well.
+func unchanged(cluster *model.Cluster) bool {
+	good := cluster.Converged
+	return good != nil && good.Restore.Generation == cluster.Target.Restore.Generation && sameSpec(good.Spec, cluster.Target.Spec)
+}
+
+// acquit ends the trial of a member that failed on a spec known to be good. The fault is its own,
+// and must not condemn the next change. It returns the way out.
+func acquit(cluster *model.Cluster, id model.MemberID) string {
+	if id == "" {
+		return ""
+	}
+	update(&cluster.State, id, func(marks *model.MemberMarks) { marks.Trial = 0 })
+	return fmt.Sprintf(" If %[2]s is beyond mending: drover replace %[1]s %[2]s", cluster.Name, id.Node())
 }
 
 func undoable(cluster *model.Cluster) bool {
@@ -87,7 +107,9 @@ func undoTarget(cluster *model.Cluster, facts model.Facts) model.Target {
 	target.Cause = fmt.Sprintf("undo of revision %d", cluster.Target.Revision)
 	target.FormerPools = copyOf(target.FormerPools)
 	maps.Copy(target.FormerPools, target.Spec.Pools)
-	target.Spec, target.Overrides = model.Clone(good.Spec), good.Overrides
+	target.Spec, target.Overrides = model.Clone(good.Spec), slices.Clone(good.Overrides)
+	// Only an apply that succeeds lifts protection, and one may have set it since.
+	target.Spec.Protect = good.Spec.Protect || cluster.Applied != nil && cluster.Applied.Protect
 	followCA(&target)
 
 	known := slices.Concat(target.Nodes, leavingNodes(&model.View{Target: target, State: cluster.State}))
@@ -101,6 +123,10 @@ func undoTarget(cluster *model.Cluster, facts model.Facts) model.Target {
 	}
 	for name, size := range counts {
 		pool := target.Pool(name)
+		// Nodes that a command added stay, and so does its hold on their number.
+		if path := "pools." + name + ".count"; size != pool.Count && slices.Contains(cluster.Target.Overrides, path) {
+			target.Overrides = append(target.Overrides, path)
+		}
 		pool.Count = size
 		target.Spec.Pools[name] = pool
 	}

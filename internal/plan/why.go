@@ -3,12 +3,13 @@ package plan
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/drover/drover/api"
 )
 
 // explainStatus says what a cluster waits for. The planner is nil if the cluster has no goal.
-func explainStatus(p *planner, status api.Status) api.Why {
+func explainStatus(p *planner, status api.Status, hasServed bool) api.Why {
 	name, operation := status.Name, status.Operation
 	why := api.Why{Cluster: name, Operation: operation, Waits: []api.Wait{}}
 	switch {
@@ -26,13 +27,23 @@ func explainStatus(p *planner, status api.Status) api.Why {
 		why.Summary, why.Remedy = name+" is stopped.", "Start it: drover start "+name
 	case status.State == api.Failed:
 		why.Summary = name + " did not reach its spec, and nothing is working on it."
-		why.Remedy = "Apply a corrected manifest, or remove it with drover destroy " + name + "."
+		switch {
+		case p == nil:
+			why.Remedy = "Finish its deletion: drover destroy " + name
+		case hasServed:
+			why.Remedy = "Mend the cause, and apply its manifest again."
+		default:
+			why.Remedy = "Apply a corrected manifest, or remove it with drover destroy " + name + "."
+		}
 	case status.Health != api.Healthy:
 		why.Summary = fmt.Sprintf("%s is %s, and no operation is under way.", name, status.Health)
 	case slices.ContainsFunc(status.Nodes, func(node api.NodeStatus) bool { return node.Config != "in-sync" || node.Leaving }):
 		why.Summary, why.Remedy = name+" is healthy, with a change that was not finished.", "Apply its manifest to finish it."
 	default:
 		why.Summary = name + " is healthy, and waits for nothing."
+	}
+	if operation == nil && why.Remedy == "" {
+		why.Remedy = strings.Join(status.Warnings, "\n")
 	}
 	return why
 }

@@ -92,12 +92,28 @@ func (s *script) run(words []string) {
 		s.follow()
 	case "scale":
 		count, _ := strconv.Atoi(args[1])
+		if len(args) > 2 { // Another command joins it just before it ends.
+			s.submit(s.Cluster, plan.Ask{Command: &api.Command{Verb: api.VerbScale, Pool: args[0], Count: count}})
+			for len(s.world.voters()) != count {
+				s.Turn()
+			}
+			return
+		}
 		s.change(plan.Ask{Command: &api.Command{Verb: api.VerbScale, Pool: args[0], Count: count}})
 	case "restore":
 		backup := &api.Backup{ID: "b1", Kind: s.spec.Kind, Version: s.spec.Version}
 		s.change(plan.Ask{Command: &api.Command{Verb: api.VerbRestore}, Backup: backup})
 	case "interrupt":
 		s.submit(s.Cluster, command(api.Verb(args[0]), ""))
+	case "cancel":
+		s.Cancel()
+		status, _ := s.Describe()
+		fmt.Fprintln(&s.out, status.State, status.Health, status.Warnings)
+	case "strand":
+		s.Cut(args[0], time.Hour)
+		s.submit(s.Cluster, command(api.VerbDestroy, ""))
+		s.Turn()
+		s.Cut(args[0], 0)
 	default:
 		s.change(command(api.Verb(verb), strings.Join(args, "")))
 	}
@@ -112,6 +128,8 @@ func (s *script) edited(words []string) *api.Spec {
 		switch {
 		case key == "version":
 			s.spec.Version = value
+		case key == "protect":
+			s.spec.Protect = true
 		case key == "onFailure":
 			s.spec.Update.OnFailure = api.OnFailure(value)
 		case key == "maxParallel":

@@ -72,7 +72,8 @@ func (s survey) report(view *model.View) {
 			}
 		}
 	}
-	facts.Warnings = append(facts.Warnings, s.warnings(view.Name)...)
+	alarms := s.warnings(view.Name)
+	facts.Warnings, facts.Impaired = append(facts.Warnings, alarms...), len(alarms) > 0
 	if s.roster == nil {
 		return
 	}
