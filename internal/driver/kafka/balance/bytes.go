@@ -107,7 +107,7 @@ func (s *swapper) offers(from, to int32) []entry {
 	var offers []entry
 	rackHasAny := false
 	for _, e := range s.bySize[from] {
-		if s.parts[e.part].touched || !s.racksAllow(e.part, from, to) {
+		if e.bars(s.brokers[to].rack) || s.parts[e.part].touched || !s.racksAllow(e.part, from, to) {
 			continue
 		}
 		rackHasAny = true
@@ -127,7 +127,7 @@ func (s *swapper) sortReplicas() {
 	for p, part := range s.parts {
 		for _, r := range s.replicas(int32(p)) {
 			if !part.pinned && !r.Settled && !r.Lost && s.brokers[r.Broker].state == Serving {
-				s.bySize[r.Broker] = append(s.bySize[r.Broker], entry{part.bytes, int32(p)})
+				s.bySize[r.Broker] = append(s.bySize[r.Broker], s.entry(int32(p), r.Broker))
 			}
 		}
 	}

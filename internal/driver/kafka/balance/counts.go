@@ -64,9 +64,9 @@ func (v *leveler) fillPools() {
 			switch {
 			case part.pinned || r.Lost || v.brokers[r.Broker].state != Serving:
 			case part.touched && position(v.former(p), r.Broker) < 0:
-				v.arrived[r.Broker].add(p, part.bytes)
+				v.arrived[r.Broker].add(v.entry(p, r.Broker))
 			case v.goal.Even:
-				v.resident[r.Broker].add(p, part.bytes)
+				v.resident[r.Broker].add(v.entry(p, r.Broker))
 			}
 		}
 	}
@@ -95,7 +95,7 @@ func (v *leveler) give(giver, taker int32) {
 	ideal, window := v.aim(giver, taker)
 	rackHasAny := false
 	acceptable := func(e entry) bool {
-		if !v.racksAllow(e.part, giver, taker) {
+		if e.bars(v.brokers[taker].rack) || !v.racksAllow(e.part, giver, taker) {
 			return false
 		}
 		rackHasAny = true
@@ -109,7 +109,7 @@ func (v *leveler) give(giver, taker int32) {
 	if found {
 		replica, _ := v.lodge(taker, e.bytes)
 		v.shift(e.part, giver, replica)
-		v.arrived[taker].add(e.part, e.bytes)
+		v.arrived[taker].add(v.entry(e.part, taker))
 		return
 	}
 	for _, b := range v.serving {

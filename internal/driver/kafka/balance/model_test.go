@@ -136,7 +136,8 @@ func checkMove(t failer, c Cluster, p Partition, move Move) {
 	if len(slices.Compact(slices.Sorted(slices.Values(to)))) != len(to) {
 		t.Fatalf("%+v names a broker twice", move)
 	}
-	if c.stayingRacks(to) < min(c.stayingRacks(from), len(to)) {
+	unknown := len(slices.DeleteFunc(slices.Clone(to), func(id int32) bool { return c.broker(id) != nil || len(to) >= len(from) }))
+	if c.stayingRacks(to)+unknown < min(c.stayingRacks(from), len(to)) {
 		t.Fatalf("%+v loses a rack", move)
 	}
 	for _, r := range missing(move.To, move.From) {

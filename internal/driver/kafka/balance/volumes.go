@@ -68,7 +68,7 @@ func (l *layout) volumePools() [][]pool {
 	for p, part := range l.parts {
 		for _, r := range l.replicas(int32(p)) {
 			if !part.pinned && !r.Settled && !r.Lost && r.Volume != NoVolume {
-				pools[r.Broker][r.Volume].add(int32(p), part.bytes)
+				pools[r.Broker][r.Volume].add(entry{bytes: part.bytes, part: int32(p)})
 			}
 		}
 	}

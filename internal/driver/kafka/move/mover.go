@@ -76,6 +76,10 @@ func (s *survey) advance(ctx context.Context) error {
 		}
 		return model.NotYetf("%s", p.summary())
 	}
+	// Leaders go before the marks of settled replicas do, or evening out bytes could begin again.
+	if len(p.Moves) > 0 && p.Moves[0].Purpose == balance.ForLeaders {
+		return p.reorder(ctx)
+	}
 	return p.finish(ctx)
 }
 
@@ -83,9 +87,6 @@ func (s *survey) advance(ctx context.Context) error {
 func (p *plan) finish(ctx context.Context) error {
 	if err := p.unthrottle(ctx); err != nil {
 		return err
-	}
-	if len(p.Moves) > 0 && p.Moves[0].Purpose == balance.ForLeaders {
-		return p.reorder(ctx)
 	}
 	if err := p.obstacle(); err != nil || !p.want.Even {
 		return err

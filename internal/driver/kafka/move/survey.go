@@ -179,7 +179,10 @@ func (s *survey) readBrokers(ctx context.Context, withFolders bool) error {
 		b.Name = cmp.Or(b.Name, fmt.Sprint("broker ", b.ID))
 		s.brokers = append(s.brokers, b)
 		if b.unfenced {
-			group.Go(func() { b.silence = s.readBroker(ctx, b, withFolders); b.answers = b.silence == nil })
+			group.Go(func() {
+				b.silence = s.readBroker(ctx, b, withFolders)
+				b.answers = b.silence == nil
+			})
 		}
 	}
 	group.Wait()
