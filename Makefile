@@ -8,10 +8,12 @@ SHELL = bash
 .SHELLFLAGS = -o pipefail -c
 
 ETCD_SUITES = lifecycle crash failure certificates backup input
+KAFKA_SUITES = lifecycle crash catalog
 RUNS = 30
 SEEDS = 1000
 
-.PHONY: build test lint sim docs bench bench-etcd bench-plan e2e-etcd $(ETCD_SUITES:%=e2e-etcd-%) e2e-etcd-driver
+.PHONY: build test lint sim docs bench bench-etcd bench-plan bench-kafka bench-balance
+.PHONY: e2e-etcd $(ETCD_SUITES:%=e2e-etcd-%) e2e-etcd-driver e2e-kafka $(KAFKA_SUITES:%=e2e-kafka-%) e2e-kafka-driver
 
 build:
 	go build -o bin/drover ./cmd/drover
@@ -40,10 +42,24 @@ $(ETCD_SUITES:%=e2e-etcd-%): e2e-etcd-%:
 e2e-etcd-driver:
 	$(E2E) -timeout 30m ./internal/driver/etcd $(SHOW)
 
-bench: bench-etcd bench-plan
+e2e-kafka: $(KAFKA_SUITES:%=e2e-kafka-%) e2e-kafka-driver
+
+$(KAFKA_SUITES:%=e2e-kafka-%): e2e-kafka-%:
+	$(E2E) -timeout 90m -run '(?i)^Test$*' ./e2e/kafka $(SHOW)
+
+e2e-kafka-driver:
+	$(E2E) -timeout 30m -run '^TestReal' ./internal/driver/kafka/... $(SHOW)
+
+bench: bench-etcd bench-plan bench-kafka bench-balance
 
 bench-etcd:
 	go test -tags e2e -timeout 0 -run '^$$' -bench . -benchtime $(RUNS)x ./bench
 
 bench-plan:
 	go test -run '^$$' -bench PlanRestart -benchtime $(RUNS)x ./internal/sim
+
+bench-kafka:
+	go test -tags e2e -timeout 0 -run '^$$' -bench Roll -benchtime 1x ./e2e/kafka
+
+bench-balance:
+	go test -p 1 -run '^$$' -bench 'Copies|Growth|Guards' -benchtime 5x ./internal/driver/kafka/... ./internal/plan

@@ -65,6 +65,9 @@ func End(record *model.Record, state api.OperationState, cause *api.Error, now t
 	}
 	operation.Finished = now
 	withdrawRestore(cluster)
+	if cluster.Converged != nil {
+		cluster.Target.Finalized = cluster.Converged.Finalized // No later command should inherit it.
+	}
 	cluster.Lifecycle = api.Failed
 	if state != api.OperationCanceled {
 		return Event(*record, api.EventEnded, message, now)
