@@ -175,7 +175,7 @@ func (a admin) throttles() (found []string) {
 		for _, s := range settings {
 			set := s.Source != kmsg.ConfigSourceDefaultConfig && s.Source != kmsg.ConfigSourceStaticBrokerConfig
 			if set && (strings.Contains(s.Key, ".throttled.") || strings.HasPrefix(s.Key, "replica.alter.log.dirs.io") || s.Key == "cordoned.log.dirs") {
-				found = append(found, fmt.Sprintf("%s %s=%s", owner, s.Key, s.MaybeValue()))
+				found = append(found, fmt.Sprintf("%s %s=%s", owner, s.Key, strings.TrimLeft(s.MaybeValue(), "0")))
 			}
 		}
 	}

@@ -250,7 +250,7 @@ func finalize(c *cluster) {
 		upgrade(c)
 	}
 	pids, level := c.PIDs(), c.admin().metadataLevel()
-	c.Try("finalize", c.Name).Exits(harness.Consent).Says("irreversible")
+	c.Try("finalize", c.Name).Exits(harness.Consent).Says("no older Kafka can run")
 	c.Do("finalize")
 	if now := c.admin().metadataLevel(); now <= level {
 		c.T.Errorf("metadata.version was %d and is %d", level, now)
