@@ -29,7 +29,9 @@ const (
 )
 
 // logging keeps each event on one line, so that the end of a log holds causes and not only frames.
-const logging = `appender.out.type=Console
+// Log4j's own shutdown hook would silence Kafka's controlled shutdown.
+const logging = `shutdownHook=disable
+appender.out.type=Console
 appender.out.name=out
 appender.out.layout.type=PatternLayout
 appender.out.layout.pattern=[%d] %p %m (%c)%notEmpty{ %ex{separator(|)}}%n

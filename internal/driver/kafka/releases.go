@@ -97,7 +97,7 @@ func (g *goal) addVersion() error {
 	if asked, err := model.ParseVersion(view.Target.Finalized); err == nil && asked.Series() == target.Series() &&
 		(floor != target.Series() || begun && unmarked) {
 		finalize := task(finalizeTask, finalizeTask, model.After, target.Series().String(),
-			"raise the metadata version to "+target.Series().String()+"'s, after which no older Kafka can run")
+			"irreversible: the metadata version rises to "+target.Series().String()+"'s, after which no older Kafka can run")
 		finalize.EnsureRisk = api.RiskIrreversible
 		g.add(finalize)
 	}
