@@ -216,7 +216,9 @@ func (c *cluster) restartBatches() (batches [][]string) {
 func (c *cluster) requireOutage(topic string) {
 	c.T.Helper()
 	reasons := c.Plan().Reasons
-	if !slices.ContainsFunc(reasons, func(why api.RiskReason) bool { return why.Risk == api.RiskOutage && strings.Contains(why.Reason, topic) }) {
+	if !slices.ContainsFunc(reasons, func(why api.RiskReason) bool {
+		return why.Risk == api.RiskOutage && strings.Contains(why.Reason, topic)
+	}) {
 		c.T.Errorf("no outage names %s: %+v", topic, reasons)
 	}
 }

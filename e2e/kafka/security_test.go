@@ -53,10 +53,10 @@ func (c *cluster) through(listener string) access {
 	return via
 }
 
-func (c *cluster) withPassword(user, password string) access {
+func (c *cluster) asBilling(password string) access {
 	c.T.Helper()
 	via := c.through("passwords")
-	via.user, via.password = user, password
+	via.user, via.password = "billing", password
 	return via
 }
 
@@ -77,8 +77,8 @@ func useListeners(c *cluster) {
 	unencrypted.requireRefused(c.T, "a client without TLS")
 	c.through("clients").requireRefused(c.T, "a client without a certificate")
 
-	harness.Must(c.T, c.withPassword("billing", markerPassword).receive(c.T, orders, "billing-scram", "first"))
-	requireError(c.T, "a wrong password", c.withPassword("billing", "wrong").ping(c.T), kerr.SaslAuthenticationFailed)
+	harness.Must(c.T, c.asBilling(markerPassword).receive(c.T, orders, "billing-scram", "first"))
+	requireError(c.T, "a wrong password", c.asBilling("wrong").ping(c.T), kerr.SaslAuthenticationFailed)
 }
 
 // A client outside reaches the broker through a forwarded port, by a name that its certificate has.
@@ -151,8 +151,8 @@ func changeUsers(c *cluster) {
 	c.Setenv("BILLING_PASSWORD", markerPassword+"-next")
 	delete(c.Spec.Kafka.Users, "shop")
 	c.Apply()
-	harness.Must(c.T, c.withPassword("billing", markerPassword+"-next").ping(c.T))
-	c.withPassword("billing", markerPassword).requireRefused(c.T, "the old password")
+	harness.Must(c.T, c.asBilling(markerPassword+"-next").ping(c.T))
+	c.asBilling(markerPassword).requireRefused(c.T, "the old password")
 	harness.Equal(c.Home, "a dropped user can write", shop.send(c.T, orders, "no") == nil, false)
 	c.requireConverged()
 	c.RequireUntouched(pids)
