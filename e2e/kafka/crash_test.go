@@ -212,7 +212,12 @@ func waitForLaggard(c *cluster) {
 
 	restart := c.Start(c.Doing("restart", followers[1])...)
 	restart.Await(`waiting.* to restart ` + followers[1] + `.*(orders|ballast|__consumer_offsets)/\d+.*` + laggard)
-	harness.Equal(c.Home, "state", c.Operations()[0].State, api.OperationWaiting)
+	harness.Eventually(c.T, func() error {
+		if state := c.Operations()[0].State; state != api.OperationWaiting {
+			return fmt.Errorf("the operation is %s, want waiting", state)
+		}
+		return nil
+	})
 	c.RequireUntouched(pids)
 	c.Signal(pids[laggard], syscall.SIGCONT)
 	restart.Wait().Exits(harness.Done)
