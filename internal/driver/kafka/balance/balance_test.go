@@ -119,6 +119,18 @@ func TestFewerReplicasKeepTheLeaderAndTheRacks(t *testing.T) {
 	}
 }
 
+func TestFewerReplicasEvenOutWithoutCopies(t *testing.T) {
+	c := Cluster{Brokers: []Broker{{ID: 1}, {ID: 2}, {ID: 3}}}
+	for range 9 {
+		c.Partitions = append(c.Partitions, Partition{Topic: "t", Replicas: on(1, 2, 3)})
+	}
+	moves := Plan(c, Goal{Replicas: map[string]int{"t": 1}, Even: true}).Moves
+	checkRacksEven(t, carryOut(t, c, moves))
+	if copies(moves) > 0 {
+		t.Errorf("%d copies", copies(moves))
+	}
+}
+
 func TestUnplacedSaysWhy(t *testing.T) {
 	for want, spare := range map[string]Broker{
 		"topic orders needs 2 brokers for its replicas and would have 1":                                     {State: Leaving},

@@ -116,6 +116,7 @@ func (l *layout) repeats(replicas []Replica, i int) int {
 }
 
 // mostExpendable picks the replica to drop: unlisted, in a crowded rack, down, following, or fullest.
+// When evening out, a leader is not spared: that could cost a copy.
 func (l *layout) mostExpendable(replicas []Replica) int {
 	best, highest := -1, [5]int{}
 	for i, r := range replicas {
@@ -123,7 +124,7 @@ func (l *layout) mostExpendable(replicas []Replica) int {
 			continue
 		}
 		b := &l.brokers[r.Broker]
-		rank := [5]int{one(b.rack == noRack), l.repeats(replicas, i), one(b.state == Down), one(i > 0), b.count}
+		rank := [5]int{one(b.rack == noRack), l.repeats(replicas, i), one(b.state == Down), one(i > 0 || l.goal.Even), b.count}
 		if best < 0 || slices.Compare(rank[:], highest[:]) >= 0 {
 			best, highest = i, rank
 		}
