@@ -99,6 +99,9 @@ type Resource struct {
 	DependsOn []string `json:"dependsOn,omitempty"`
 	// Parts is the driver's note of what it sets, from which a later goal knows what to take back.
 	Parts []string `json:"parts,omitempty"`
+	// DeleteEarly lets a dropped resource go before members change. Any other stays until all
+	// that may take over from it is in use.
+	DeleteEarly bool `json:"deleteEarly,omitempty"`
 	// Task marks work that leaves nothing to delete when the goal drops it.
 	Task       bool     `json:"task,omitempty"`
 	EnsureRisk api.Risk `json:"ensureRisk,omitempty"`

@@ -27,6 +27,10 @@ func (p *planner) removeLiving() {
 		return
 	}
 	for _, members := range p.leavers() {
+		// Members that have yet to restart may know of no other voters than these.
+		if p.changing && slices.ContainsFunc(members, func(m *member) bool { return m.healthy() && !m.holdsData() && p.hasVote(m) }) {
+			continue
+		}
 		p.retire(members, true)
 	}
 }

@@ -50,7 +50,7 @@ func dropped(state *model.State, goal *model.Goal) map[string]model.Resource {
 }
 
 // deleteResources deletes what the goal has dropped, each before those that it depends on.
-// What is ensured early and holds no data also goes early. The rest goes when all else is done.
+// Unless it asks to go early, a resource goes when all else is done.
 func (p *planner) deleteResources(phase model.Phase) {
 	if p.busy || !p.view.State.Bootstrapped || phase == model.After && !p.Done() {
 		return
@@ -62,7 +62,7 @@ func (p *planner) deleteResources(phase model.Phase) {
 		maps.Copy(inUse, setOf(resource.DependsOn))
 	}
 	for _, id := range sortedKeys(gone) {
-		if !inUse[id] && (phase == model.After || gone[id].Phase == model.Before && gone[id].DeleteRisk == "") {
+		if !inUse[id] && (phase == model.After || gone[id].DeleteEarly) {
 			p.busy = true
 			p.emit(model.Step{Action: model.DeleteResource, Resource: gone[id], Reason: "it is no longer declared", Risk: gone[id].DeleteRisk})
 		}

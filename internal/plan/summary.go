@@ -165,7 +165,9 @@ func (d *draft) grantSteps(grant *model.Grant, given model.Grant, prospect Prosp
 				continue
 			}
 			grant.Resources = append(grant.Resources, resourceKey(step))
-			if !slices.Contains(given.Resources, resourceKey(step)) && step.Risk != d.consents {
+			if step.Risk == d.consents {
+				d.warn(fmt.Sprintf("this is %s", step.Risk))
+			} else if !slices.Contains(given.Resources, resourceKey(step)) {
 				d.risk(step.Risk, resourceKey(step)+": "+step.Reason)
 			}
 		}

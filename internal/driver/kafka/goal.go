@@ -45,6 +45,7 @@ func (*Driver) Goal(view *model.View, pass model.Pass) (model.Goal, error) {
 	}
 	g.addMembers(pass)
 	g.Resources = append(g.Resources, evenings(view)...)
+	g.addMoveConsent()
 	g.addTidying()
 	return g.Goal, nil
 }

@@ -46,6 +46,8 @@ func (v *survey) judge(p *probe) (health model.Health, detail, progress string) 
 			progress = strconv.FormatInt(state.LogEndOffset, 10)
 		}
 		return health, detail, progress
+	case !v.unfenced(p) && isController(p.node):
+		return model.HealthUnknown, "its controller serves, and its broker is fenced", ""
 	case !v.unfenced(p):
 		return model.Unhealthy, "the controllers have fenced it", ""
 	}
@@ -228,12 +230,31 @@ func (v *survey) observeVolumes(ctx context.Context) {
 		}
 		slices.Sort(inUse)
 		facts.Values[volumesValue+name] = strings.Join(inUse, " ")
-		set := volumesOf(v.view, v.view.State.Machines[name].Node, stays[name])
+		node := v.view.State.Machines[name].Node
+		set := volumesOf(v.view, node, stays[name])
 		for _, volume := range slices.Concat(set.draining, set.emptied) {
 			facts.Resources[emptyTask(name, volume)] = emptyDigest
-			if replicas, _ := contents(volumes[volume]); replicas > 0 {
+			if v.inUse(node, volumes[volume]) {
 				facts.Resources[emptyTask(name, volume)] = "in use"
 			}
+		}
+	}
+}
+
+// inUse reports whether a volume has replicas. A failed one lists none, whatever is assigned to it.
+func (v *survey) inUse(node model.Node, volume kmsg.DescribeLogDirsResponseDir) bool {
+	replicas, _ := contents(volume)
+	return replicas > 0 || volume.ErrorCode != 0 && v.holdings[idOf(node)].offline > 0
+}
+
+// doubtEmptiedVolumes keeps a volume from counting as empty on the strength of an earlier look.
+func doubtEmptiedVolumes(view *model.View) {
+	for _, node := range only(view.Target.Nodes, isBroker) {
+		if slices.Contains(view.Target.Out, node.Name) {
+			continue
+		}
+		for _, volume := range volumesOf(view, node, true).emptied {
+			view.Facts.Resources[emptyTask(node.Name, volume)] = "not seen"
 		}
 	}
 }

@@ -51,6 +51,7 @@ func (s *session) Observe(ctx context.Context, view *model.View) error {
 		return err
 	}
 	v.record()
+	doubtEmptiedVolumes(view)
 	ctx, cancel := context.WithTimeout(ctx, readLimit)
 	defer cancel()
 	if s.observeTrials(ctx, v); v.layout == nil {
@@ -62,7 +63,7 @@ func (s *session) Observe(ctx context.Context, view *model.View) error {
 		return nil // No broker serves, and the members' facts say so.
 	}
 	s.catalog(view, client).Observe(ctx, view, v.layout.metadata)
-	if stray, err := client.mover.Stray(ctx, wantOf(view)); err == nil && stray {
+	if stray, err := client.mover.Stray(ctx, wantOf(view)); stray || err != nil && moved(view) {
 		noteLeftovers(facts, throttlesTask)
 	}
 	return nil
@@ -213,6 +214,7 @@ func (v *survey) recordLayout() {
 	}
 	copies, declared := v.layout.copies(), declaredCopies(v.view.Target.Spec)
 	noteCopies(facts, copies)
+	facts.Values[thinValue] = strings.Join(v.layout.thinTopics(), " ")
 	for _, topic := range slices.Sorted(maps.Keys(internalTopics())) {
 		if have := copies[topic]; have > 0 && have < min(brokers, mostCopies) && declared[topic] == 0 {
 			facts.Warnings = append(facts.Warnings, fmt.Sprintf("topic %s has fewer replicas (%d) than the brokers allow; to give it more, set %s in config",

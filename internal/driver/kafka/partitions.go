@@ -130,6 +130,8 @@ func (l *layout) lags(id partitionID, partition *kmsg.MetadataResponseTopicParti
 // A holding is what one broker has.
 type holding struct {
 	replicas, leaders int
+	// offline counts those on a failed volume, which reports none.
+	offline int
 	// lagging are the partitions that it could catch up with, and has not.
 	lagging []partitionID
 }
@@ -140,6 +142,9 @@ func (l *layout) holdings() map[int32]holding {
 		for _, broker := range partition.Replicas {
 			held := holdings[broker]
 			held.replicas++
+			if slices.Contains(partition.OfflineReplicas, broker) {
+				held.offline++
+			}
 			if partition.Leader == broker {
 				held.leaders++
 			}

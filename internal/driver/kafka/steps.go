@@ -3,6 +3,7 @@ package kafka
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -129,7 +130,16 @@ func (s *session) Rest(ctx context.Context, view *model.View) error {
 	if err != nil {
 		return err
 	}
-	return client.mover.Rest(ctx)
+	if err := client.mover.Rest(ctx); err != nil || !moved(view) {
+		return err
+	}
+	answering := strings.Fields(view.Facts.Values[answeringValue])
+	for _, node := range joinedBrokers(view) {
+		if !slices.Contains(answering, node.Name) {
+			return api.Errorf(api.CodeFailed, "%s is down, and keeps any throttle until the next apply", node.Name)
+		}
+	}
+	return nil
 }
 
 // unregisterBroker follows the broker's stop. Kafka does not check that it holds nothing.

@@ -39,6 +39,9 @@ func settingResources(view *model.View, brokers []Broker, early model.Phase) []m
 			ID: id, Kind: kindSetting, Digest: digest, Phase: settingPhase(view, s, early),
 			Reason: reasonFor(view, id, digest, s.key+"="+s.value+", applied live"),
 			Parts:  newLedger(view.State.Resources[id], map[string]string{s.key: s.value}),
+			// A dropped minimum may be what lets a roll go on. Any other setting, retention above
+			// all, must hold until what replaces it is in use.
+			DeleteEarly: s.key == minInSync,
 		}
 		if _, shared := view.Target.Spec.Config[s.key]; shared && s.broker != nil {
 			resource.DependsOn = []string{setting{key: s.key}.id()}
