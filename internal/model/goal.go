@@ -40,6 +40,8 @@ type Goal struct {
 	Hold bool
 	// Floor, if set, says what reaching the target must take back that an undo may not.
 	Floor string
+	// NoBackups is set by a kind that cannot be restored, so that no remedy says to.
+	NoBackups bool
 	// Chores names the upkeep that the kind offers.
 	Chores []string
 }

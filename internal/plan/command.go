@@ -174,7 +174,7 @@ func (d *draft) override(spec api.Spec) error {
 func (d *draft) replace(node string) error {
 	if d.present != nil && d.present.quorumLost() && d.cluster.State.Bootstrapped {
 		return api.Errorf(api.CodeInvalid, "%s has lost too many members for a new one to join", d.cluster.Name).
-			WithRemedy("%s", restoreRemedy(d.cluster.Name))
+			WithRemedy("%s", d.present.quorumRemedy())
 	}
 	d.target.Replaced = append(d.target.Replaced, node)
 	return nil

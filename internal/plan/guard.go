@@ -166,11 +166,11 @@ func (p *planner) mayStop(m *member) ([]string, func() refusal) {
 
 func (p *planner) noMembership(role model.Role) refusal {
 	if p.quorumLost() {
-		return refusal{"too many " + role.Name + " members are lost to form a majority", restoreRemedy(p.view.Name)}
+		return refusal{"too many " + role.Name + " members are lost to form a majority", p.quorumRemedy()}
 	}
 	return refusal{
 		"no " + role.Name + " member has a current view of the membership, so nothing is known to be safe",
-		fmt.Sprintf("It goes on when a majority answers. If a majority is gone for good: drover backup restore %s ID", p.view.Name),
+		"It goes on when a majority answers" + p.lastResort(),
 	}
 }
 

@@ -75,7 +75,7 @@ func (p *planner) remedy(m *member) string {
 	cluster, name := p.view.Name, m.node.Name
 	switch {
 	case m.lost != "" && p.quorumLost():
-		return restoreRemedy(cluster)
+		return p.quorumRemedy()
 	case m.lost != "":
 		return fmt.Sprintf("Replace it: drover replace %s %s", cluster, name)
 	case m.state == model.ProcessUnknown:
@@ -87,13 +87,25 @@ func (p *planner) remedy(m *member) string {
 	case m.state == model.ProcessDead || m.state == model.ProcessStopped:
 		return "Start it: drover start " + cluster
 	case p.leaderless():
-		return fmt.Sprintf("To inspect: drover logs %s %s. If a majority cannot come back: drover backup restore %s ID", cluster, name, cluster)
+		return fmt.Sprintf("To inspect: drover logs %s %s%s", cluster, name, p.lastResort())
 	default:
 		return fmt.Sprintf("To inspect: drover logs %s %s. If it is down for good: drover replace %s %s", cluster, name, cluster, name)
 	}
 }
 
-func restoreRemedy(cluster string) string {
+// lastResort ends a remedy for a quorum that does not answer.
+func (p *planner) lastResort() string {
+	if p.goal.NoBackups {
+		return ""
+	}
+	return fmt.Sprintf(". If a majority is gone for good: drover backup restore %s ID", p.view.Name)
+}
+
+func (p *planner) quorumRemedy() string {
+	cluster := p.view.Name
+	if p.goal.NoBackups {
+		return "The quorum is lost. Put its members' data back, or destroy " + cluster + " and create it again"
+	}
 	return fmt.Sprintf("The quorum is lost, so restore: drover backup list %s, then drover backup restore %s ID", cluster, cluster)
 }
 

@@ -34,9 +34,10 @@ func (*Driver) Goal(view *model.View, pass model.Pass) (model.Goal, error) {
 		return model.Goal{}, api.Errorf(api.CodeInvalid, "%s is of kind kafka, which has no backups", view.Name)
 	}
 	g := goal{view: view, Goal: model.Goal{
-		Roles:  []model.Role{{Name: Controller, Quorum: true}, {Name: Broker, Registers: true, DrainToRemove: true, Keep: 1}},
-		Marks:  map[string]string{},
-		Chores: []string{model.ChoreRebalance, model.ChoreFinalize},
+		Roles:     []model.Role{{Name: Controller, Quorum: true}, {Name: Broker, Registers: true, DrainToRemove: true, Keep: 1}},
+		Marks:     map[string]string{},
+		NoBackups: true,
+		Chores:    []string{model.ChoreRebalance, model.ChoreFinalize},
 	}}
 	for _, add := range []func() error{g.addVersion, g.addListeners, g.addCatalog, g.addReplication} {
 		if err := add(); err != nil {
