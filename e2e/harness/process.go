@@ -148,8 +148,12 @@ func (h *Home) KillAnd(node api.NodeStatus, harm func()) {
 // TakePort listens on a port of a node's address, and hangs up on every caller, until release is called.
 func (h *Home) TakePort(address string, port int) (release func()) {
 	h.T.Helper()
-	listener, err := net.Listen("tcp", net.JoinHostPort(address, strconv.Itoa(port)))
-	Must(h.T, err)
+	// A killed process gives up its ports a moment after it is seen to have gone.
+	var listener net.Listener
+	Eventually(h.T, func() (err error) {
+		listener, err = net.Listen("tcp", net.JoinHostPort(address, strconv.Itoa(port)))
+		return err
+	})
 	go func() {
 		for {
 			conn, err := listener.Accept()

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/drover/drover/api"
@@ -73,7 +74,10 @@ func withdraws(cluster *model.Cluster, next *model.Target) bool {
 		return false
 	}
 	was, asked, now := meaning(cluster.Converged.Spec), meaning(present.Spec), meaning(next.Spec)
-	return slices.ContainsFunc(differing(was, asked), func(path string) bool { return was.same(now, path) })
+	return slices.ContainsFunc(differing(was, asked), func(path string) bool {
+		// The fields under update say how a change rolls, and are no part of what it asks for.
+		return was.same(now, path) && !strings.HasPrefix(path, "update.")
+	})
 }
 
 func join(operation *model.Operation, proposal Proposal) {
