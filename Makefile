@@ -2,8 +2,7 @@ export CGO_ENABLED = 0
 
 # Real clusters run one suite at a time, so that they do not slow one another into time-outs.
 E2E = go test -tags e2e -count=1 -p 1 -v
-# Prints results, failures and the reason for each skip, and keeps go test's exit status.
-SHOW = 2>&1 | grep -Ev '^(=== |\s*--- PASS|PASS$$|\?)'
+SHOW = 2>&1 | awk -v each=1 -f .ci/results.awk
 SHELL = bash
 .SHELLFLAGS = -o pipefail -c
 
@@ -20,7 +19,7 @@ build:
 
 # Unit tests, the simulator, and one short real lifecycle for each kind.
 test:
-	go test -v ./... $(SHOW)
+	go test -v ./... 2>&1 | awk -f .ci/results.awk
 	$(E2E) -timeout 25m -run '^TestShort' ./e2e/... $(SHOW)
 
 lint:

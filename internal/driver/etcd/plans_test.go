@@ -72,7 +72,7 @@ func TestWholePlans(t *testing.T) {
 		}, "start@3.6.17 " + up("3.7.4")},
 		"restore": {"3.6.17", func(v *model.View) {
 			v.Target.Restore = model.Restore{Generation: 1, Backup: api.Backup{ID: "b", Version: "3.6.17"}}
-		}, "stop set-aside start@3.6.17"},
+		}, "stop stop set-aside start@3.6.17"},
 		"defragment": {"3.6.17", func(v *model.View) { v.Target.Chores = map[string]int{model.ChoreCompact: 1, model.ChoreDefragment: 1} },
 			"compact=1 defragment defragment defragment space-alarm=1"},
 	} {
