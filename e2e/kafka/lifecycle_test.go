@@ -28,10 +28,13 @@ func TestLifecycle(t *testing.T) {
 	c.stage("RestartSetting", changeRestartSetting)
 	c.stage("Upgrade", upgrade)
 	c.stage("ReplaceController", replaceController)
+	c.stage("Rebalance", rebalance)
+	c.stage("ChangeReplicas", changeReplicas)
 	c.stage("ShrinkRefused", refuseShrink)
 	c.stage("Shrink", shrink)
 	c.stage("AddVolume", addVolume)
 	c.stage("RemoveVolume", removeVolume)
+	c.stage("ReplaceBroker", replaceBroker)
 	c.stage("Finalize", finalize)
 	c.stage("NothingLost", requireNothingLost)
 }
@@ -250,7 +253,7 @@ func finalize(c *cluster) {
 		upgrade(c)
 	}
 	pids, level := c.PIDs(), c.admin().metadataLevel()
-	c.Try("finalize", c.Name).Exits(harness.Consent).Says("no older Kafka can run")
+	c.Try("finalize", c.Name).Exits(harness.Consent).Says("irreversible", "no older Kafka can run")
 	c.Do("finalize")
 	if now := c.admin().metadataLevel(); now <= level {
 		c.T.Errorf("metadata.version was %d and is %d", level, now)
