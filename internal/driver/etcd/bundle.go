@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/driver"
 	"github.com/drover/drover/internal/model"
 )
 
@@ -41,7 +42,7 @@ func bundle(view *model.View, node model.Node, trust model.Trust, version model.
 		Run:      process(view, node),
 		// etcd reads CAs once, and its own certificates at each handshake.
 		Files: []model.File{
-			{Path: clientCAs, Trust: trust.Trusted, Secrets: trustedClients(spec.TLS)},
+			{Path: clientCAs, Trust: trust.Trusted, Secrets: driver.TrustedClients(spec.TLS)},
 			{Path: peerCAs, Trust: trust.Trusted},
 		},
 		Live: certificates(view, node, trust.Signer),
@@ -117,18 +118,4 @@ func certificates(view *model.View, node model.Node, signer model.Authority) []m
 		}}
 	}
 	return []model.File{leaf(serverCert, serverKey, node.Name, serving), leaf(peerCert, peerKey, peerName(view), peer)}
-}
-
-func trustedClients(tls *api.TLS) []string {
-	if tls == nil {
-		return nil
-	}
-	var refs []string
-	for _, secret := range tls.Trust {
-		if secret != nil {
-			refs = append(refs, secret.Ref)
-		}
-	}
-	slices.Sort(refs)
-	return slices.Compact(refs)
 }

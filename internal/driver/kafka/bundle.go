@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/driver"
 	"github.com/drover/drover/internal/model"
 )
 
@@ -112,7 +113,7 @@ func bundle(view *model.View, node model.Node, trust model.Trust, volumes map[st
 		},
 	}
 	if isBroker(node) {
-		result.Files = append(result.Files, model.File{Path: clientCAs, Trust: trust.Trusted, Secrets: trustedClients(spec.TLS)})
+		result.Files = append(result.Files, model.File{Path: clientCAs, Trust: trust.Trusted, Secrets: driver.TrustedClients(spec.TLS)})
 	}
 	if spec.Metrics != nil {
 		result.Software[exporterFolder] = model.ArtifactRef{Package: exporterFolder, Version: jmxExporterVersion, Source: namedSource(spec.Source)}
@@ -182,18 +183,4 @@ func servingNames(spec api.Spec, node model.Node, address string) []string {
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
-}
-
-func trustedClients(tls *api.TLS) []string {
-	if tls == nil {
-		return nil
-	}
-	var refs []string
-	for _, secret := range tls.Trust {
-		if secret != nil {
-			refs = append(refs, secret.Ref)
-		}
-	}
-	slices.Sort(refs)
-	return slices.Compact(refs)
 }
