@@ -8,6 +8,8 @@ type Request struct {
 	Commands  []Command `json:"commands,omitempty"`
 	// Throttle, if set, bounds the bytes a second that each member moves from now on.
 	Throttle int64 `json:"throttle,omitempty"`
+	// HostKeys are those that the user has accepted, of hosts whose keys were unknown.
+	HostKeys []HostKey `json:"hostKeys,omitempty"`
 }
 
 // A Verb names a command.
@@ -34,6 +36,7 @@ const (
 	VerbDestroy            Verb = "destroy"
 	VerbAbandon            Verb = "abandon"
 	VerbRecover            Verb = "recover"
+	VerbForgetHost         Verb = "forget-host"
 	VerbPurge              Verb = "purge"
 )
 
@@ -41,8 +44,11 @@ const (
 type Command struct {
 	Verb    Verb   `json:"verb"`
 	Cluster string `json:"cluster"`
-	// Node is for replace, node-out, node-in and, optionally, restart.
+	// Node is for replace, node-out, node-in, forget-host and, optionally, restart. Its host's
+	// address will do as well as its name.
 	Node string `json:"node,omitempty"`
+	// Reboot is for restart: the machines are rebooted too.
+	Reboot bool `json:"reboot,omitempty"`
 	// Pool and Count are for scale.
 	Pool  string `json:"pool,omitempty"`
 	Count int    `json:"count,omitempty"`
@@ -129,7 +135,9 @@ type Step struct {
 	Node     string `json:"node,omitempty"`
 	Member   string `json:"member,omitempty"`
 	Resource string `json:"resource,omitempty"`
-	Reason   string `json:"reason"`
+	// Host is set on a step that takes or releases one of the user's hosts.
+	Host   string `json:"host,omitempty"`
+	Reason string `json:"reason"`
 }
 
 // A Submission is a request with the consent to carry it out.

@@ -26,6 +26,11 @@ func (s Spec) Secrets() map[string]*Secret {
 			add("kafka.users."+name+".password", user.Password)
 		}
 	}
+	if s.Kubernetes != nil {
+		for name, addon := range s.Kubernetes.Addons {
+			add("kubernetes.addons."+name, addon)
+		}
+	}
 	if s.TLS == nil {
 		return found
 	}

@@ -14,33 +14,28 @@ const (
 type Manifest struct {
 	APIVersion string              `json:"apiVersion" doc:"Always drover/v1."`
 	Name       string              `json:"name" doc:"Names the manifest. It owns the clusters that it lists: leaving one out plans its deletion."`
-	Providers  map[string]Provider `json:"providers,omitempty" doc:"Sources of machines, by name. The provider local always exists."`
+	Providers  map[string]Provider `json:"providers,omitempty" doc:"Sources of machines, by name. The providers local and sandbox always exist."`
 	Clusters   map[string]Spec     `json:"clusters" doc:"The clusters, by name."`
-}
-
-// LocalProvider is the name and kind of the provider that a pool gets when it names none.
-const LocalProvider = "local"
-
-// A Provider is a source of machines.
-type Provider struct {
-	Kind string `json:"kind" doc:"Where the machines come from."`
 }
 
 // A Spec describes one cluster.
 type Spec struct {
-	Kind        string            `json:"kind" doc:"The software that the cluster runs."`
-	Version     string            `json:"version" manifest:"version" doc:"The software's version. Without a patch number it means the newest known patch when first applied, and stays pinned after that."`
-	Source      *Source           `json:"source,omitempty" doc:"Where the software comes from. Without it, those in DROVER_SOURCES are tried in order."`
-	Labels      map[string]string `json:"labels,omitempty" doc:"Free labels for finding the cluster."`
-	Protect     bool              `json:"protect,omitempty" doc:"Refuses deletion until this is applied as false."`
-	Config      map[string]string `json:"config,omitempty" doc:"Settings under the software's own names. Values reach it as typed."`
-	Update      Update            `json:"update,omitzero" doc:"How changes roll."`
-	Repair      *Repair           `json:"repair,omitempty" doc:"What a server does about a broken member."`
-	TLS         *TLS              `json:"tls,omitempty" doc:"Certificates. Without it the cluster gets a CA of its own."`
-	Metrics     *Metrics          `json:"metrics,omitempty" doc:"Serves the software's own Prometheus metrics."`
-	Maintenance *Maintenance      `json:"maintenance,omitempty" doc:"When rollouts and automatic upkeep may run. It does not bind apply."`
-	Pools       map[string]Pool   `json:"pools,omitempty" doc:"Groups of like nodes, by name. Without it the cluster gets its kind's smallest highly available layout."`
-	Kafka       *Kafka            `json:"kafka,omitempty" doc:"Listeners, topics and users, for the kind kafka."`
+	Kind        string              `json:"kind" doc:"The software that the cluster runs."`
+	Version     string              `json:"version" manifest:"version" doc:"The software's version. Without a patch number it means the newest known patch when first applied, and stays pinned after that."`
+	Source      *Source             `json:"source,omitempty" doc:"Where the software comes from. Without it, those in DROVER_SOURCES are tried in order."`
+	Labels      map[string]string   `json:"labels,omitempty" doc:"Free labels for finding the cluster."`
+	Protect     bool                `json:"protect,omitempty" doc:"Refuses deletion until this is applied as false."`
+	Config      map[string]string   `json:"config,omitempty" doc:"Settings under the software's own names. Values reach it as typed."`
+	Update      Update              `json:"update,omitzero" doc:"How changes roll."`
+	Repair      *Repair             `json:"repair,omitempty" doc:"What a server does about a broken member."`
+	TLS         *TLS                `json:"tls,omitempty" doc:"Certificates. Without it the cluster gets a CA of its own."`
+	Metrics     *Metrics            `json:"metrics,omitempty" doc:"Serves the software's own Prometheus metrics."`
+	Maintenance *Maintenance        `json:"maintenance,omitempty" doc:"When rollouts and automatic upkeep may run. It does not bind apply."`
+	Pools       map[string]Pool     `json:"pools,omitempty" doc:"Groups of like nodes, by name. Without it the cluster gets its kind's smallest highly available layout."`
+	Kafka       *Kafka              `json:"kafka,omitempty" doc:"Listeners, topics and users, for the kind kafka."`
+	Kubernetes  *Kubernetes         `json:"kubernetes,omitempty" doc:"Networks, images and add-ons, for the kind kubernetes."`
+	Balancers   map[string]Balancer `json:"balancers,omitempty" doc:"TCP load balancers, by name."`
+	SSHKeys     []string            `json:"sshKeys,omitempty" doc:"Public keys that may log in to every node, each as a line of authorized_keys."`
 }
 
 // SourceKind says how software is obtained.
@@ -119,16 +114,21 @@ type Window struct {
 
 // A Pool is a group of like nodes.
 type Pool struct {
-	Count      int               `json:"count" doc:"The number of nodes."`
-	Roles      []string          `json:"roles,omitempty" doc:"What each node does, for kinds with several roles."`
-	Provider   string            `json:"provider,omitempty" doc:"The provider of its machines. Default local."`
-	Zones      []string          `json:"zones,omitempty" doc:"Failure zones to spread the nodes over."`
-	Config     map[string]string `json:"config,omitempty" doc:"Settings that override the cluster's for this pool."`
-	Env        map[string]string `json:"env,omitempty" doc:"Environment variables for the pool's members."`
-	Heap       string            `json:"heap,omitempty" doc:"The Java heap of the pool's members, such as 1Gi, for the kind kafka."`
-	JVMOptions []string          `json:"jvmOptions,omitempty" doc:"More options for Java, for the kind kafka."`
-	Volumes    map[string]Volume `json:"volumes,omitempty" doc:"Where members keep their data, by name."`
-	Nodes      map[string]Tuning `json:"nodes,omitempty" doc:"Settings for single nodes, by name."`
+	Count       int               `json:"count" doc:"The number of nodes."`
+	Roles       []string          `json:"roles,omitempty" doc:"What each node does, for kinds with several roles."`
+	Provider    string            `json:"provider,omitempty" doc:"The provider of its machines. Default local."`
+	Zones       []string          `json:"zones,omitempty" doc:"Failure zones to spread the nodes over."`
+	Config      map[string]string `json:"config,omitempty" doc:"Settings that override the cluster's for this pool."`
+	Env         map[string]string `json:"env,omitempty" doc:"Environment variables for the pool's members."`
+	Heap        string            `json:"heap,omitempty" doc:"The Java heap of the pool's members, such as 1Gi, for the kind kafka."`
+	JVMOptions  []string          `json:"jvmOptions,omitempty" doc:"More options for Java, for the kind kafka."`
+	Volumes     map[string]Volume `json:"volumes,omitempty" doc:"Where members keep their data, by name."`
+	Nodes       map[string]Tuning `json:"nodes,omitempty" doc:"Settings for single nodes, by name."`
+	Hosts       map[string]string `json:"hosts,omitempty" doc:"Labels that a host must have to hold one of the pool's nodes."`
+	SSHKeys     []string          `json:"sshKeys,omitempty" doc:"More public keys that may log in to the pool's nodes."`
+	Labels      map[string]string `json:"labels,omitempty" doc:"Labels for the pool's Node objects, for the kind kubernetes."`
+	Annotations map[string]string `json:"annotations,omitempty" doc:"Annotations for the pool's Node objects."`
+	Taints      []Taint           `json:"taints,omitempty" doc:"Taints for the pool's Node objects."`
 }
 
 // A Volume is a place for a member's data.

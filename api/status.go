@@ -58,6 +58,8 @@ type NodeStatus struct {
 	Zone     string `json:"zone"`
 	Address  string `json:"address"`
 	Provider string `json:"provider"`
+	// Host is set for a node on one of the user's hosts.
+	Host string `json:"host,omitempty"`
 	// Folder is where the machine keeps the node's files.
 	Folder string `json:"folder,omitempty"`
 	// Config is in-sync, out-of-sync or unknown.
@@ -69,6 +71,8 @@ type NodeStatus struct {
 
 // MemberStatus is one member's live state.
 type MemberStatus struct {
+	// Name tells the members of one node apart.
+	Name string `json:"name,omitempty"`
 	Role string `json:"role"`
 	// State is the process's: running, switching, stopped, dead, crashing, lost, absent or unknown.
 	State string `json:"state"`
@@ -142,6 +146,8 @@ type Backup struct {
 // A LogQuery selects a member's log.
 type LogQuery struct {
 	Cluster, Node string
+	// Member may be empty for a node that has only one.
+	Member string
 	// Lines is how many of the last lines to start with; zero means all.
 	Lines  int
 	Follow bool

@@ -2,6 +2,8 @@ package driver
 
 import (
 	"context"
+	"crypto/tls"
+	"time"
 
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/model"
@@ -17,6 +19,9 @@ type Users interface {
 type Identity struct {
 	// CommonName is for a client certificate. If it is empty, the user brings their own.
 	CommonName string
+	// Groups are its organizations, and Lifetime is how long it is good for, by default a year.
+	Groups   []string
+	Lifetime time.Duration
 	// Password names the password, as for Passwords.
 	Password Password
 }
@@ -41,4 +46,17 @@ type Rester interface {
 	// Rest follows an operation that was canceled, failed or paused. It calls such work off and
 	// removes what was set up for it.
 	Rest(ctx context.Context, view *model.View) error
+}
+
+// Administered is implemented by the drivers of kinds whose administrator is not a user named root.
+type Administered interface {
+	// Administrator says what the certificate that env gives is made from.
+	Administrator() Identity
+}
+
+// Issuer is implemented by the engine's Network, for kinds with several CAs or with groups.
+type Issuer interface {
+	// TLSAs is Network.TLS for an identity, under the CAs for a purpose or else the cluster's own.
+	// The view is the whole cluster's.
+	TLSAs(ctx context.Context, view *model.View, purpose string, identity Identity) (*tls.Config, error)
 }

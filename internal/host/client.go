@@ -70,6 +70,22 @@ func (c *Client) Members(ctx context.Context) (map[string]model.Process, error) 
 	return answer.Members, err
 }
 
+// State implements Host.
+func (c *Client) State(ctx context.Context) (State, error) {
+	answer, err := c.call(ctx, request{Verb: verbMembers}, nil)
+	return answer.State, err
+}
+
+// Reboot implements Host.
+func (c *Client) Reboot(ctx context.Context, count int) error {
+	return c.do(ctx, request{Verb: verbReboot, Count: count})
+}
+
+// Authorize implements Host.
+func (c *Client) Authorize(ctx context.Context, keys []string) error {
+	return c.do(ctx, request{Verb: verbAuthorize, Keys: keys})
+}
+
 // Logs implements Host. The stream ends with the context.
 func (c *Client) Logs(ctx context.Context, member string, lines int, follow bool) (io.ReadCloser, error) {
 	stream, _, err := c.open(ctx, request{Verb: verbLogs, Member: member, Lines: lines, Follow: follow}, nil)

@@ -28,6 +28,8 @@ type Claim struct {
 type Host interface {
 	// Members reports each member that has been staged.
 	Members(ctx context.Context) (map[string]model.Process, error)
+	// State is Members with what else is observed of the machine, in one call.
+	State(ctx context.Context) (State, error)
 	// Logs streams a member's log from its last lines, or all of it for zero.
 	Logs(ctx context.Context, member string, lines int, follow bool) (io.ReadCloser, error)
 	// Dial opens a TCP connection from the machine. It closes when the machine's epoch rises
@@ -50,8 +52,22 @@ type Host interface {
 	// SetAside moves a stopped member's data away and makes the member absent, keeping what is
 	// staged. Repeating it for a generation does nothing.
 	SetAside(ctx context.Context, member string, generation int) error
+	// Reboot reboots the machine, unless it has booted since it was first asked with this count.
+	// It returns once the request is durable.
+	Reboot(ctx context.Context, count int) error
+	// Authorize makes these the login keys that Drover has attached to the user that it logs in
+	// as. It touches no others.
+	Authorize(ctx context.Context, keys []string) error
 
 	Close() error
+}
+
+// State is what an agent sees of its machine.
+type State struct {
+	Members map[string]model.Process `json:"members,omitempty"`
+	// Reboots and LoginKeys are as in model.MachineFacts.
+	Reboots   int    `json:"reboots,omitempty"`
+	LoginKeys string `json:"loginKeys,omitempty"`
 }
 
 // An Artifact is a folder of files on this computer, named by the digest of its content.

@@ -30,19 +30,21 @@ var ErrNoFolder error = api.Errorf(api.CodeUnavailable, "the machine's folder do
 type verb string
 
 const (
-	verbHello    verb = "hello"
-	verbMembers  verb = "members"
-	verbLogs     verb = "logs"
-	verbDial     verb = "dial"
-	verbKeep     verb = "keep"
-	verbLink     verb = "link"
-	verbReceive  verb = "receive"
-	verbStage    verb = "stage"
-	verbStart    verb = "start"
-	verbReload   verb = "reload"
-	verbStop     verb = "stop"
-	verbSetAside verb = "set-aside"
-	verbWipe     verb = "wipe"
+	verbHello     verb = "hello"
+	verbMembers   verb = "members"
+	verbLogs      verb = "logs"
+	verbDial      verb = "dial"
+	verbKeep      verb = "keep"
+	verbLink      verb = "link"
+	verbReceive   verb = "receive"
+	verbStage     verb = "stage"
+	verbStart     verb = "start"
+	verbReload    verb = "reload"
+	verbStop      verb = "stop"
+	verbSetAside  verb = "set-aside"
+	verbReboot    verb = "reboot"
+	verbAuthorize verb = "authorize"
+	verbWipe      verb = "wipe"
 )
 
 type request struct {
@@ -61,6 +63,8 @@ type request struct {
 	Start      Start    `json:"start,omitzero"`
 	Generation int      `json:"generation,omitempty"`
 	Paths      []string `json:"paths,omitempty"`
+	Count      int      `json:"count,omitempty"`
+	Keys       []string `json:"keys,omitempty"`
 }
 
 type reply struct {
@@ -68,7 +72,7 @@ type reply struct {
 	Fenced   bool       `json:"fenced,omitempty"`
 	NoFolder bool       `json:"noFolder,omitempty"`
 
-	Members map[string]model.Process `json:"members,omitempty"`
+	State
 	// Has says that the machine now has the artifact.
 	Has bool `json:"has,omitempty"`
 }

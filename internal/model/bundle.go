@@ -42,7 +42,7 @@ type Bundle struct {
 
 // Run describes a supervised process.
 type Run struct {
-	// Command is run without a shell. Its first word is a path from the member's folder.
+	// Command is run without a shell. Its first word is a path from the member's folder, or Self.
 	Command []string          `json:"command"`
 	Env     map[string]string `json:"env,omitempty"`
 	// Listen holds the ADDRESS:PORT pairs that it binds.
@@ -55,10 +55,29 @@ type Run struct {
 	StopTimeout time.Duration `json:"stopTimeout,omitempty"`
 	// ReloadSignal, such as "HUP", is sent after live files change.
 	ReloadSignal string `json:"reloadSignal,omitempty"`
+	// Check must accept a bundle before it counts as staged. It runs where the staged files are
+	// at the paths that Command will find them.
+	Check []string `json:"check,omitempty"`
+	// Path lists folders, from the member's, that come first in its PATH.
+	Path []string `json:"path,omitempty"`
+
+	// Root is for software that cannot run as an unprivileged user.
+	Root bool `json:"root,omitempty"`
+	// Parent is for software whose children, such as containers, must outlive a restart.
+	Parent bool `json:"parent,omitempty"`
+	// Cleanup commands take away what the process leaves on the machine. They run once it has been
+	// stopped on request, and before the machine is wiped, but not in a restart.
+	Cleanup [][]string `json:"cleanup,omitempty"`
+	// Owns lists absolute paths that the software fills. Each must be missing or empty when it is
+	// first staged, and is unmounted and removed with the machine.
+	Owns []string `json:"owns,omitempty"`
 }
 
-// A File has exactly one of Text, Secrets, Trust and Certificate, except that Trust may be
-// followed by Secrets.
+// Self, as the first word of a command, stands for Drover's own program on the machine.
+const Self = "@drover"
+
+// A File has exactly one of Text, Secrets, Trust, Certificate, Signer, CAKey and Key, except that Trust
+// may be followed by Secrets, and that a Key may stand in a Text.
 type File struct {
 	Path string
 	Text string `json:",omitempty"`
@@ -68,6 +87,39 @@ type File struct {
 	// Certificate writes a new certificate to Path and its key, in PKCS #8, to Certificate.KeyPath.
 	// If the two paths are the same, the file holds the key and then the certificate.
 	Certificate *Certificate `json:",omitempty"`
+	// Signer writes one CA's own certificate without its chain, and CAKey its private key.
+	Signer *Authority `json:",omitempty"`
+	CAKey  *Authority `json:",omitempty"`
+	// Key is written alone, or in place of KeyField in Text.
+	Key *Key `json:",omitempty"`
+}
+
+// KeyField stands for a file's Key in its Text.
+const KeyField = "{{key}}"
+
+// A KeyKind says what is generated for a Key.
+type KeyKind string
+
+// The kinds of key.
+const (
+	// SigningKey is an ECDSA P-256 private key in PEM.
+	SigningKey KeyKind = "signing"
+	// CipherKey is 32 random bytes in base64.
+	CipherKey KeyKind = "cipher"
+)
+
+// A Key is a secret that Drover generates once, and that goes with the cluster's data: a backup
+// keeps it, and a restore brings it back.
+type Key struct {
+	Name string
+	Kind KeyKind
+	// Backup is the ID of the backup that the data came from, if any.
+	Backup string `json:",omitempty"`
+}
+
+// Key names one of the keys of the target's data.
+func (t *Target) Key(name string, kind KeyKind) *Key {
+	return &Key{Name: name, Kind: kind, Backup: t.Restore.Backup.ID}
 }
 
 // A Certificate asks for a leaf certificate.
@@ -75,6 +127,8 @@ type Certificate struct {
 	KeyPath    string
 	Signer     Authority
 	CommonName string
+	// Groups are the subject's organizations.
+	Groups []string `json:",omitempty"`
 	// Names are DNS names and IP addresses.
 	Names          []string
 	Server, Client bool

@@ -4,7 +4,7 @@ import "time"
 
 // Facts are one observation of a cluster. Whatever is missing is unknown.
 type Facts struct {
-	// Machines are by node.
+	// Machines are by node, and include the strays.
 	Machines map[string]MachineFacts
 	Members  map[MemberID]MemberFacts
 	// Groups are by role, for the roles whose members hold seats. One is missing when no member
@@ -31,6 +31,10 @@ type MachineFacts struct {
 	Gone bool
 	// Problem says why it did not answer.
 	Problem string
+	// Reboots is the count of the last reboot that the machine was asked for and has done.
+	Reboots int
+	// LoginKeys is the LoginKeysDigest of those that Drover has attached.
+	LoginKeys string
 }
 
 // ProcessState is what a supervisor says of a member.
@@ -110,6 +114,8 @@ type MemberFacts struct {
 	Cordoned bool
 	// Drained means that it can be restarted, and Empty that it can be removed.
 	Drained, Empty bool
+	// Obstacle says what a drain would wait for, and LastCopy what data its removal would destroy.
+	Obstacle, LastCopy string
 
 	// The loop, which has a clock, sets these.
 	// Settling: healthy, but for less than update.settle.

@@ -61,6 +61,16 @@ type Role struct {
 	DrainToRestart, DrainToRemove bool
 	// Keep is how many of its members must serve at all times, where any one can stand in for another.
 	Keep int
+	// Needs is what a member waits for before its first start. With nil it is all earlier roles.
+	Needs *Needs
+}
+
+// Needs are what must be there before a member first starts.
+type Needs struct {
+	// Roles must serve: through the member on the same node if there is one, or else anywhere.
+	Roles []string
+	// Resources, of the phase Before, must have been ensured.
+	Resources []string
 }
 
 // A Member is a process that should exist.
@@ -70,6 +80,11 @@ type Member struct {
 	Bundle Bundle
 	// Chores names the upkeep in Target.Chores that takes this member out of service while it runs.
 	Chores []string
+	// InPlace says that the restart that is due takes nothing from clients, so that no drain comes
+	// before it and no guard holds it up.
+	InPlace bool
+	// Memory is the least that it needs, in bytes.
+	Memory int64
 }
 
 // A Phase says when a resource is ensured.

@@ -1,10 +1,6 @@
 package model
 
-import (
-	"strings"
-
-	"github.com/drover/drover/api"
-)
+import "strings"
 
 // A MemberID is NODE/NAME: a process on a node.
 type MemberID string
@@ -29,6 +25,9 @@ type State struct {
 	// Machines, by node, are recorded before the provider is called.
 	Machines map[string]Machine       `json:"machines,omitempty"`
 	Members  map[MemberID]MemberMarks `json:"members,omitempty"`
+	// Strays, by node, are machines that left the cluster while their hosts were out of reach.
+	// Each is wiped once it answers.
+	Strays map[string]Machine `json:"strays,omitempty"`
 	// Founders start the cluster together. They are chosen once for each Generation.
 	Founders []MemberID `json:"founders,omitempty"`
 	// Generation is that of the last restore whose founders were chosen.
@@ -47,29 +46,6 @@ type State struct {
 	Resources map[string]Resource `json:"resources,omitempty"`
 	// Marks are the driver's own, from Goal.Marks.
 	Marks map[string]string `json:"marks,omitempty"`
-}
-
-// A Machine is what a provider gave for a node.
-type Machine struct {
-	// ID is unique among all clusters, and fixed before the provider is called.
-	ID       string       `json:"id"`
-	Node     Node         `json:"node"`
-	Provider api.Provider `json:"provider"`
-	// Created is set once the provider has answered with a Location.
-	Created  bool     `json:"created,omitempty"`
-	Location Location `json:"location,omitzero"`
-	// Leaving is set before the first step of its removal that cannot be taken back.
-	Leaving bool `json:"leaving,omitempty"`
-}
-
-// A Location says where a machine is.
-type Location struct {
-	// Address carries the cluster's traffic.
-	Address string `json:"address"`
-	// Platform is OS/ARCH.
-	Platform string `json:"platform"`
-	// Folder is the agent's, on the machine.
-	Folder string `json:"folder"`
 }
 
 // MemberMarks is what is stored about one member.

@@ -15,6 +15,14 @@ const (
 	DeleteMachine Action = "delete"
 )
 
+// Actions on machines, done by an agent.
+const (
+	// Reboot reboots the machine unless it has done so for Count.
+	Reboot Action = "reboot"
+	// Authorize makes Keys the login keys that Drover has attached.
+	Authorize Action = "authorize"
+)
+
 // Actions on processes, done by an agent. They return once the request is durable, and their
 // outcome is observed.
 const (
@@ -58,13 +66,16 @@ const (
 	SetTrust Action = "set-trust"
 	// EndPass stores Trust and Marks, and forgets the tasks that the goal has dropped.
 	EndPass Action = "end-pass"
+	// Forsake makes a machine a stray, and Forget drops a stray from the record.
+	Forsake Action = "forsake"
+	Forget  Action = "forget"
 	// BeginLife forgets a former life.
 	BeginLife Action = "begin-life"
 )
 
 // OnMarks reports whether the action changes nothing in the world.
 func (a Action) OnMarks() bool {
-	return a == Found || a == SetTrust || a == EndPass || a == BeginLife
+	return a == Found || a == SetTrust || a == EndPass || a == BeginLife || a == Forsake || a == Forget
 }
 
 // A Step is one action with all that it needs.
@@ -82,6 +93,10 @@ type Step struct {
 	Founders []MemberID
 	Trust    Trust
 	Marks    map[string]string
+	Count    int
+	Keys     []string
+	// Stray marks the deletion of a machine in State.Strays.
+	Stray bool
 	// Version and Digest are those of the bundle that a start or restart runs.
 	Version, Digest string
 	// AsIs starts a member on the bundle that it has.

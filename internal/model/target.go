@@ -46,6 +46,12 @@ type Target struct {
 	Out []string `json:"out,omitempty"`
 	// Restarts counts the restarts asked of each node, and of all under the empty name.
 	Restarts map[string]int `json:"restarts,omitempty"`
+	// Reboots counts the reboots asked for, as Restarts does.
+	Reboots map[string]int `json:"reboots,omitempty"`
+	// Forsaken names the leaving nodes whose hosts are not waited for.
+	Forsaken []string `json:"forsaken,omitempty"`
+	// Forgotten names the strays that are no longer looked for.
+	Forgotten []string `json:"forgotten,omitempty"`
 	// Renewals counts the times that new certificates were asked for.
 	Renewals int `json:"renewals,omitempty"`
 	// Chores counts the times that each piece of upkeep was asked for.
@@ -82,10 +88,15 @@ type Node struct {
 	Zone string `json:"zone,omitempty"`
 	// Ordinal is unique in the cluster and never reused.
 	Ordinal int `json:"ordinal"`
-	// Provider, Roles and the paths of Volumes are fixed for the node's life.
-	Provider string                `json:"provider"`
-	Roles    []string              `json:"roles,omitempty"`
-	Volumes  map[string]api.Volume `json:"volumes,omitempty"`
+	// Slot counts from 1, and is unique among the nodes that exist at once. It is zero on a node
+	// that was made before slots were.
+	Slot int `json:"slot,omitempty"`
+	// Provider, Host, Roles and the paths of Volumes are fixed for the node's life.
+	Provider string `json:"provider"`
+	// Host is the api.Host.ID of one of the user's own.
+	Host    string                `json:"host,omitempty"`
+	Roles   []string              `json:"roles,omitempty"`
+	Volumes map[string]api.Volume `json:"volumes,omitempty"`
 }
 
 // A Restore asks that every member start again from one backup.
@@ -104,6 +115,8 @@ type Authority struct {
 	// CertRef and KeyRef name the stored secrets of the user's own.
 	CertRef string `json:"certRef,omitempty"`
 	KeyRef  string `json:"keyRef,omitempty"`
+	// Purpose, if set, names a separate CA that Drover generates, and that rotates with this one.
+	Purpose string `json:"purpose,omitempty"`
 }
 
 // Trust says which CA signs members' certificates, and which are accepted.
@@ -124,4 +137,16 @@ func (t Trust) Newest() Authority {
 		return t.Signer
 	}
 	return t.Trusted[len(t.Trusted)-1]
+}
+
+// For returns the same trust among the separate CAs for a purpose.
+func (t Trust) For(purpose string) Trust {
+	if len(t.Trusted) == 0 {
+		return t
+	}
+	t.Signer.Purpose, t.Trusted = purpose, slices.Clone(t.Trusted)
+	for i := range t.Trusted {
+		t.Trusted[i].Purpose = purpose
+	}
+	return t
 }

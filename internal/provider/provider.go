@@ -13,7 +13,7 @@ import (
 // ErrGone means that a machine surely no longer exists.
 var ErrGone = errors.New("the machine no longer exists")
 
-// A Provider is one kind of source of machines.
+// A Provider is one kind of source of machines. The secrets in what it is given have their values.
 type Provider interface {
 	// Check says at plan time why the provider cannot serve the pool, and returns the platform
 	// of its machines.

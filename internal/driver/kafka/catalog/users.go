@@ -42,7 +42,7 @@ func Identify(spec api.Spec, user string) (driver.Identity, error) {
 		identity.Password = passwordOf(user, found)
 	}
 	// The zero value would stand for the administrator.
-	if identity == (driver.Identity{}) {
+	if identity.CommonName == "" && identity.Password == (driver.Password{}) {
 		return identity, api.Errorf(api.CodeInvalid, "user %s brings its own certificate, for %s, so Drover has no credentials for it", user, found.Principal).
 			WithRemedy("Run drover env without --user for the addresses and the CA.")
 	}

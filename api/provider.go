@@ -1,0 +1,102 @@
+package api
+
+import (
+	"net"
+	"strings"
+)
+
+// The kinds of provider. Local and sandbox are also the names of providers that always exist,
+// and a pool that names none gets local.
+const (
+	LocalProvider   = "local"
+	SandboxProvider = "sandbox"
+	SSHProvider     = "ssh"
+)
+
+// A Provider is a source of machines.
+type Provider struct {
+	Kind string `json:"kind" doc:"Where the machines come from."`
+
+	User       string  `json:"user,omitempty" doc:"Who to log in as, for the kind ssh. By default your SSH settings say, or else it is your own name."`
+	Key        *Secret `json:"key,omitempty" doc:"A private key to log in with. It is tried before those of your ssh-agent and SSH settings."`
+	Passphrase *Secret `json:"passphrase,omitempty" doc:"The key's passphrase, if it has one."`
+	KnownHosts string  `json:"knownHosts,omitempty" manifest:"path" doc:"A file of host keys to trust. By default your SSH settings say, or else it is ~/.ssh/known_hosts."`
+	Bastion    string  `json:"bastion,omitempty" doc:"A host to reach the others through, as [USER@]ADDRESS[:PORT] or an alias. Several are separated by commas."`
+	Folder     string  `json:"folder,omitempty" doc:"Where Drover keeps its files on each host. Default /var/lib/drover."`
+	// Hosts is a pointer so that providers can be compared with ==. AllHosts and WithHosts hide that.
+	Hosts *[]Host `json:"hosts,omitempty" doc:"Your hosts, from which pools choose. Each holds one node."`
+
+	Systemd bool `json:"systemd,omitempty" doc:"Boots each machine with systemd, for the kind sandbox."`
+}
+
+// A Host is one of the user's own machines.
+type Host struct {
+	Address        string            `json:"address" doc:"Where its sshd listens, as ADDRESS[:PORT] or an alias in your SSH settings. It names the host."`
+	ClusterAddress string            `json:"clusterAddress,omitempty" doc:"The IP address that carries the cluster's traffic. By default it is the one at which the host takes SSH."`
+	Zone           string            `json:"zone,omitempty" doc:"Its failure zone."`
+	Labels         map[string]string `json:"labels,omitempty" doc:"Free labels, by which pools choose."`
+	User           string            `json:"user,omitempty" doc:"Overrides the provider's user."`
+	Bastion        string            `json:"bastion,omitempty" doc:"Overrides the provider's bastion."`
+	HostKey        string            `json:"hostKey,omitempty" doc:"Its public key, as in known_hosts. No other is then trusted."`
+}
+
+// ID is the host's address in one spelling, so that two entries for one host are seen as such.
+func (h Host) ID() string { return HostID(h.Address) }
+
+// HostID returns an address in lower case and without the default port.
+func HostID(address string) string {
+	address = strings.ToLower(address)
+	if name, port, err := net.SplitHostPort(address); err == nil && port == "22" {
+		return name
+	}
+	if strings.HasSuffix(address, "]") {
+		return strings.Trim(address, "[]")
+	}
+	return address
+}
+
+// AllHosts returns the provider's hosts.
+func (p Provider) AllHosts() []Host {
+	if p.Hosts == nil {
+		return nil
+	}
+	return *p.Hosts
+}
+
+// WithHosts returns the provider with these hosts in place of its own.
+func (p Provider) WithHosts(hosts ...Host) Provider {
+	if p.Hosts = &hosts; len(hosts) == 0 {
+		p.Hosts = nil
+	}
+	return p
+}
+
+// Host finds one by its ID.
+func (p Provider) Host(id string) (Host, bool) {
+	for _, host := range p.AllHosts() {
+		if host.ID() == id {
+			return host, true
+		}
+	}
+	return Host{}, false
+}
+
+// Secrets returns the provider's secrets by field path. Changing one changes the provider.
+func (p Provider) Secrets() map[string]*Secret {
+	found := map[string]*Secret{}
+	for path, secret := range map[string]*Secret{"key": p.Key, "passphrase": p.Passphrase} {
+		if secret != nil {
+			found[path] = secret
+		}
+	}
+	return found
+}
+
+// A HostKey is the public key that a host or a bastion showed.
+type HostKey struct {
+	// Host is its name and port as known_hosts writes them.
+	Host string `json:"host"`
+	// Key is as in authorized_keys.
+	Key         string `json:"key"`
+	Fingerprint string `json:"fingerprint,omitempty"`
+}
