@@ -34,8 +34,10 @@ type machine struct {
 	// dir is absolute and has no links in it.
 	dir string
 	// id names the machine's folders on volumes.
-	id      string
-	backend backend
+	id string
+	// hostMode is set for root on a host of its own.
+	hostMode bool
+	backend  backend
 }
 
 func (m machine) path(parts ...string) string {

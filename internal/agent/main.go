@@ -16,8 +16,9 @@ import (
 
 const usage = `Drover runs this command itself, on each machine.
 
-  drover agent serve FOLDER ID     answers Drover on standard input and output
-  drover agent supervise FOLDER    keeps the member in FOLDER running`
+  drover agent serve FOLDER ID           answers Drover on standard input and output
+  drover agent serve FOLDER ID --host    does so as root, on a host of its own
+  drover agent supervise FOLDER          keeps the member in FOLDER running`
 
 // Main runs `drover agent` with the arguments that follow that word, and returns the exit status.
 func Main(args []string) int {
@@ -28,7 +29,10 @@ func Main(args []string) int {
 	switch {
 	case len(args) == 3 && args[0] == "serve" && validName(args[2]):
 		prepareProcess()
-		err = serve(args[1], args[2])
+		err = serve(args[1], args[2], false)
+	case len(args) == 4 && args[0] == "serve" && validName(args[2]) && args[3] == "--host":
+		prepareProcess()
+		err = serve(args[1], args[2], true)
 	case len(args) == 2 && args[0] == superviseWord:
 		prepareProcess()
 		err = supervise(member{args[1]})
@@ -58,7 +62,10 @@ func prepareProcess() {
 	}
 }
 
-func serve(folder, id string) error {
+func serve(folder, id string, hostMode bool) error {
+	if hostMode && os.Geteuid() != 0 {
+		return errors.New("--host needs root: log in as root, or as a user who may use sudo")
+	}
 	folder, err := filepath.Abs(folder)
 	if err != nil {
 		return err
@@ -66,7 +73,7 @@ func serve(folder, id string) error {
 	if err := os.Chdir("/"); err != nil {
 		return err
 	}
-	machine := machine{dir: resolve(folder), id: id, backend: detached{}}
+	machine := machine{dir: resolve(folder), id: id, hostMode: hostMode, backend: detached{}}
 	stdio := struct {
 		io.Reader
 		io.WriteCloser

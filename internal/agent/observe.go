@@ -3,11 +3,17 @@ package agent
 import (
 	"context"
 
+	"github.com/drover/drover/internal/host"
 	"github.com/drover/drover/internal/model"
 )
 
-// Members waits for no lock.
-func (a agent) Members(context.Context) (map[string]model.Process, error) {
+// State waits for no lock.
+func (a agent) State(context.Context) (host.State, error) {
+	members, err := a.reports()
+	return host.State{Members: members}, err
+}
+
+func (a agent) reports() (map[string]model.Process, error) {
 	if _, err := a.admitRead(); err != nil {
 		return nil, explain(err)
 	}

@@ -76,6 +76,12 @@ func (c *Client) State(ctx context.Context) (State, error) {
 	return answer.State, err
 }
 
+// Traits reports what kind of machine it is. It needs no folder and no epoch.
+func (c *Client) Traits(ctx context.Context) (model.Traits, error) {
+	answer, err := c.call(ctx, request{Verb: verbTraits}, nil)
+	return answer.Traits, err
+}
+
 // Reboot implements Host.
 func (c *Client) Reboot(ctx context.Context, count int) error {
 	return c.do(ctx, request{Verb: verbReboot, Count: count})

@@ -32,6 +32,7 @@ type verb string
 const (
 	verbHello     verb = "hello"
 	verbMembers   verb = "members"
+	verbTraits    verb = "traits"
 	verbLogs      verb = "logs"
 	verbDial      verb = "dial"
 	verbKeep      verb = "keep"
@@ -73,6 +74,7 @@ type reply struct {
 	NoFolder bool       `json:"noFolder,omitempty"`
 
 	State
+	Traits model.Traits `json:"traits,omitzero"`
 	// Has says that the machine now has the artifact.
 	Has bool `json:"has,omitempty"`
 }

@@ -16,7 +16,8 @@ import (
 // also has means the same.
 type Agent interface {
 	Hello(ctx context.Context) error
-	Members(ctx context.Context) (map[string]model.Process, error)
+	State(ctx context.Context) (State, error)
+	Traits(ctx context.Context) (model.Traits, error)
 	// Logs returns the function that writes the log, until it ends or the context does.
 	Logs(ctx context.Context, member string, lines int, follow bool) (func(io.Writer) error, error)
 	Dial(ctx context.Context, address string) (net.Conn, error)
@@ -33,6 +34,8 @@ type Agent interface {
 	Reload(ctx context.Context, member, staged string) error
 	Stop(ctx context.Context, member string) error
 	SetAside(ctx context.Context, member string, generation int) error
+	Reboot(ctx context.Context, count int) error
+	Authorize(ctx context.Context, keys []string) error
 	Wipe(ctx context.Context, volumePaths []string) error
 }
 
@@ -110,7 +113,13 @@ func dispatch(ctx context.Context, agent Agent, ask request) (answer reply, err 
 	case verbHello:
 		err = agent.Hello(ctx)
 	case verbMembers:
-		answer.Members, err = agent.Members(ctx)
+		answer.State, err = agent.State(ctx)
+	case verbTraits:
+		answer.Traits, err = agent.Traits(ctx)
+	case verbReboot:
+		err = agent.Reboot(ctx, ask.Count)
+	case verbAuthorize:
+		err = agent.Authorize(ctx, ask.Keys)
 	case verbKeep:
 		answer.Has, err = agent.Keep(ctx, ask.Digest)
 	case verbLink:
