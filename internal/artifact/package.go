@@ -1,7 +1,11 @@
 // Package artifact fetches, verifies and caches the software that members run.
 package artifact
 
-import "github.com/drover/drover/api"
+import (
+	"cmp"
+
+	"github.com/drover/drover/api"
+)
 
 // A Package says how one piece of software is obtained from each source. A source whose recipe
 // is nil does not offer it; a URL or a path needs none.
@@ -20,6 +24,12 @@ type Package struct {
 	// ShipsWith names the package in whose archive or folder this one comes. A source that is a
 	// lone program is that package's, never this one's.
 	ShipsWith string
+	// OnDemand keeps a package that ships with another from being fetched ahead of its use.
+	OnDemand bool
+	// Within names a further folder of an archive or a path that may hold the program.
+	Within string
+	// File, if set, makes the package one file of any content, which is kept under this name.
+	File string
 	// VersionArgs make the program print a line of VersionPrefix and its version, and exit.
 	VersionArgs   []string
 	VersionPrefix string
@@ -31,6 +41,7 @@ type Package struct {
 	Go    *GoModule
 	Maven *Maven
 	Conda *Conda
+	Apt   *Apt
 }
 
 // A Folder describes a package of many files.
@@ -52,7 +63,10 @@ type Release struct {
 	MirrorVariable string
 	Archive        string
 	// Sums lists the archives' SHA-256 or SHA-512, as sha256sum or gpg --print-md prints them.
+	// If it is Archive's name with an ending, it may hold the bare checksum.
 	Sums string
+	// Lone says that Archive is the program itself, even if that ships with another elsewhere.
+	Lone bool
 	// Arches gives the makers' names for architectures, where they differ from Go's.
 	Arches map[string]string
 }
@@ -63,6 +77,9 @@ type GoModule struct {
 	Path string
 	// Main is the import path of the program.
 	Main string
+	// Imports, if set, make the program anew: it imports these packages for their effects, and
+	// calls Run in Main.
+	Imports []string
 }
 
 // Maven describes jars that the mvn command resolves. Each is named GROUP:ARTIFACT.
@@ -88,11 +105,30 @@ type Conda struct {
 	Keep, Drop []string
 }
 
+// Apt describes programs of the system's distribution, which apt-get downloads. They come at the
+// version that it has that day, whatever the reference says, and their pin holds them there.
+type Apt struct {
+	// Packages are Debian's names. The first one's version is shown, and must be Least or later.
+	Packages []string
+	Least    string
+	// Programs maps a path in the package's folder to the program's path in Debian.
+	Programs map[string]string
+	// Carry makes each program a script that runs it with its own loader and libraries. That does
+	// not suit a program that runs itself again through /proc/self/exe.
+	Carry bool
+	// Plugins maps an environment variable to the folder, among Debian's libraries, that it names.
+	Plugins map[string]string
+	// Libraries are carried although no program is linked to them.
+	Libraries []string
+}
+
 // An Entry is verified software in the cache. Its files are read-only.
 type Entry struct {
 	Package  string `json:"package"`
 	Version  string `json:"version"`
 	Platform string `json:"platform"`
+	// Build is the distribution's version, where that is not the reference's.
+	Build string `json:"build,omitempty"`
 	// Source is release, registry, a path, or a URL without its credentials.
 	Source string `json:"source"`
 	// Pin is what the source must reproduce in later fetches. Keep it for the reference, with
@@ -107,7 +143,7 @@ type Entry struct {
 // Artifact returns the entry as the API shows it.
 func (e Entry) Artifact() api.Artifact {
 	return api.Artifact{
-		Package: e.Package, Version: e.Version, Platform: e.Platform,
+		Package: e.Package, Version: cmp.Or(e.Build, e.Version), Platform: e.Platform,
 		Source: e.Source, Digest: e.Digest, Bytes: e.Bytes, Path: e.Dir,
 	}
 }

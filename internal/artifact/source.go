@@ -27,6 +27,15 @@ type source interface {
 	obtain(ctx context.Context, job job, scratch scratch) (pin string, err error)
 }
 
+// AccessorySource returns as much of a cluster's source as applies to an accessory package, so
+// that a new URL or path does not change the accessory's reference.
+func AccessorySource(source *api.Source) *api.Source {
+	if source == nil || source.Kind == api.SourceURL || source.Kind == api.SourcePath {
+		return nil
+	}
+	return source
+}
+
 // sources returns those to try, in order.
 func (c *Cache) sources(pkg Package, named *api.Source) ([]source, error) {
 	if named != nil && (!pkg.Accessory || named.Kind == api.SourceRelease || named.Kind == api.SourceRegistry) {
