@@ -35,6 +35,8 @@ type checker struct {
 
 	// These belong to the manifest being checked.
 	providers map[string]api.Provider
+	// hostsUsed counts, by provider, the nodes of the pools checked so far.
+	hostsUsed map[string]int
 	faulted   *pathSet
 	yield     func(api.Problem) bool
 	stopped   bool
@@ -47,6 +49,7 @@ func newChecker(options Options) *checker {
 // run yields the problems outside the paths that are already at fault, until yield says to stop.
 func (c *checker) run(manifest api.Manifest, faulted *pathSet, yield func(api.Problem) bool) {
 	c.providers, c.faulted, c.yield = manifest.Providers, faulted, yield
+	c.hostsUsed = map[string]int{}
 	if manifest.APIVersion != api.Version {
 		c.failf("apiVersion", "%s", wrongAPIVersion(manifest.APIVersion))
 	}
@@ -107,20 +110,6 @@ func (c *checker) lacking(path, what, kind string, built []string) {
 	c.failf(path, "this release does not have the %s %s; it has %s", what, kind, strings.Join(built, ", "))
 }
 
-func (c *checker) provider(path, name string, provider api.Provider) {
-	c.label(path, name, maxLabel)
-	switch {
-	case c.options.lacksProviderKind(provider.Kind):
-		c.lacking(path+".kind", "provider kind", provider.Kind, c.options.ProviderKinds)
-		return
-	case builtInProvider(name) && provider.Kind != name:
-		c.failf(path+".kind", "the provider %s is built in, with the kind %s; give this one another name", name, name)
-	default:
-		c.oneOf(path+".kind", "provider kind", provider.Kind, c.options.ProviderKinds)
-	}
-	c.values(path, reflect.ValueOf(&provider))
-}
-
 func (c *checker) cluster(path string, spec api.Spec) {
 	if c.options.lacksKind(spec.Kind) {
 		c.lacking(path+".kind", "cluster kind", spec.Kind, c.options.kinds())
@@ -132,7 +121,12 @@ func (c *checker) cluster(path string, spec api.Spec) {
 	}
 	c.values(path, reflect.ValueOf(&spec))
 	c.spec(path, spec)
-	if fits := c.pools(path+".pools", spec.Pools); !fits || !known {
+	if known {
+		c.kubernetesFields(path, spec)
+	}
+	fits := c.pools(path+".pools", spec.Pools)
+	c.reach(path, spec)
+	if !fits || !known {
 		return
 	}
 	_, problems := rules.Complete(spec)

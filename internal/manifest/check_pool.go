@@ -35,12 +35,14 @@ func (c *checker) pool(path, name string, pool api.Pool) {
 	c.providerReference(path+".provider", pool.Provider)
 	c.distinct(path+".roles", pool.Roles)
 	for i, zone := range pool.Zones {
-		if len(zone) > maxLabel || !zoneForm.MatchString(zone) {
-			c.failf(path+".zones."+strconv.Itoa(i),
-				"%q is not a zone's name; use up to %d letters, digits, dashes, dots and underscores", clip(zone), maxLabel)
+		if problem := zoneProblem(zone); problem != "" {
+			c.failf(path+".zones."+strconv.Itoa(i), "%s", problem)
 		}
 	}
 	c.distinct(path+".zones", pool.Zones)
+	c.named(path+".hosts", pool.Hosts)
+	c.placement(path, pool)
+	c.loginKeys(path+".sshKeys", pool.SSHKeys)
 	c.named(path+".config", pool.Config)
 	for variable := range inOrder(pool.Env) {
 		if !variableForm.MatchString(variable) {
@@ -77,8 +79,11 @@ func (c *checker) providerReference(path, name string) {
 		c.failf(path, "unknown provider %q; define it under providers", clip(name))
 	default:
 		choices := []string{api.LocalProvider}
+		if !c.options.lacksProviderKind(api.SandboxProvider) {
+			choices = append(choices, api.SandboxProvider)
+		}
 		for choice := range c.providers {
-			if choice != api.LocalProvider {
+			if !builtInProvider(choice) {
 				choices = append(choices, clip(choice))
 			}
 		}

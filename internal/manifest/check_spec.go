@@ -20,6 +20,10 @@ func (c *checker) spec(path string, spec api.Spec) {
 	if spec.Source != nil {
 		c.source(path+".source", *spec.Source)
 	}
+	c.loginKeys(path+".sshKeys", spec.SSHKeys)
+	for name := range inOrder(spec.Balancers) {
+		c.label(join(path+".balancers", name), name, maxLabel)
+	}
 	c.named(path+".labels", spec.Labels)
 	c.named(path+".config", spec.Config)
 	if spec.Update.OnFailure != "" {
@@ -43,6 +47,31 @@ func (c *checker) spec(path string, spec api.Spec) {
 	if spec.Maintenance != nil {
 		c.maintenance(path+".maintenance", *spec.Maintenance)
 		c.needsServer(path + ".maintenance")
+	}
+}
+
+// kubernetesFields refuses them in any other kind, and checks their sources as all are checked.
+func (c *checker) kubernetesFields(path string, spec api.Spec) {
+	const kind = "kubernetes"
+	only := func(path string, given bool) {
+		if given && spec.Kind != kind {
+			c.failf(path, "is for clusters of the kind %s, and this one is %s; remove it", kind, spec.Kind)
+		}
+	}
+	only(path+".kubernetes", spec.Kubernetes != nil)
+	for name, pool := range inOrder(spec.Pools) {
+		path := join(path+".pools", name)
+		only(path+".labels", len(pool.Labels) > 0)
+		only(path+".annotations", len(pool.Annotations) > 0)
+		only(path+".taints", len(pool.Taints) > 0)
+	}
+	if spec.Kubernetes == nil || spec.Kubernetes.Images == nil {
+		return
+	}
+	for name, archive := range inOrder(spec.Kubernetes.Images.Archives) {
+		if archive != nil {
+			c.source(join(path+".kubernetes.images.archives", name), *archive)
+		}
 	}
 }
 

@@ -38,8 +38,13 @@ func (d *decoder) decode(e entry, path string, target reflect.Value) {
 	case target.Kind() == reflect.Pointer:
 		target.Set(reflect.New(target.Type().Elem()))
 		d.decode(e, path, target.Elem())
+		if target.Elem().Kind() == reflect.Slice && target.Elem().Len() == 0 {
+			target.SetZero()
+		}
 	case is[api.Source](target.Type()):
 		d.source(e, path, target)
+	case is[api.BalancerTarget](target.Type()) && e.value.shape != shapeMap:
+		d.targetName(e, path, target)
 	case target.Kind() == reflect.Struct:
 		d.structure(e, path, target)
 	case target.Kind() == reflect.Map:
@@ -201,6 +206,14 @@ func (d *decoder) source(e entry, path string, target reflect.Value) {
 	} else {
 		d.failf(e.at, path, "%s", sourceForms)
 	}
+}
+
+func (d *decoder) targetName(e entry, path string, target reflect.Value) {
+	if e.value.shape != shapeScalar || e.value.text == "" {
+		d.failf(e.at, path, "a target is a name, such as api, or {pools: [POOL], port: PORT}")
+		return
+	}
+	target.Set(reflect.ValueOf(api.BalancerTarget{Name: e.value.text}))
 }
 
 func (d *decoder) scalar(e entry, path string, target reflect.Value) {

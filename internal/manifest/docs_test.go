@@ -63,6 +63,9 @@ func (r *reference) describe(t reflect.Type) string {
 		if is[api.Source](t) {
 			return "`release`, `registry` or " + link
 		}
+		if is[api.BalancerTarget](t) {
+			return "a name or " + link
+		}
 		return link
 	default:
 		r.t.Errorf("a manifest cannot hold the type %s", t)
@@ -122,8 +125,8 @@ func TestExamplesAreValidWithoutWarnings(t *testing.T) {
 	if len(paths) == 0 || len(texts) == len(paths) {
 		t.Fatal("found no examples")
 	}
-	options := Options{Kinds: map[string]model.Rules{"etcd": etcd.New()}, ProviderKinds: []string{api.LocalProvider}}
-	validate := validator(t)
+	options := Options{Kinds: map[string]model.Rules{"etcd": etcd.New()}, ProviderKinds: hostOptions().ProviderKinds}
+	validate := validatorFor(t, options)
 	for name, text := range texts {
 		loaded, err := Load("-", strings.NewReader(text), options)
 		if err != nil {

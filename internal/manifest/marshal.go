@@ -70,6 +70,9 @@ func (w *writer) structure(value reflect.Value, path string) *yaml.Node {
 	if source, ok := reflect.TypeAssert[api.Source](value); ok && source.URL == "" && source.Path == "" {
 		return w.text(string(source.Kind), path)
 	}
+	if target, ok := reflect.TypeAssert[api.BalancerTarget](value); ok && target.Name != "" {
+		return w.text(target.Name, path)
+	}
 	if secret, ok := reflect.TypeAssert[api.Secret](value); ok && secret.File == "" && secret.Env == "" {
 		value = reflect.ValueOf(api.Secret{Env: variableFor(path)})
 	}

@@ -15,6 +15,9 @@ var (
 	zoneForm     = regexp.MustCompile(`^[A-Za-z0-9][-A-Za-z0-9_.]*$`)
 	variableForm = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 	clockForm    = regexp.MustCompile(`^([01]?[0-9]|2[0-3]):[0-5][0-9]$`)
+	aliasForm    = regexp.MustCompile(`^[A-Za-z0-9_][-A-Za-z0-9_.]*$`)
+	userForm     = regexp.MustCompile(`^[A-Za-z0-9_][-A-Za-z0-9_.@]*$`)
+	folderForm   = regexp.MustCompile(`^/[-A-Za-z0-9_./]*$`)
 	hexForm      = regexp.MustCompile(`^[0-9a-fA-F]*$`)
 )
 

@@ -30,4 +30,6 @@ func (o Options) lacksProviderKind(kind string) bool {
 }
 
 // builtInProvider reports whether a provider needs no definition. Its name is then its kind.
-func builtInProvider(name string) bool { return name == api.LocalProvider || name == "sandbox" }
+func builtInProvider(name string) bool {
+	return name == api.LocalProvider || name == api.SandboxProvider
+}

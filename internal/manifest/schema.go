@@ -75,6 +75,8 @@ func (g generator) of(t reflect.Type) *schema {
 		located := g.structure(t)
 		located.OneOf = []*schema{given("url", "sha256"), given("path")}
 		return &schema{AnyOf: []*schema{enum(namedSources()), located}}
+	case is[api.BalancerTarget](t):
+		return &schema{AnyOf: []*schema{{Type: []string{"string", "number", "boolean"}, MinLength: 1}, g.structure(t)}}
 	case is[api.Secret](t):
 		secret := g.structure(t)
 		secret.OneOf = []*schema{given("file"), given("env")}
@@ -152,7 +154,7 @@ func (g generator) refine(field string, s *schema) *schema {
 		s.Pattern, s.MaxLength = labelForm.String(), maxLabel
 	case "Manifest.clusters":
 		s.PropertyNames, s.MaxProperties = label(maxLabel), api.MaxClusters
-	case "Manifest.providers", "Pool.volumes", "Pool.nodes":
+	case "Manifest.providers", "Pool.volumes", "Pool.nodes", "Spec.balancers":
 		s.PropertyNames = label(maxLabel)
 	case "Spec.pools":
 		s.PropertyNames = label(maxPoolName)
@@ -160,10 +162,18 @@ func (g generator) refine(field string, s *schema) *schema {
 		s.Minimum, s.Maximum = new(0), new(api.MaxNodes)
 	case "Topic.partitions", "Topic.replicas":
 		s.Minimum = new(1)
-	case "Metrics.port", "Listener.port":
+	case "Metrics.port", "Listener.port", "Balancer.port":
 		s.Minimum, s.Maximum = new(1), new(maxPort)
 	case "Pool.zones":
 		s.Items.Pattern, s.Items.MaxLength = zoneForm.String(), maxLabel
+	case "Host.zone":
+		s.Pattern, s.MaxLength = zoneForm.String(), maxLabel
+	case "Provider.user", "Host.user":
+		s.Pattern = userForm.String()
+	case "Provider.folder":
+		s.Type, s.Pattern = []string{"string"}, folderForm.String()
+	case "Taint.effect":
+		return enum([]string{"NoSchedule", "PreferNoSchedule", "NoExecute"})
 	case "Pool.env":
 		s.PropertyNames = &schema{Pattern: variableForm.String()}
 	case "Secret.env":

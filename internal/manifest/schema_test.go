@@ -14,7 +14,12 @@ import (
 // validator returns a function that judges YAML as an editor would: with scalars typed.
 func validator(t *testing.T) func(text string) error {
 	t.Helper()
-	document, err := jsonschema.UnmarshalJSON(bytes.NewReader(Schema(testOptions())))
+	return validatorFor(t, testOptions())
+}
+
+func validatorFor(t *testing.T, options Options) func(text string) error {
+	t.Helper()
+	document, err := jsonschema.UnmarshalJSON(bytes.NewReader(Schema(options)))
 	if err != nil {
 		t.Fatal(err)
 	}
