@@ -55,6 +55,8 @@ type Run struct {
 	StopTimeout time.Duration `json:"stopTimeout,omitempty"`
 	// ReloadSignal, such as "HUP", is sent after live files change.
 	ReloadSignal string `json:"reloadSignal,omitempty"`
+	// LiveListen is Listen for what the live files make it bind. A change to it needs no restart.
+	LiveListen []string `json:"liveListen,omitempty"`
 	// Check must accept a bundle before it counts as staged. It runs where the staged files are
 	// at the paths that Command will find them.
 	Check []string `json:"check,omitempty"`
@@ -175,7 +177,7 @@ type Digests struct {
 // bundle must leave them alone while it is unset.
 func (b Bundle) Digests() Digests {
 	live, tools := b.Live, b.Tools
-	b.Live, b.Tools = nil, nil
+	b.Live, b.Tools, b.Run.LiveListen = nil, nil, nil
 	digests := Digests{Restart: Digest(b), Live: Digest(live)}
 	digests.Whole = Digest([]string{digests.Restart, digests.Live, Digest(tools)})
 	return digests
