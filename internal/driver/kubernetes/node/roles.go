@@ -1,0 +1,62 @@
+package node
+
+import (
+	"slices"
+
+	"github.com/drover/drover/internal/model"
+)
+
+// The members of a worker. Each has the one role of its own name.
+const (
+	Network    = "network"
+	Containerd = "containerd"
+	APIProxy   = "api-proxy"
+	CoreDNS    = "coredns"
+	KubeProxy  = "kube-proxy"
+	Kubelet    = "kubelet"
+)
+
+// Names lists the members of a worker, in the order of Roles.
+func Names() []string { return []string{Network, Containerd, APIProxy, CoreDNS, KubeProxy, Kubelet} }
+
+// Roles follow the control plane's in a goal. The kubelet comes last, so that it stops first.
+func Roles(in Input) []model.Role {
+	proxy := []string{in.ServerRole, APIProxy}
+	kubelet := []string{in.ServerRole, APIProxy, Network, Containerd}
+	// Pods that move to a new node need names at once. The first node has none to wait for it.
+	if in.hadWorker() {
+		proxy = append(proxy, CoreDNS)
+		kubelet = append(kubelet, CoreDNS)
+	}
+	return []model.Role{
+		{Name: Network, Needs: &model.Needs{}},
+		{Name: Containerd, Needs: &model.Needs{}},
+		{Name: APIProxy, Needs: &model.Needs{}},
+		{Name: CoreDNS, Needs: &model.Needs{Roles: []string{in.ServerRole, APIProxy, Network}, Resources: []string{ObjectsResource}}},
+		{Name: KubeProxy, Needs: &model.Needs{Roles: proxy}},
+		{
+			Name: Kubelet, Registers: true, DrainToRestart: true, DrainToRemove: true,
+			Keep: in.keep(), Needs: &model.Needs{Roles: kubelet},
+		},
+	}
+}
+
+func (in Input) hadWorker() bool {
+	return slices.ContainsFunc(in.workers(), func(node model.Node) bool {
+		return in.View.State.Members[model.NewMemberID(node.Name, Kubelet)].Joined
+	})
+}
+
+// keep leaves room for the pods of the workers that are drained: a quarter of them, by default.
+func (in Input) keep() int {
+	workers := in.wantedWorkers()
+	if workers == 0 {
+		return 0
+	}
+	share := in.View.Target.Spec.Update.MaxParallel
+	if share == "" {
+		share = "25%"
+	}
+	down, _ := share.Of(workers) // A malformed share gives one.
+	return max(workers-down, 1)
+}
