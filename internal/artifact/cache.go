@@ -15,7 +15,7 @@ import (
 
 // Options tune a cache. The zero value is right for ordinary use.
 type Options struct {
-	// Environ is the environment of go, mvn and micromamba, and names mirrors. Default os.Environ().
+	// Environ is the environment of go, mvn, micromamba and apt-get, and names mirrors. Default os.Environ().
 	Environ []string
 	// Stall is how long a download may bring nothing before it is given up. Default 30s.
 	Stall time.Duration
@@ -171,7 +171,10 @@ func (c *Cache) cached(job job, sources []source) (Entry, bool) {
 			return entry, true
 		}
 	}
-	return find(func(r record) bool { return r.Pin == job.pin })
+	if entry, ok := find(func(r record) bool { return r.Pin == job.pin }); ok || job.pin == "" {
+		return entry, ok
+	}
+	return find(func(r record) bool { return r.Succeeds == job.pin })
 }
 
 func (c *Cache) cachedVersions(pkg Package, sources []source) []model.Version {
@@ -216,11 +219,17 @@ func (c *Cache) fillFrom(ctx context.Context, job job, from source, work *worksp
 	if err != nil {
 		return Entry{}, err
 	}
+	build := buildOfPin(pin)
+	job.anyVersion = build != ""
 	if err := verify(ctx, job, from.String(), scratch.tree); err != nil {
 		return Entry{}, err
 	}
-	entry := Entry{Package: job.pkg.Name, Version: job.version.String(), Platform: job.platform(), Source: from.String(), Pin: pin}
-	return c.store.commit(ctx, job.key(), record{Entry: entry, Origin: origin}, scratch)
+	entry := Entry{Package: job.pkg.Name, Version: job.version.String(), Platform: job.platform(), Source: from.String(), Pin: pin, Build: build}
+	made := record{Entry: entry, Origin: origin}
+	if pin != job.pin {
+		made.Succeeds = job.pin
+	}
+	return c.store.commit(ctx, job.key(), made, scratch)
 }
 
 // explain turns any failure into one that callers can show.

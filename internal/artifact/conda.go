@@ -89,6 +89,9 @@ func (c conda) obtain(ctx context.Context, job job, scratch scratch) (string, er
 	for _, name := range c.recipe.Keep {
 		err = errors.Join(err, move(filepath.Join(prefix, name), filepath.Join(scratch.tree, name)))
 	}
+	if len(c.recipe.Keep) == 0 {
+		err = errors.Join(err, move(filepath.Join(prefix, "bin", job.pkg.Program), filepath.Join(scratch.tree, job.pkg.Program)))
+	}
 	if err != nil {
 		return "", err
 	}

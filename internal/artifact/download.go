@@ -19,6 +19,8 @@ import (
 type download struct {
 	cache        *Cache
 	address, sum string
+	// unshared says that no other package comes in it, so that it is not worth keeping.
+	unshared bool
 }
 
 func (c *Cache) newURL(named api.Source) (source, error) {
@@ -81,6 +83,9 @@ func (d download) unpack(ctx context.Context, job job, scratch scratch) error {
 	file := d.cache.store.downloadPath(d.sum)
 	if !d.kept() {
 		file = filepath.Join(scratch.downloads, d.sum)
+		if d.unshared || job.pkg.File != "" {
+			file = filepath.Join(scratch.dir, d.sum)
+		}
 		err := d.cache.web.get(ctx, d.address, func(body io.Reader, size int64) error {
 			return d.save(file, body, &meter{job: job, total: size})
 		})

@@ -89,10 +89,7 @@ func (f *Folder) copy(folder fs.FS, from, tree string) error {
 			return err
 		}
 		defer file.Close()
-		to := filepath.Join(tree, name)
-		if writing = os.MkdirAll(filepath.Dir(to), 0o755); writing == nil {
-			_, writing = writeFile(to, file, 0o644|info.Mode()&0o100)
-		}
+		_, writing = writeFile(filepath.Join(tree, name), file, 0o644|info.Mode()&0o100)
 		return writing
 	})
 	if err == nil || errors.Is(err, writing) {

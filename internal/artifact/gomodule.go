@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -38,7 +39,9 @@ type moduleInfo struct {
 
 func (goModule) String() string { return string(api.SourceRegistry) }
 
-func (g goModule) origin(Package) string { return "go " + g.recipe.Main }
+func (g goModule) origin(Package) string {
+	return strings.Join(append([]string{"go", g.recipe.Main}, g.recipe.Imports...), " ")
+}
 
 func (goModule) canGive(pin string) bool { return strings.HasPrefix(pin, modulePin) }
 
@@ -124,6 +127,10 @@ func (g goModule) build(ctx context.Context, job job, scratch scratch) error {
 	if err := step(0, nil, "mod", "init", "drover.invalid/build"); err != nil {
 		return err
 	}
+	main, err := g.writeMain(scratch.work)
+	if err != nil {
+		return err
+	}
 	modules := countLines(job, "go: downloading ", 20, "downloading the source of %s: %d modules so far")
 	if err := step(downloadStalls*g.stall, modules, "get", g.recipe.Main+"@v"+job.version.String()); err != nil {
 		return err
@@ -131,7 +138,20 @@ func (g goModule) build(ctx context.Context, job job, scratch scratch) error {
 	job.progress(fmt.Sprintf("compiling %s, which can take a few minutes the first time", job))
 	packages := countLines(job, "", 50, "compiling %s: %d packages so far")
 	program := filepath.Join(scratch.tree, job.pkg.Program)
-	return step(0, packages, "build", "-v", "-mod=mod", "-trimpath", "-ldflags=-s -w", "-o", program, g.recipe.Main)
+	return step(0, packages, "build", "-v", "-mod=mod", "-trimpath", "-ldflags=-s -w", "-o", program, main)
+}
+
+// writeMain returns the package to build, which it writes into dir if the recipe makes it anew.
+func (g goModule) writeMain(dir string) (string, error) {
+	if len(g.recipe.Imports) == 0 {
+		return g.recipe.Main, nil
+	}
+	lines := []string{"package main", fmt.Sprintf("import program %q", g.recipe.Main)}
+	for _, name := range g.recipe.Imports {
+		lines = append(lines, fmt.Sprintf("import _ %q", name))
+	}
+	lines = append(lines, "func main() { program.Run() }\n")
+	return ".", os.WriteFile(filepath.Join(dir, "main.go"), []byte(strings.Join(lines, "\n")), 0o644)
 }
 
 // countLines reports progress at every so many lines that start with prefix.

@@ -14,6 +14,7 @@ const (
 	modulePin      = "h1:"
 	mavenPin       = "maven:"
 	condaPin       = "conda:"
+	aptPin         = "apt:"
 	treePin        = "tree:"
 )
 
@@ -24,6 +25,8 @@ type job struct {
 	os, arch string
 	pin      string
 	progress func(string)
+	// anyVersion is set when the source chose the version.
+	anyVersion bool
 }
 
 func newJob(pkg Package, version, platform, pin string) (job, error) {
@@ -66,5 +69,5 @@ func (j job) checkPin(from source, now string) error {
 // strandedPin is the error for a pin that came from another kind of source.
 func (j job) strandedPin() error {
 	return api.Errorf(api.CodeInvalid, "%s was first used as %s, which its present source cannot give", j, j.pin).
-		WithRemedy("Use the source that it first came from: registry for h1, maven and conda, release for sha256 and sha512. Or name a new source in the manifest.")
+		WithRemedy("Use the source that it first came from: registry for h1, maven, conda and apt, release for sha256 and sha512. Or name a new source in the manifest.")
 }

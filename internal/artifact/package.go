@@ -102,6 +102,7 @@ type Conda struct {
 	Name      string
 	Libraries []string
 	// Keep names the files and folders that are kept, and Drop those in them that are not.
+	// Without Keep, the package's program is taken from bin.
 	Keep, Drop []string
 }
 

@@ -114,7 +114,7 @@ func (p localPath) locate(pkg Package) (file string, isArchive bool, err error) 
 		}
 		return filepath.Join(p.path, top), false, nil
 	case info.IsDir():
-		name, ok := findProgram(os.DirFS(p.path), pkg.Program)
+		name, ok := findProgram(os.DirFS(p.path), pkg)
 		if !ok {
 			return "", false, noProgram(pkg, p.path)
 		}

@@ -28,6 +28,8 @@ func takeFromFile(ctx context.Context, pkg Package, from, file string, scratch s
 	}
 	program := filepath.Join(scratch.tree, pkg.Program)
 	switch {
+	case pkg.File != "":
+		return copyFile(file, filepath.Join(scratch.tree, pkg.File), 0o644)
 	case kind != plainFile:
 	case pkg.Folder != nil:
 		return noFolder(pkg, from)
@@ -49,7 +51,7 @@ func takeFromFile(ctx context.Context, pkg Package, from, file string, scratch s
 	if pkg.Folder != nil {
 		return takeFolder(pkg, root.FS(), from, scratch.tree)
 	}
-	name, ok := findProgram(root.FS(), pkg.Program)
+	name, ok := findProgram(root.FS(), pkg)
 	if !ok {
 		return noProgram(pkg, from)
 	}
@@ -59,9 +61,10 @@ func takeFromFile(ctx context.Context, pkg Package, from, file string, scratch s
 
 // findProgram looks at the top of a folder and in bin, and then likewise inside a lone subfolder,
 // which is how most archives are made.
-func findProgram(folder fs.FS, program string) (string, bool) {
+func findProgram(folder fs.FS, pkg Package) (string, bool) {
 	for _, top := range tops(folder) {
-		for _, name := range []string{path.Join(top, program), path.Join(top, "bin", program)} {
+		for _, within := range []string{".", "bin", pkg.Within} {
+			name := path.Join(top, within, pkg.Program)
 			if info, err := fs.Stat(folder, name); err == nil && info.Mode().IsRegular() {
 				return name, true
 			}
@@ -93,17 +96,22 @@ func noProgram(pkg Package, from string) error {
 	return failure.WithRemedy("It must be at the top, in bin, or likewise inside a single folder.")
 }
 
-func copyProgram(from, to string) error {
+func copyProgram(from, to string) error { return copyFile(from, to, 0o755) }
+
+func copyFile(from, to string, mode fs.FileMode) error {
 	file, err := os.Open(from)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	_, err = writeFile(to, file, 0o755)
+	_, err = writeFile(to, file, mode)
 	return err
 }
 
 func writeFile(name string, content io.Reader, mode fs.FileMode) (int64, error) {
+	if err := os.MkdirAll(filepath.Dir(name), 0o755); err != nil {
+		return 0, err
+	}
 	file, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, mode)
 	if err != nil {
 		return 0, err
@@ -117,7 +125,7 @@ func verify(ctx context.Context, job job, from, tree string) error {
 	program := filepath.Join(tree, job.pkg.Program)
 	arch, isELF := elfArch(program)
 	switch {
-	case job.pkg.Program == "" && !strings.Contains(job.pkg.Folder.Mark, versionField):
+	case job.pkg.File != "", job.pkg.Program == "" && !strings.Contains(job.pkg.Folder.Mark, versionField):
 		return nil
 	case job.pkg.Program == "":
 	case isELF && "linux/"+arch != job.platform():
@@ -129,8 +137,11 @@ func verify(ctx context.Context, job job, from, tree string) error {
 	case job.os != runtime.GOOS || job.arch != runtime.GOARCH:
 		return nil
 	}
+	if job.anyVersion {
+		job.pkg.VersionPrefix = "" // It need only run.
+	}
 	reported, err := versionIn(ctx, job.pkg, from, tree)
-	if err == nil && reported != job.version.String() {
+	if err == nil && !job.anyVersion && reported != job.version.String() {
 		err = wrongVersion(job.pkg, from, reported, job.version)
 	}
 	return err
@@ -181,8 +192,7 @@ func askVersion(ctx context.Context, pkg Package, from, program string) (string,
 	return "", failure.WithRemedy("Check that it is %s, and that it runs when it is copied to another folder by itself.", pkg.Name)
 }
 
-// elfArch returns the architecture of an ELF file as Go names it. debug/elf would add far more
-// to the binary than this header is worth.
+// elfArch returns the architecture of an ELF file as Go names it.
 func elfArch(program string) (arch string, isELF bool) {
 	const classAt, orderAt, machineAt = 4, 5, 18
 	head := readHead(program, machineAt+2)

@@ -51,6 +51,9 @@ func (r release) obtain(ctx context.Context, job job, scratch scratch) (string, 
 	if err := job.checkPin(r, pin); err != nil {
 		return "", err
 	}
+	if r.recipe.Lone {
+		job.pkg.ShipsWith, archive.unshared = "", true
+	}
 	return pin, r.advise(archive.unpack(ctx, job, scratch))
 }
 
@@ -112,6 +115,9 @@ func releaseChoices(pkg Package, series model.Version, found []model.Version) []
 
 func (r release) locate(ctx context.Context, job job) (download, error) {
 	sums, site, err := r.sums(ctx, job)
+	if isAbsent(err) && r.hasVersion(ctx, job) {
+		return download{}, &miss{absent: true, reason: "there is no build for " + job.platform(), remedy: "Name a source that has one."}
+	}
 	if isAbsent(err) {
 		found, _ := r.probe(ctx, job.pkg, job.version) // The version is unknown, with or without choices.
 		return download{}, unknownVersion(job.version, releaseChoices(job.pkg, job.version, found))
@@ -128,6 +134,16 @@ func (r release) locate(ctx context.Context, job job) (download, error) {
 		}
 	}
 	return download{cache: r.cache, address: r.address(site, r.recipe.Archive, job), sum: sums[name]}, nil
+}
+
+// hasVersion tells a missing platform from a missing version, where each platform has its own checksums.
+func (r release) hasVersion(ctx context.Context, wanted job) bool {
+	usual := job{version: wanted.version, os: "linux", arch: "amd64"}
+	if r.expand(r.recipe.Sums, usual) == r.expand(r.recipe.Sums, wanted) {
+		return false
+	}
+	_, _, err := r.sums(ctx, usual)
+	return err == nil
 }
 
 // sums returns the published checksums by file name, and the site that has them.
@@ -155,6 +171,9 @@ func (r release) sumsAt(ctx context.Context, site string, job job) (map[string]s
 		return nil, err
 	}
 	sums := parseSums(string(list))
+	if bare := strings.TrimSpace(string(list)); isSum(bare) && strings.HasPrefix(r.recipe.Sums, r.recipe.Archive) {
+		sums[path.Base(r.expand(r.recipe.Archive, job))] = bare
+	}
 	if len(sums) == 0 {
 		return nil, &miss{reason: redactURL(address) + " is not a list of checksums"}
 	}

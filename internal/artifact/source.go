@@ -76,6 +76,8 @@ func (c *Cache) source(pkg Package, named api.Source) (source, error) {
 			return maven{cache: c, recipe: *pkg.Maven}, nil
 		case pkg.Conda != nil:
 			return conda{cache: c, recipe: *pkg.Conda}, nil
+		case pkg.Apt != nil:
+			return apt{cache: c, recipe: *pkg.Apt}, nil
 		}
 	case api.SourceURL:
 		return c.newURL(named)

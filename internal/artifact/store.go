@@ -24,6 +24,7 @@ const (
 	indexDir     = "index"     // a folder of records for each key
 	downloadsDir = "downloads" // verified downloads, by sha256
 	standInsDir  = "stand-ins" // links to this computer's own software
+	aptDir       = "apt"       // apt's lists, for each architecture
 	locksDir     = "locks"
 	tmpDir       = "tmp"
 )
@@ -44,6 +45,8 @@ type record struct {
 	Origin string `json:"origin"`
 	// Shape fingerprints the files' names, sizes, times and execute bits.
 	Shape string `json:"shape"`
+	// Succeeds is a pin that the source could no longer give, and that this software serves for.
+	Succeeds string `json:"succeeds,omitempty"`
 }
 
 func newStore(dir string) store {
@@ -212,7 +215,7 @@ func (s store) write(key string, r record, from scratch) error {
 	if err := os.WriteFile(draft, data, 0o644); err != nil {
 		return err
 	}
-	return move(draft, s.path(indexDir, key, model.Digest([]string{r.Origin, r.Pin})+".json"))
+	return move(draft, s.path(indexDir, key, model.Digest([]string{r.Origin, r.Pin + r.Succeeds})+".json"))
 }
 
 func move(from, to string) error {
