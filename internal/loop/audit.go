@@ -27,8 +27,9 @@ func audit(view *model.View, grant model.Grant, steps []model.Step) error {
 				machines++
 			}
 			allowed = allowed && !view.Target.Delete && machines <= grant.MaxMachines
-		case model.DeleteMachine:
-			allowed = allowed && doomed[step.Node]
+		case model.DeleteMachine, model.Forsake:
+			_, stray := view.State.Strays[step.Node]
+			allowed = allowed && (doomed[step.Node] || step.Stray && stray)
 		case model.Leave:
 			vote := view.Facts.Groups[step.Role].Seats[step.Member] == model.Seated
 			allowed = allowed && (!vote || doomed[step.Node])

@@ -45,7 +45,7 @@ func (t *turn) begin(step model.Step) {
 		Reason: step.Reason, Started: t.Now(),
 	}
 	operation.Running = append(operation.Running, progress)
-	t.stepEvent(api.EventStepStarted, progress, strings.TrimSuffix(key.String()+": "+step.Reason, ": "))
+	t.stepEvent(api.EventStepStarted, progress, strings.TrimSuffix(plan.Title(step)+": "+step.Reason, ": "))
 }
 
 // closeSteps ends the steps that are neither repeated nor waited for.

@@ -20,6 +20,10 @@ type Machine struct {
 	Leaving bool `json:"leaving,omitempty"`
 	// Reboots is the count of the last reboot that it was seen to have done, or was too new to need.
 	Reboots int `json:"reboots,omitempty"`
+	// Rebooting is set from the request for a reboot until that is seen to be done.
+	Rebooting bool `json:"rebooting,omitempty"`
+	// Vacated is set once it was wiped to make room for another, while its node has yet to be removed.
+	Vacated bool `json:"vacated,omitempty"`
 }
 
 // Through returns the machine as these providers say to reach it. Its host's entry stays as it
@@ -33,6 +37,9 @@ func (m Machine) Through(providers map[string]api.Provider) Machine {
 		now = now.WithHosts(host)
 	} else {
 		now.Hosts = m.Provider.Hosts
+	}
+	if m.Provider.Kind != "" {
+		now.Folder, now.Systemd = m.Provider.Folder, m.Provider.Systemd // These say how it was made.
 	}
 	m.Provider = now
 	return m

@@ -97,6 +97,10 @@ type Step struct {
 	Keys     []string
 	// Stray marks the deletion of a machine in State.Strays.
 	Stray bool
+	// Vacates marks the deletion of a machine that stays on record.
+	Vacates bool
+	// Shares is set if Member is one of several on its node.
+	Shares bool
 	// Version and Digest are those of the bundle that a start or restart runs.
 	Version, Digest string
 	// AsIs starts a member on the bundle that it has.

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -49,6 +50,8 @@ func Accept(record model.Record, proposal Proposal, operationID string, now time
 	}
 	cluster.Target = proposal.Target
 	cluster.Lifecycle = workingLifecycle(cluster)
+	cluster.State.Machines = reachedThrough(cluster.State.Machines, proposal.Target.Providers)
+	cluster.State.Strays = reachedThrough(cluster.State.Strays, proposal.Target.Providers)
 
 	message := "began: " + proposal.cause
 	operation := model.Operation{Operation: api.Operation{ID: operationID, Cluster: cluster.Name, Created: now}}
@@ -62,6 +65,14 @@ func Accept(record model.Record, proposal Proposal, operationID string, now time
 		return record, append(events, End(&record, api.OperationSucceeded, nil, now)), nil
 	}
 	return record, events, nil
+}
+
+func reachedThrough(machines map[string]model.Machine, providers map[string]api.Provider) map[string]model.Machine {
+	machines = maps.Clone(machines)
+	for name, machine := range machines {
+		machines[name] = machine.Through(providers)
+	}
+	return machines
 }
 
 // withdraws reports whether the next target takes back something that the present one asks for.

@@ -29,6 +29,8 @@ type place struct {
 	rank    int
 	leaving bool
 	founder bool
+	// neighbours indexes all members of its node. It is nil if there is no other.
+	neighbours []int
 }
 
 func newAim(rules model.Rules, view *model.View) (*aim, error) {
@@ -67,7 +69,22 @@ func newAim(rules model.Rules, view *model.View) (*aim, error) {
 		}
 		a.places[i], a.index[member.ID] = p, i
 	}
+	if len(goal.Members) > len(a.nodes) {
+		a.findNeighbours()
+	}
 	return a, nil
+}
+
+func (a *aim) findNeighbours() {
+	onNode := make(map[*model.Node][]int, len(a.nodes))
+	for i, p := range a.places {
+		onNode[p.node] = append(onNode[p.node], i)
+	}
+	for i, p := range a.places {
+		if len(onNode[p.node]) > 1 {
+			a.places[i].neighbours = onNode[p.node]
+		}
+	}
 }
 
 // leavingNodes returns the nodes that have a machine and no place in the target, oldest first.

@@ -10,27 +10,32 @@ import (
 
 // change takes serving members down under the guards: to restart them, for upkeep, or to go out.
 func (p *planner) change() {
-	var due []*member
+	var due, out []*member
 	for m := range p.each {
 		switch {
 		case m.leaving || m.lost != "" || !m.running():
-		case m.out || !m.current() || p.choreDue(m) != "":
+		case m.out:
+			out = append(out, m)
+		case !m.current() || p.choreDue(m) != "":
 			due = append(due, m)
-		case m.facts.Cordoned && m.healthy() && !m.facts.Settling && !m.taken:
+		case m.facts.Cordoned && !p.anyOnNode(m, func(m *member) bool { return !m.healthy() || m.facts.Settling || m.taken }):
 			p.act(m, m.step(model.Resume, "it can take work again"))
 		}
 	}
-	p.changing = len(due) > 0
-	if p.busy || !p.changing {
+	p.changing = len(due)+len(out) > 0
+	if !p.busy && len(out) > 0 {
+		p.takeOut(p.outgoingNodes(out))
+	}
+	if p.busy {
 		return
 	}
 	if due = p.spareFromFailedBundle(due); len(due) == 0 {
 		return
 	}
-	// Later roles never overtake earlier ones, except for a node that is going out.
+	// Later roles never overtake earlier ones.
 	first := slices.MinFunc(due, func(a, b *member) int { return cmp.Compare(a.rank, b.rank) }).rank
 	due = slices.DeleteFunc(due, func(m *member) bool {
-		return m.taken || m.rank != first && !m.out || m.facts.Health == model.Recovering
+		return m.taken || m.rank != first || m.facts.Health == model.Recovering
 	})
 	p.fillBatch(p.inRollingOrder(due), first)
 }
@@ -38,7 +43,7 @@ func (p *planner) change() {
 // spareFromFailedBundle holds back restarts while the change has broken a member that nothing is
 // trying again, as when that member has been taken out.
 func (p *planner) spareFromFailedBundle(due []*member) []*member {
-	restarts := func(m *member) bool { return !m.out && !m.current() }
+	restarts := func(m *member) bool { return !m.current() }
 	next := slices.IndexFunc(due, restarts)
 	for m := range p.each {
 		if next >= 0 && m.marks.Failed && m.marks.Trial != 0 && m.current() && !m.leaving {
@@ -85,8 +90,6 @@ func (p *planner) inRollingOrder(due []*member) []candidate {
 			order[i].turn = turnBegun
 		case !m.healthy():
 			order[i].turn = turnBroken
-		case m.out:
-			order[i].turn = turnOut
 		case m.has(func(role model.Role) bool { return p.leads(m, role) }):
 			order[i].turn = turnLeader
 		}
@@ -111,10 +114,14 @@ func (p *planner) fillBatch(order []candidate, rank int) {
 		if room == 0 || head != nil && (c.turn != head.turn || c.node.Zone != head.node.Zone || c.has(votes) && head.has(votes)) {
 			break
 		}
-		if !c.out && c.current() && !c.healthy() {
+		if c.current() && !c.healthy() {
 			continue // Upkeep needs a member that answers.
 		}
-		waives, refused := p.mayStop(c.member)
+		var waives []string
+		var refused func() refusal
+		if !c.restartsInPlace() {
+			waives, refused = p.mayStop(c.member)
+		}
 		if refused != nil {
 			if blocked == nil {
 				blocked = func() {
@@ -156,6 +163,10 @@ func (p *planner) room(rank int) int {
 
 func (p *planner) purpose(m *member) string {
 	switch {
+	case m.leaving:
+		return "remove"
+	case m.reboots:
+		return "reboot"
 	case m.out:
 		return "take out"
 	case !m.current():
@@ -173,8 +184,10 @@ func (p *planner) changeStep(m *member) model.Step {
 		}
 	}
 	switch {
-	case m.has(drainsToRestart) && m.healthy() && !m.facts.Drained:
+	case m.mustDrain():
 		return m.step(model.Drain, "before it stops")
+	case m.reboots:
+		return m.step(model.Stop, "before its machine reboots")
 	case m.out:
 		return m.step(model.Stop, "it goes out")
 	case !m.current():

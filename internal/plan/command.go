@@ -16,10 +16,12 @@ const restoreMargin = 1_000_000_000
 
 // applyCommand edits the target as the command asks.
 func (d *draft) applyCommand(command api.Command) error {
+	command.Node = d.nodeOn(command.Node, command.Verb)
+	d.ask.Command = &command
 	if err := d.admitCommand(command); err != nil {
 		return err
 	}
-	d.cause = strings.TrimSpace(strings.ReplaceAll(string(command.Verb), "node-", "node ") + " " + command.Node)
+	d.cause = causeOf(command)
 	target := &d.target
 	switch command.Verb {
 	case api.VerbScale:
@@ -29,7 +31,9 @@ func (d *draft) applyCommand(command api.Command) error {
 	case api.VerbReplace:
 		return d.replace(command.Node)
 	case api.VerbRestart:
-		return d.restart(command.Node)
+		return d.restart(command.Node, command.Reboot)
+	case api.VerbForgetHost:
+		return d.forgetHost(command.Node)
 	case api.VerbStop, api.VerbStart:
 		target.Stopped = command.Verb == api.VerbStop
 	case api.VerbNodeOut:
@@ -72,13 +76,21 @@ func (d *draft) applyCommand(command api.Command) error {
 	return nil
 }
 
+func causeOf(command api.Command) string {
+	verb := strings.ReplaceAll(string(command.Verb), "node-", "node ")
+	if command.Reboot {
+		verb = "reboot"
+	}
+	return strings.TrimSpace(verb + " " + command.Node)
+}
+
 // admitCommand refuses a command that makes no sense where the cluster stands.
 func (d *draft) admitCommand(command api.Command) error {
 	name, target, verb := d.cluster.Name, &d.target, command.Verb
 	among := func(verbs ...api.Verb) bool { return slices.Contains(verbs, verb) }
 	kept := !target.KeepUntil.IsZero()
 	switch {
-	case among(api.VerbDestroy, api.VerbAbandon):
+	case among(api.VerbDestroy, api.VerbAbandon, api.VerbForgetHost):
 		return nil
 	case target.Delete && verb != api.VerbPurge:
 		return api.Errorf(api.CodeInvalid, "%s is being deleted", name).WithRemedy("Finish that with drover destroy %s.", name)
@@ -111,8 +123,7 @@ func (d *draft) checkNode(command api.Command) error {
 
 // repeats reports whether the unfinished operation was begun by the same command.
 func (d *draft) repeats() bool {
-	command := d.ask.Command
-	return d.unfinished != nil && d.unfinished.Cause == strings.TrimSpace(string(command.Verb)+" "+command.Node)
+	return d.unfinished != nil && d.unfinished.Cause == causeOf(*d.ask.Command)
 }
 
 // again asks for something once more, unless the command only resumes its own unfinished work.
@@ -180,9 +191,12 @@ func (d *draft) replace(node string) error {
 	return nil
 }
 
-func (d *draft) restart(node string) error {
+func (d *draft) restart(node string, reboot bool) error {
 	if slices.Contains(d.target.Out, node) {
 		return api.Errorf(api.CodeInvalid, "%s is out", node).WithRemedy("Bring it back: drover node in %s %s", d.cluster.Name, node)
+	}
+	if reboot {
+		return d.askReboot(node)
 	}
 	d.again(func() {
 		d.target.Restarts = copyOf(d.target.Restarts)

@@ -55,7 +55,7 @@ func (d *draft) effectOnNodes(path string) string {
 	rest, inPool := strings.CutPrefix(path, "pools.")
 	pool, field, _ := strings.Cut(rest, ".")
 	field, _, _ = strings.Cut(field, ".")
-	if !inPool || !slices.Contains([]string{"count", "provider", "roles", "zones", "volumes"}, field) {
+	if !inPool || !slices.Contains([]string{"count", "provider", "roles", "zones", "volumes", "hosts"}, field) {
 		return ""
 	}
 	added, removed := onlyIn(d.target.Nodes, d.cluster.Target.Nodes, pool), onlyIn(d.cluster.Target.Nodes, d.target.Nodes, pool)
@@ -85,6 +85,9 @@ func onlyIn(nodes, others []model.Node, pool string) []string {
 func (d *draft) effectOnMembers(view *model.View, path string, without fields) string {
 	if strings.HasPrefix(path, "tls.ca.") {
 		return "restarts each member to trust the new CA"
+	}
+	if strings.HasPrefix(path, "sshKeys") || strings.HasPrefix(path, "pools.") && strings.Contains(path, ".sshKeys") {
+		return "changes who can log in, with no restart"
 	}
 	if d.proposed == nil {
 		d.proposed, _ = newAim(d.rules, view) // The forecast has reported any error.

@@ -19,7 +19,7 @@ func Describe(rules model.Rules, record model.Record, facts model.Facts, now tim
 		Name: cluster.Name, Manifest: cluster.Manifest, Kind: view.Target.Spec.Kind, Version: view.Target.Spec.Version,
 		Revision: view.Target.Revision, State: cluster.Lifecycle, Health: api.UnknownHealth, Labels: view.Target.Spec.Labels,
 		Endpoints: map[string][]string{}, Nodes: describeNodes(&view), RecoverableUntil: view.Target.KeepUntil,
-		Warnings: slices.Clone(facts.Warnings), LastRoll: cluster.LastRoll,
+		Warnings: slices.Concat(facts.Warnings, strayWarnings(&view)), LastRoll: cluster.LastRoll,
 	}
 	if record.Operation != nil && !record.Operation.State.Ended() {
 		status.Operation = &record.Operation.Operation
@@ -65,7 +65,7 @@ func describeNodes(view *model.View) []api.NodeStatus {
 		location := view.State.Machines[node.Name].Location
 		nodes = append(nodes, api.NodeStatus{
 			Name: node.Name, Pool: node.Pool, Zone: node.Zone, Provider: node.Provider, Address: location.Address,
-			Folder: location.Folder, Config: "unknown", Out: out[node.Name], Leaving: i >= len(view.Target.Nodes),
+			Host: node.Host, Folder: location.Folder, Config: "unknown", Out: out[node.Name], Leaving: i >= len(view.Target.Nodes),
 			Members: []api.MemberStatus{},
 		})
 	}
@@ -92,7 +92,7 @@ func (p *planner) describeMembers(status *api.Status) {
 
 func (p *planner) describeMember(m *member) api.MemberStatus {
 	described := api.MemberStatus{
-		Role: strings.Join(m.Roles, ","), State: cmp.Or(string(m.state), "unknown"), Health: cmp.Or(string(m.facts.Health), "unknown"),
+		Name: m.ID.Name(), Role: strings.Join(m.Roles, ","), State: cmp.Or(string(m.state), "unknown"), Health: cmp.Or(string(m.facts.Health), "unknown"),
 		Version: m.facts.Version, PID: m.facts.Process.PID,
 		Leader:  m.has(func(role model.Role) bool { return p.leads(m, role) }),
 		Learner: m.has(func(role model.Role) bool { return p.seat(m, role) == model.Learner }),
@@ -104,7 +104,7 @@ func (p *planner) describeMember(m *member) api.MemberStatus {
 		described.Health = string(model.Unhealthy)
 	}
 	if !m.healthy() && (m.state != model.ProcessStopped || m.lost != "") {
-		described.Detail = strings.TrimPrefix(p.condition(m), m.node.Name+" ")
+		described.Detail = strings.TrimPrefix(p.condition(m), m.subject()+" ")
 	}
 	return described
 }

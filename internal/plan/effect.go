@@ -13,6 +13,12 @@ func (d *dryRun) effect(step model.Step) {
 	switch step.Action {
 	case model.CreateMachine:
 		facts.Machines[step.Node] = model.MachineFacts{Reachable: true}
+	case model.Reboot, model.Authorize:
+		machine := facts.Machines[step.Node]
+		if machine.Reboots = max(machine.Reboots, step.Count); step.Action == model.Authorize {
+			machine.LoginKeys = model.LoginKeysDigest(step.Keys)
+		}
+		facts.Machines[step.Node] = machine
 	case model.Admit:
 		d.seat(step.Role, step.Member, model.Learner)
 	case model.Promote:
@@ -34,10 +40,10 @@ func (d *dryRun) effect(step model.Step) {
 		clear(facts.Groups)
 		clear(facts.Resources)
 	case model.BeginLife:
-		*facts = cloneFacts(model.Facts{})
+		*facts = cloneFacts(model.Facts{Machines: facts.Machines})
 	case model.Stage, model.Start, model.Restart, model.Reload, model.Stop, model.SetAside, model.Drain, model.Resume:
 		d.memberEffect(step)
-	case model.DeleteMachine, model.Maintain, model.SetTrust, model.EndPass:
+	case model.DeleteMachine, model.Maintain, model.SetTrust, model.EndPass, model.Forsake, model.Forget:
 	}
 }
 
@@ -112,7 +118,7 @@ func (d *dryRun) seat(role string, id model.MemberID, seat model.Seat) {
 func (d *dryRun) recover(m *member) {
 	facts := m.facts
 	if m.state == model.ProcessUnknown {
-		d.view.Facts.Machines[m.node.Name] = model.MachineFacts{Reachable: true}
+		d.view.Facts.Machines[m.node.Name] = model.MachineFacts{Reachable: true, LoginKeys: model.LoginKeysDigest(d.view.Target.LoginKeys(*m.node))}
 		facts.Process = model.Process{Restart: m.marks.Given, BundleVersion: m.marks.Version, Live: m.want.Live}
 	}
 	switch {

@@ -14,6 +14,11 @@ type Prospect struct {
 	// Waits are those that the present state would cause, each assumed to end.
 	Waits     []Wait
 	Artifacts []model.ArtifactRef
+
+	// end and aim are where the run ends, and stuck says what it would then still wait for.
+	end   *model.View
+	aim   *aim
+	stuck string
 }
 
 // Steps counts the prospect's steps.
@@ -28,8 +33,8 @@ func (p Prospect) Steps() int {
 // Forecast runs the planner dry, assuming that each step succeeds and each wait ends.
 func Forecast(rules model.Rules, view model.View) (Prospect, error) {
 	dry := newDryRun(rules, view)
-	// No member needs more than a few dozen steps, so a longer run is a driver going in circles.
-	limit := 1000 + 64*(len(view.Target.Nodes)+len(view.State.Machines))
+	// No node needs more than a few hundred steps, so a longer run is a driver going in circles.
+	limit := 1000 + 256*(len(view.Target.Nodes)+len(view.State.Machines))
 	for range limit {
 		decision, err := dry.next()
 		switch {
@@ -40,6 +45,10 @@ func Forecast(rules model.Rules, view model.View) (Prospect, error) {
 		case !dry.fresh:
 			dry.aim = nil // The goal may have moved on to its next pass.
 		case decision.Done() || !dry.assumeRecovery(decision):
+			dry.end = &dry.view
+			if len(decision.Waits) > 0 {
+				dry.stuck = decision.Waits[0].Reason
+			}
 			return dry.Prospect, nil
 		}
 	}
@@ -51,7 +60,6 @@ type dryRun struct {
 	Prospect
 	rules model.Rules
 	view  model.View
-	aim   *aim
 	// fresh is set while no step has been assumed since the goal was asked for.
 	fresh     bool
 	recovered bool
@@ -116,8 +124,13 @@ func (d *dryRun) assumeRecovery(decision Decision) bool {
 		}
 	}
 	for _, m := range survey(&d.view, d.aim) {
-		if m.created && m.lost == "" {
+		if m.created && m.lost == "" && (!slices.Contains(d.view.Target.Forsaken, m.node.Name) || d.awaited(m.node.Host)) {
 			d.recover(&m)
+		}
+	}
+	for name, stray := range d.view.State.Strays {
+		if d.awaited(stray.Node.Host) {
+			d.view.Facts.Machines[name] = model.MachineFacts{Reachable: true}
 		}
 	}
 	d.view.Facts.Guards = slices.Clone(d.view.Facts.Guards)
@@ -126,4 +139,9 @@ func (d *dryRun) assumeRecovery(decision Decision) bool {
 	}
 	d.aim = nil
 	return true
+}
+
+// awaited reports whether a node of the target is to be on the host.
+func (d *dryRun) awaited(host string) bool {
+	return slices.ContainsFunc(d.view.Target.Nodes, func(node model.Node) bool { return node.Host == host })
 }

@@ -50,11 +50,18 @@ func (p permit) consent(step model.Step, risk api.Risk, reason string) *Wait {
 }
 
 // resourceKey names a risky step in a grant. Consent to ensure a resource is none to delete it.
-func resourceKey(step model.Step) string { return string(step.Action) + " " + step.Resource.ID }
+func resourceKey(step model.Step) string {
+	if step.Final {
+		return "give up the data of " + step.Node
+	}
+	return string(step.Action) + " " + step.Resource.ID
+}
 
 // Title names a step for people, as in "restart main-2".
 func Title(step model.Step) string {
 	switch {
+	case step.Shares:
+		return string(step.Action) + " " + string(step.Member)
 	case step.Node != "":
 		return string(step.Action) + " " + step.Node
 	case step.Resource.ID != "":

@@ -12,6 +12,7 @@ func (p *planner) join() {
 	for m := range p.each {
 		if !m.leaving && !m.out && p.joins(m) {
 			joiners = append(joiners, m)
+			p.arriving = p.arriving || m.created
 		}
 	}
 	p.joining = len(joiners) > 0
@@ -27,7 +28,7 @@ func (p *planner) join() {
 		return
 	}
 	for _, m := range joiners {
-		if m.startable() && !m.founder && !m.has(admits) && p.earlierRolesServe(m) {
+		if m.startable() && !m.founder && !m.has(admits) && p.mayBegin(m) {
 			p.act(m, m.launch("a new member"))
 		}
 	}
@@ -90,7 +91,7 @@ func (p *planner) enrol(m *member, role model.Role, group model.Group, action mo
 }
 
 // removeSurplus lets an old voter go before the next new one joins, so that replacing many
-// never swells the quorum by more than one.
+// never swells the quorum by more than one. A voter stays for as long as its node's other members do.
 func (p *planner) removeSurplus(role model.Role, group model.Group) bool {
 	wanted := 0
 	var old *member
@@ -99,7 +100,7 @@ func (p *planner) removeSurplus(role model.Role, group model.Group) bool {
 		case !slices.Contains(m.Roles, role.Name):
 		case !m.leaving:
 			wanted++
-		case group.Seats[m.ID] == model.Seated && !m.holdsData() && (old == nil || old.ID == group.Leader):
+		case group.Seats[m.ID] == model.Seated && !m.holdsData() && m.neighbours == nil && (old == nil || old.ID == group.Leader):
 			old = m
 		}
 	}

@@ -16,8 +16,12 @@ func layOut(target *model.Target, state *model.State, ailing map[string]bool) {
 	former, replaced := nodeSet(target.Nodes), setOf(target.Replaced)
 	known := slices.Concat(target.Nodes, leavingNodes(&model.View{Target: *target, State: *state}))
 	byPool := map[string][]model.Node{}
+	hosts := newRoster(target.Providers)
 	for _, node := range known {
-		if pool, ok := target.Spec.Pools[node.Pool]; ok && fits(node, pool) && !replaced[node.Name] && !state.Machines[node.Name].Leaving {
+		pool, ok := target.Spec.Pools[node.Pool]
+		machine, recorded := state.Machines[node.Name]
+		sameKind := !recorded || machine.Provider.Kind == target.Providers[node.Provider].Kind
+		if ok && sameKind && hosts.keeps(&node, pool, machine) && fits(node, pool) && !replaced[node.Name] && !machine.Leaving {
 			byPool[node.Pool] = append(byPool[node.Pool], node)
 		}
 	}
@@ -32,8 +36,28 @@ func layOut(target *model.Target, state *model.State, ailing map[string]bool) {
 			target.Nodes = append(target.Nodes, grow(target, name, kept)...)
 		}
 		slices.SortFunc(target.Nodes, byOrdinal)
+		giveSlots(target.Nodes, known)
 	}
+	target.Forgotten = slices.DeleteFunc(target.Forgotten, func(name string) bool { return state.Strays[name].ID == "" })
 	tidyNames(target, known)
+}
+
+// giveSlots gives each new node the lowest slot that no other has.
+func giveSlots(nodes, known []model.Node) {
+	old, used := nodeSet(known), map[int]bool{}
+	for _, node := range known {
+		used[node.Slot] = true
+	}
+	slot := 0
+	for i := range nodes {
+		if old[nodes[i].Name] {
+			continue
+		}
+		for slot++; used[slot]; {
+			slot++
+		}
+		nodes[i].Slot = slot
+	}
 }
 
 func fits(node model.Node, pool api.Pool) bool {
@@ -97,6 +121,7 @@ func tidyNames(target *model.Target, known []model.Node) {
 	target.Out = slices.DeleteFunc(target.Out, func(name string) bool { return !wanted[name] })
 	target.Replaced = slices.DeleteFunc(sortedKeys(setOf(target.Replaced)), func(name string) bool { return !exists[name] })
 	maps.DeleteFunc(target.Restarts, func(name string, _ int) bool { return name != "" && !exists[name] })
+	maps.DeleteFunc(target.Reboots, func(name string, _ int) bool { return name != "" && !exists[name] })
 	maps.DeleteFunc(target.FormerPools, func(name string, _ api.Pool) bool {
 		_, back := target.Spec.Pools[name]
 		return back || !pools[name]

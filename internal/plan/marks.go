@@ -12,6 +12,7 @@ import (
 func Learn(view *model.View) {
 	state := &view.State
 	makeMaps(state)
+	learnReboots(view)
 	// What is seen now belongs to the data that is being given up.
 	if clearing(view) || state.Generation != view.Target.Restore.Generation {
 		return
@@ -31,6 +32,18 @@ func Learn(view *model.View) {
 		state.Members[id] = marks
 	}
 	learnSeats(state, view.Facts.Groups)
+}
+
+func learnReboots(view *model.View) {
+	if len(view.Target.Reboots) == 0 {
+		return
+	}
+	for name, machine := range view.State.Machines {
+		if done := view.Facts.Machines[name].Reboots; done > machine.Reboots {
+			machine.Reboots, machine.Rebooting = done, false
+			view.State.Machines[name] = machine
+		}
+	}
 }
 
 func endTrial(marks *model.MemberMarks, facts model.MemberFacts, serial int64) {
@@ -78,6 +91,10 @@ func Intend(view *model.View, step model.Step) {
 				marks.Trial = view.Target.Serial
 			}
 		})
+	case model.Reboot:
+		machine := state.Machines[step.Node]
+		machine.Rebooting = true
+		state.Machines[step.Node] = machine
 	case model.SetAside:
 		state.Restoring = view.Target.Restore.Generation
 	case model.EnsureResource:
@@ -98,10 +115,31 @@ func recordMachine(view *model.View, name string) {
 	if at >= len(nodes) || nodes[at].Name != name {
 		at = slices.IndexFunc(nodes, func(node model.Node) bool { return node.Name == name })
 	}
-	view.State.Machines[name] = model.Machine{
-		ID:       strings.Join([]string{view.Name, name, view.ID}, "-"),
-		Node:     nodes[at],
-		Provider: view.Target.Providers[nodes[at].Provider],
+	view.State.Machines[name] = newMachine(view.ID, view.Name, &view.Target, nodes[at])
+}
+
+func newMachine(clusterID, cluster string, target *model.Target, node model.Node) model.Machine {
+	machine := model.Machine{ID: strings.Join([]string{cluster, node.Name, clusterID}, "-"), Node: node, Reboots: rebootsOf(target, node.Name)}
+	return machine.Through(target.Providers)
+}
+
+// release records that a machine is deleted, or is no longer waited or looked for.
+func release(state *model.State, step model.Step) {
+	machine := state.Machines[step.Node]
+	switch {
+	case step.Vacates:
+		machine.Vacated = true
+		state.Machines[step.Node] = machine
+	case step.Stray || step.Action == model.Forget:
+		state.Strays = maps.Clone(state.Strays)
+		delete(state.Strays, step.Node)
+	case step.Action == model.Forsake:
+		state.Strays = copyOf(state.Strays)
+		state.Strays[step.Node] = machine
+		delete(state.Machines, step.Node)
+		Tidy(state)
+	default:
+		delete(state.Machines, step.Node)
 	}
 }
 
@@ -113,8 +151,8 @@ func Complete(view *model.View, goal *model.Goal, step model.Step, location mode
 		machine := state.Machines[step.Node]
 		machine.Created, machine.Location = true, location
 		state.Machines[step.Node] = machine
-	case model.DeleteMachine:
-		delete(state.Machines, step.Node)
+	case model.DeleteMachine, model.Forsake, model.Forget:
+		release(state, step)
 	case model.Start, model.Restart:
 		update(state, step.Member, func(marks *model.MemberMarks) { marks.Failed = false })
 	case model.SetAside:
@@ -143,7 +181,7 @@ func Complete(view *model.View, goal *model.Goal, step model.Step, location mode
 		}
 		forgetCanaries(state)
 	case model.BeginLife:
-		*state = model.State{Life: view.Target.Life}
+		*state = model.State{Life: view.Target.Life, Strays: state.Strays}
 		makeMaps(state)
 	default:
 	}

@@ -20,7 +20,8 @@ type member struct {
 	// state corrects the agent's word by the marks.
 	state   model.ProcessState
 	created bool
-	out     bool
+	// out is set if it should be stopped for work on its host, and reboots if that work is Drover's reboot.
+	out, reboots bool
 	// committed is set once its node's removal cannot be taken back.
 	committed bool
 	// lost says why it can never serve again, if so.
@@ -40,9 +41,11 @@ func survey(view *model.View, a *aim) []member {
 		m.facts, m.marks = view.Facts.Members[m.ID], view.State.Members[m.ID]
 		m.created, m.committed = machine.Created, machine.Leaving
 		m.out = out[m.node.Name]
+		m.reboots = m.created && !m.out && !m.leaving && !seen.Gone && len(view.Target.Reboots) > 0 && machine.Reboots < rebootsOf(&view.Target, m.node.Name)
+		m.out = m.out || m.reboots
 		m.state = m.facts.Process.State
 		switch {
-		case m.created && seen.Gone:
+		case m.created && (seen.Gone || machine.Vacated):
 			m.state, m.lost = model.ProcessUnknown, "its machine no longer exists"
 		case m.created && !seen.Reachable:
 			m.state = model.ProcessUnknown
@@ -124,8 +127,32 @@ func (m *member) holdsData() bool {
 }
 
 func (m *member) step(action model.Action, reason string) model.Step {
-	return model.Step{Action: action, Node: m.node.Name, Member: m.ID, Reason: reason, Final: m.leaving}
+	return model.Step{Action: action, Node: m.node.Name, Member: m.ID, Reason: reason, Final: m.leaving, Shares: m.neighbours != nil}
 }
+
+// name is what people call the member: its node, unless that has others.
+func (m *member) name() string {
+	if m.neighbours != nil {
+		return string(m.ID)
+	}
+	return m.node.Name
+}
+
+// logs returns the command that shows the member's log.
+func (m *member) logs(cluster string) string {
+	command := "drover logs " + cluster + " " + m.node.Name
+	if m.neighbours != nil {
+		command += " --member " + m.ID.Name()
+	}
+	return command
+}
+
+// mustDrain reports whether work has yet to move off the member before it stops.
+func (m *member) mustDrain() bool {
+	return m.has(drainsToRestart) && m.healthy() && !m.facts.Drained && !m.restartsInPlace()
+}
+
+func (m *member) restartsInPlace() bool { return m.InPlace && !m.out && !m.current() }
 
 // launch returns the step that runs the member afresh on the goal's bundle.
 func (m *member) launch(reason string) model.Step {

@@ -15,18 +15,18 @@ func (p *planner) failedTrial() *Failure {
 		var failure *api.Error
 		switch {
 		case m.state == model.ProcessCrashing && thisTarget:
-			failure = api.Errorf(api.CodeFailed, "%s keeps exiting%s", m.node.Name, aside(m.facts.Process.Exit))
+			failure = api.Errorf(api.CodeFailed, "%s keeps exiting%s", m.name(), aside(m.facts.Process.Exit))
 		case m.running() && m.facts.Stalled && (thisTarget || m.current() && !m.marks.Failed):
 			failure = api.Errorf(api.CodeFailed, "%s made no progress towards health for %s%s",
-				m.node.Name, Timeout(p.view.Target.Spec), aside(m.facts.Detail))
+				m.name(), Timeout(p.view.Target.Spec), aside(m.facts.Detail))
 		case m.wrongVersion() && m.current():
 			failure = api.Errorf(api.CodeFailed, "%s was given version %s and reports %s",
-				m.node.Name, m.Bundle.Version, m.facts.Version)
+				m.name(), m.Bundle.Version, m.facts.Version)
 		default:
 			continue
 		}
 		failure.Log = m.facts.Process.Log
-		return &Failure{Member: m.ID, Error: failure.WithRemedy("Its whole log: drover logs %s %s", p.view.Name, m.node.Name)}
+		return &Failure{Member: m.ID, Error: failure.WithRemedy("Its whole log: %s", m.logs(p.view.Name))}
 	}
 	return nil
 }
@@ -66,10 +66,12 @@ func (p *planner) revives(m *member) bool {
 		return false
 	}
 	switch m.state {
-	case model.ProcessStopped, model.ProcessDead:
+	case model.ProcessStopped:
+		return p.nodeReadyFor(m)
+	case model.ProcessDead:
 		return true
 	case model.ProcessAbsent:
-		return m.founder && p.earlierRolesServe(m)
+		return m.founder && p.mayBegin(m)
 	case model.ProcessCrashing:
 		return !m.current() || p.retries(m)
 	case model.ProcessRunning:
@@ -103,25 +105,6 @@ func (p *planner) needed(m *member) bool {
 		_, known := p.group(role)
 		return role.Quorum && !known && (m.marks.Joined || m.founder && !m.committed)
 	})
-}
-
-// earlierRolesServe reports whether each role that starts before the member's has a healthy member.
-func (p *planner) earlierRolesServe(m *member) bool {
-	if m.rank == 0 {
-		return true
-	}
-	if p.serving == nil {
-		p.serving = map[int]bool{}
-		for other := range p.each {
-			p.serving[other.rank] = p.serving[other.rank] || other.healthy()
-		}
-	}
-	for rank, serves := range p.serving {
-		if rank < m.rank && !serves {
-			return false
-		}
-	}
-	return true
 }
 
 func (p *planner) whyRevived(m *member) string {

@@ -64,14 +64,20 @@ type planner struct {
 	grant   permit
 	members []member
 	book    *guardBook
-	// serving says, by rank, whether a role has a healthy member.
-	serving map[int]bool
+	// serving and servingRoles say, by rank and by name, whether a role has a healthy member.
+	serving      map[int]bool
+	servingRoles map[string]bool
+	// inTheWay holds the old nodes whose hosts new ones wait for.
+	inTheWay   map[string]bool
+	lastCopies map[string]string
 
 	// busy is set once the batch holds, or waits for, something that must end before a healthy
 	// member is touched.
 	busy bool
 	// joining and changing are set while a member has yet to be added or changed.
 	joining, changing bool
+	// arriving is set while one that has yet to be added has its machine.
+	arriving bool
 	// retiring holds the leaving nodes that have been dealt with, and voterLeaves is set once one
 	// of them gives up a vote.
 	retiring    map[string]bool
@@ -81,6 +87,7 @@ type planner struct {
 func decide(view *model.View, a *aim, grant *model.Grant) Decision {
 	p := &planner{aim: a, view: view, grant: newPermit(view, grant), members: survey(view, a)}
 	p.Goal = &a.goal
+	p.clearStrays()
 	switch {
 	case trustNarrows(view.State.Trust, view.Target.Trust):
 		p.emit(model.Step{Action: model.SetTrust, Trust: view.Target.Trust})
@@ -97,15 +104,18 @@ func decide(view *model.View, a *aim, grant *model.Grant) Decision {
 // converge is the order of all work on a living cluster.
 func (p *planner) converge() {
 	if p.Failure = p.failedTrial(); p.Failure != nil {
+		p.Steps = nil
 		return
 	}
 	p.prepare()
 	p.mend()
+	p.reboot()
 	p.removeDead()
 	p.ensure(model.Before)
 	p.deleteResources(model.Before)
 	p.join()
 	p.change()
+	p.makeRoom()
 	p.ensure(model.Between)
 	p.removeLiving()
 	p.ensure(model.After)
@@ -116,11 +126,27 @@ func (p *planner) converge() {
 
 // emit adds a step to the batch, or a wait for consent if the grant does not cover it.
 func (p *planner) emit(step model.Step) {
+	if step.Final && p.lastCopy(step.Node) != "" {
+		step.Risk = api.RiskDataLoss
+	}
 	if wait := p.grant.refuses(step); wait != nil {
 		p.Waits = append(p.Waits, *wait)
 		return
 	}
 	p.Steps = append(p.Steps, step)
+}
+
+// lastCopy says what data would go with a leaving node, if no other holds it.
+func (p *planner) lastCopy(node string) string {
+	if p.lastCopies == nil {
+		p.lastCopies = map[string]string{}
+		for m := range p.each {
+			if m.leaving && m.facts.LastCopy != "" {
+				p.lastCopies[m.node.Name] = m.facts.LastCopy
+			}
+		}
+	}
+	return p.lastCopies[node]
 }
 
 // act emits a step that must end before a healthy member is touched.

@@ -1,6 +1,9 @@
 package plan
 
 import (
+	"strings"
+
+	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/model"
 )
 
@@ -21,16 +24,40 @@ func (p *planner) prepare() {
 }
 
 func (p *planner) createMachines() {
+	holders := p.hostHolders()
 	for _, node := range p.nodes[:p.wanted] {
-		if !p.view.State.Machines[node.Name].Created {
+		switch {
+		case p.view.State.Machines[node.Name].Created:
+			p.authorize(node)
+		case holders[node.Host] != "":
+			p.awaitHost(node, holders[node.Host])
+		default:
 			p.busy = true
-			p.emit(model.Step{Action: model.CreateMachine, Node: node.Name, Reason: "a machine from " + node.Provider})
+			reason := "a machine from " + node.Provider
+			if node.Host != "" {
+				reason = "on " + node.Host + " from " + node.Provider
+			}
+			p.emit(model.Step{Action: model.CreateMachine, Node: node.Name, Reason: reason})
 		}
 	}
 }
 
+func (p *planner) authorize(node model.Node) {
+	if node.Provider == api.LocalProvider {
+		return
+	}
+	keys := p.view.Target.LoginKeys(node)
+	if seen := p.view.Facts.Machines[node.Name]; seen.Reachable && seen.LoginKeys != model.LoginKeysDigest(keys) {
+		p.emit(model.Step{Action: model.Authorize, Node: node.Name, Keys: keys, Reason: count(len(keys), "login key")})
+	}
+}
+
 func (p *planner) stage(m *member) model.Step {
-	step := m.step(model.Stage, p.view.Target.Spec.Kind+" "+m.Bundle.Version+" and its settings")
+	software := p.view.Target.Spec.Kind
+	if m.neighbours != nil || len(m.Roles) == 1 && m.Roles[0] == api.BalancerRole {
+		software = m.ID.Name()
+	}
+	step := m.step(model.Stage, strings.TrimSpace(software+" "+m.Bundle.Version)+" and its settings")
 	step.Final = false
 	return step
 }
@@ -49,6 +76,12 @@ func (m *member) staleLive() bool {
 // found brings a new or restored cluster to the point where its founders can start together.
 func (p *planner) found() {
 	p.createMachines()
+	// No old node has a part in what is founded, so one whose host is needed just goes.
+	for _, node := range p.nodes[p.wanted:] {
+		if p.inTheWay[node.Name] {
+			p.emit(p.deletion(node.Name))
+		}
+	}
 	var founders []model.MemberID
 	for m := range p.each {
 		if m.leaving {

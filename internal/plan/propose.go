@@ -28,6 +28,8 @@ type Ask struct {
 	// Backup is for a restore. If the cluster does not exist, File is the backup's spec.
 	Backup *api.Backup
 
+	// Taken names, by host ID, the clusters that hold the user's hosts.
+	Taken map[string]string
 	// Throttle is the request's, if it has one.
 	Throttle int64
 	// Published holds each set of nodes whose addresses clients were given.
@@ -42,6 +44,8 @@ type Proposal struct {
 	Grant  model.Grant
 	// Artifacts are all that its steps would stage.
 	Artifacts []model.ArtifactRef
+	// Demands are what it asks of each machine that it makes or stages.
+	Demands []model.Demand
 
 	intent
 }

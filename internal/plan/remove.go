@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/drover/drover/internal/model"
@@ -12,13 +11,23 @@ func (p *planner) removeDead() {
 	p.evictIdleLearners()
 	for _, members := range p.leavers() {
 		serves := slices.ContainsFunc(members, func(m *member) bool {
-			learner := m.has(func(role model.Role) bool { return p.seat(m, role) == model.Learner })
-			return (m.healthy() || m.inMotion()) && !learner && (!m.committed || m.holdsData() || p.hasVote(m))
+			return p.inService(m) && (!m.committed || m.holdsData() || p.hasVote(m))
 		})
 		if !serves {
 			p.retire(members, false)
+			continue
+		}
+		for _, m := range members {
+			// The seat of a dead member is cleared even while the rest of its node serves.
+			if m.has(votes) && !p.inService(m) && !m.taken && !p.revives(m) {
+				p.giveUpVotes(m)
+			}
 		}
 	}
+}
+
+func (p *planner) inService(m *member) bool {
+	return (m.healthy() || m.inMotion()) && !m.has(func(role model.Role) bool { return p.seat(m, role) == model.Learner })
 }
 
 // removeLiving removes serving members, once those that take over from them have joined.
@@ -70,7 +79,7 @@ func (p *planner) leavers() [][]*member {
 	var followers, leaders [][]*member
 	for _, node := range slices.Backward(p.nodes[p.wanted:]) {
 		members := byNode[node.Name]
-		slices.SortStableFunc(members, func(a, b *member) int { return cmp.Compare(b.rank, a.rank) })
+		slices.SortStableFunc(members, lastRoleFirst)
 		switch {
 		case len(members) == 0 || p.retiring[node.Name]:
 		case slices.ContainsFunc(members, func(m *member) bool { return m.has(func(r model.Role) bool { return p.leads(m, r) }) }):
@@ -90,6 +99,10 @@ func (p *planner) hasVote(m *member) bool {
 // drain is set, since it may need the members that have yet to join.
 func (p *planner) retire(members []*member, drain bool) {
 	node := members[0].node.Name
+	// Nothing on the node stops until all of it is empty.
+	if at := slices.IndexFunc(members, (*member).holdsData); at > 0 {
+		members = slices.Concat(members[at:at+1], members[:at], members[at+1:])
+	}
 	for _, m := range members {
 		if m.holdsData() && !drain {
 			// Its data must wait, but a dead member's vote need not.
@@ -104,7 +117,7 @@ func (p *planner) retire(members []*member, drain bool) {
 		}
 	}
 	p.markRetiring(node)
-	p.emit(model.Step{Action: model.DeleteMachine, Node: node, Final: true, Reason: "with its data"})
+	p.emit(p.deletion(node))
 }
 
 func (p *planner) markRetiring(node string) {
@@ -121,7 +134,7 @@ func (p *planner) release(m *member) bool {
 		return false
 	}
 	if m.holdsData() {
-		p.act(m, m.step(model.Drain, "its data moves to the members that stay"))
+		p.empty(m)
 		return false
 	}
 	if !p.giveUpVotes(m) || !p.stopForGood(m) {
@@ -143,6 +156,23 @@ func (p *planner) release(m *member) bool {
 		}
 	}
 	return true
+}
+
+// empty drains a member for good. If that takes it out of service, the guards must allow it.
+func (p *planner) empty(m *member) {
+	if !m.has(drainsToRestart) {
+		p.act(m, m.step(model.Drain, "its data moves to the members that stay"))
+		return
+	}
+	step := m.step(model.Drain, "its work moves to the members that stay")
+	if m.steady() {
+		var blocked func()
+		if step.Waives, blocked = p.mayStopAll([]*member{m}); blocked != nil {
+			blocked()
+			return
+		}
+	}
+	p.act(m, step)
 }
 
 // tearDown emits a step on a member that nothing depends on any more, so nothing waits for it.

@@ -16,8 +16,9 @@ func clearAway(view *model.View, grant *model.Grant) Decision {
 	p := &planner{view: view, grant: newPermit(view, grant)}
 	p.Goal = &model.Goal{}
 	for _, node := range leavingNodes(view) {
-		p.emit(model.Step{Action: model.DeleteMachine, Node: node.Name, Final: true, Reason: "with its data"})
+		p.emit(p.deletion(node.Name))
 	}
+	p.clearStrays()
 	if p.Done() && !view.Target.Delete {
 		p.emit(model.Step{Action: model.BeginLife})
 	}
@@ -28,7 +29,7 @@ func clearAway(view *model.View, grant *model.Grant) Decision {
 func (p *planner) shutDown() {
 	p.stopAll("the cluster stops")
 	for m := range p.each {
-		if m.created && !m.reachable() && m.lost == "" {
+		if m.created && !m.reachable() && m.lost == "" && !m.repeatsNeighbour(p.members) {
 			p.Waits = append(p.Waits, p.trouble(m))
 		}
 	}

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -13,6 +14,12 @@ import (
 func (d *draft) finish() (Proposal, error) {
 	d.renewCertificates()
 	layOut(&d.target, &d.cluster.State, d.ailing())
+	if err := d.placeNodes(); err != nil {
+		return Proposal{}, err
+	}
+	if err := d.forsakeSilentHosts(); err != nil {
+		return Proposal{}, err
+	}
 	view := model.View{ID: d.cluster.ID, Name: d.cluster.Name, Target: d.target, State: d.cluster.State, Facts: d.facts}
 	for _, chore := range d.chores {
 		if d.present != nil && !slices.Contains(d.present.goal.Chores, chore) {
@@ -25,6 +32,9 @@ func (d *draft) finish() (Proposal, error) {
 		if prospect, err = Forecast(d.rules, view); err != nil {
 			return Proposal{}, err
 		}
+		if err = d.checkRoom(prospect); err != nil {
+			return Proposal{}, err
+		}
 	}
 	grant := d.grant(&view, prospect)
 	d.listSteps(prospect)
@@ -32,12 +42,14 @@ func (d *draft) finish() (Proposal, error) {
 	if from, to := d.cluster.Target.Throttle, d.target.Throttle; from != to {
 		d.plan.Changes = append(d.plan.Changes, api.Change{Path: "throttle", From: rate(from), To: rate(to), Consequence: "bytes a second for each member"})
 	}
+	d.plan.Changes = append(d.plan.Changes, providerChanges(d.cluster.Target.Providers, d.target.Providers)...)
+	d.warnOfZones(prospect)
 	d.listWarnings(prospect)
 	d.plan.Kind, d.plan.Version, d.plan.Action = d.target.Spec.Kind, d.target.Spec.Version, d.action()
 	d.plan.Records = d.plan.Action == api.PlanNone && d.file != nil && (d.cluster.Applied == nil ||
 		model.Digest(d.file) != model.Digest(d.cluster.Applied) || !slices.Equal(d.target.Overrides, d.cluster.Target.Overrides))
 	slices.Sort(d.plan.Risks)
-	return Proposal{Plan: d.plan, Target: d.target, Grant: grant, Artifacts: prospect.Artifacts, intent: d.intent}, nil
+	return Proposal{Plan: d.plan, Target: d.target, Grant: grant, Artifacts: prospect.Artifacts, Demands: d.machineDemands(prospect), intent: d.intent}, nil
 }
 
 func rate(bytes int64) string {
@@ -55,6 +67,8 @@ func (d *draft) action() api.PlanAction {
 	case d.cluster.Converged == nil && !now.Stopped || now.Life != d.cluster.State.Life:
 		return api.PlanCreate
 	case len(d.plan.Steps) > 0 || d.plan.Resumes || d.cluster.Lifecycle == api.Failed || demands(old) != demands(now):
+		return api.PlanUpdate
+	case len(now.Forgotten) > 0 || len(now.Forsaken) > 0 && !now.Stopped || len(providerChanges(old.Providers, now.Providers)) > 0:
 		return api.PlanUpdate
 	case d.broken() && !now.Stopped:
 		return api.PlanUpdate // No step can help, but success must not be reported either.
@@ -81,19 +95,36 @@ func demands(target *model.Target) string {
 func restartsOf(target *model.Target) int {
 	total := 0
 	for _, node := range target.Nodes {
-		total += target.Restarts[node.Name]
+		total += target.Restarts[node.Name] + rebootsOf(target, node.Name)
 	}
 	return total
 }
 
 func (d *draft) listSteps(prospect Prospect) {
+	hosts, state := map[string]string{}, &d.cluster.State
+	for _, node := range d.target.Nodes {
+		hosts[node.Name] = node.Host
+	}
 	for i, batch := range prospect.Batches {
 		for _, step := range batch {
-			d.plan.Steps = append(d.plan.Steps, api.Step{
+			shown := api.Step{
 				Batch: i + 1, Action: string(step.Action), Node: step.Node, Member: step.Member.Name(),
 				Resource: step.Resource.ID, Reason: step.Reason,
-			})
+			}
+			if step.Action == model.CreateMachine || step.Action == model.DeleteMachine {
+				shown.Host = cmp.Or(hosts[step.Node], state.Machines[step.Node].Node.Host, state.Strays[step.Node].Node.Host)
+			}
+			if obstacle := d.facts.Members[step.Member].Obstacle; step.Action == model.Drain && obstacle != "" {
+				d.warnOnce("the drain of " + step.Node + " will wait: " + obstacle)
+			}
+			d.plan.Steps = append(d.plan.Steps, shown)
 		}
+	}
+}
+
+func (d *draft) warnOnce(text string) {
+	if !slices.Contains(d.plan.Warnings, text) {
+		d.warn(text)
 	}
 }
 
@@ -161,8 +192,11 @@ func (d *draft) grantSteps(grant *model.Grant, given model.Grant, prospect Prosp
 				}
 				asked[guard] = true
 			}
-			if step.Risk == "" {
+			if step.Risk == "" || step.Final && slices.Contains(grant.Resources, resourceKey(step)) {
 				continue
+			}
+			if step.Final {
+				step.Reason = d.lastCopy(step.Node)
 			}
 			grant.Resources = append(grant.Resources, resourceKey(step))
 			if step.Risk == d.consents {
@@ -174,6 +208,15 @@ func (d *draft) grantSteps(grant *model.Grant, given model.Grant, prospect Prosp
 	}
 	// A step that has been sent may have to be sent again, though the forecast takes it as done.
 	grant.Waived = sortedKeys(asked)
+}
+
+func (d *draft) lastCopy(node string) string {
+	for _, id := range sortedKeys(d.facts.Members) {
+		if what := d.facts.Members[id].LastCopy; id.Node() == node && what != "" {
+			return what
+		}
+	}
+	return ""
 }
 
 // riskAddresses finds clients that would be left with no address that works.

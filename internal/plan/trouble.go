@@ -15,7 +15,7 @@ func (p *planner) awaitMembers() {
 	said := p.Waits[:min(len(p.Waits), 1)]
 	for m := range p.each {
 		switch {
-		case m.taken || !m.created:
+		case m.taken || !m.created || m.repeatsNeighbour(p.members):
 		case m.state == model.ProcessSwitching:
 			p.Waits = append(p.Waits, p.trouble(m))
 		case m.leaving || m.out:
@@ -29,10 +29,15 @@ func (p *planner) awaitMembers() {
 	}
 }
 
+// repeatsNeighbour reports whether the member's trouble is its machine's, and said of the first on it.
+func (m *member) repeatsNeighbour(members []member) bool {
+	return m.state == model.ProcessUnknown && m.neighbours != nil && members[m.neighbours[0]].ID != m.ID
+}
+
 // trouble says what is the matter with a member, and the way out.
 func (p *planner) trouble(m *member) Wait {
 	wait := Wait{Member: m.ID, Brief: m.inMotion(), Wait: api.Wait{
-		Node: m.node.Name, For: "for " + m.node.Name, Reason: p.condition(m),
+		Node: m.node.Name, For: "for " + m.subject(), Reason: p.condition(m),
 	}}
 	if !wait.Brief || m.facts.Process.Uptime >= startingTime && !m.healthy() {
 		wait.Remedy = p.remedy(m)
@@ -40,15 +45,25 @@ func (p *planner) trouble(m *member) Wait {
 	return wait
 }
 
+// subject is what a member's trouble is said of: its node, if that as a whole is the matter.
+func (m *member) subject() string {
+	if m.state == model.ProcessUnknown || m.out && !m.running() {
+		return m.node.Name
+	}
+	return m.name()
+}
+
 // condition describes a member that does not count in a guard.
 func (p *planner) condition(m *member) string {
-	name := m.node.Name
+	name := m.subject()
 	switch {
 	case m.lost != "":
 		return fmt.Sprintf("%s is lost: %s, and it is never started blank", name, m.lost)
 	case m.state == model.ProcessUnknown:
 		return name + " cannot be reached" + aside(p.view.Facts.Machines[name].Problem)
-	case m.out:
+	case m.reboots && !m.running():
+		return name + " has stopped for a reboot"
+	case m.out && !m.reboots:
 		return name + " is out"
 	case m.state == model.ProcessSwitching:
 		return name + " is stopping or starting"
@@ -80,16 +95,16 @@ func (p *planner) remedy(m *member) string {
 		return fmt.Sprintf("Replace it: drover replace %s %s", cluster, name)
 	case m.state == model.ProcessUnknown:
 		return fmt.Sprintf("It goes on when the machine answers. If it is gone for good: drover replace %s %s", cluster, name)
-	case m.out:
+	case m.out && !m.reboots:
 		return fmt.Sprintf("Bring it back: drover node in %s %s", cluster, name)
 	case m.healthy() || m.facts.Health == model.Recovering:
-		return fmt.Sprintf("It goes on when %s has caught up. To inspect: drover logs %s %s", name, cluster, name)
+		return fmt.Sprintf("It goes on when %s has caught up. To inspect: %s", name, m.logs(cluster))
 	case m.state == model.ProcessDead || m.state == model.ProcessStopped:
 		return "Start it: drover start " + cluster
 	case p.leaderless():
-		return fmt.Sprintf("To inspect: drover logs %s %s%s", cluster, name, p.lastResort())
+		return fmt.Sprintf("To inspect: %s%s", m.logs(cluster), p.lastResort())
 	default:
-		return fmt.Sprintf("To inspect: drover logs %s %s. If it is down for good: drover replace %s %s", cluster, name, cluster, name)
+		return fmt.Sprintf("To inspect: %s. If it is down for good: drover replace %s %s", m.logs(cluster), cluster, name)
 	}
 }
 

@@ -130,7 +130,7 @@ func TestIdentify(t *testing.T) {
 		{spec: mtls, user: "nobody", code: api.CodeNotFound},
 	} {
 		got, err := catalog.Identify(test.spec, test.user)
-		if got != test.want || (err != nil || test.code != "") && !api.HasCode(err, test.code) {
+		if got.CommonName != test.want.CommonName || got.Password != test.want.Password || (err != nil || test.code != "") && !api.HasCode(err, test.code) {
 			t.Errorf("%s: got %v and %v", test.user, got, err)
 		}
 	}
