@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -70,6 +71,9 @@ func notServing(cluster string) error {
 
 // identify gives the administrator's identity for no user.
 func identify(kind driver.Driver, view *model.View, user string) (driver.Identity, error) {
+	if administered, ok := kind.(driver.Administered); ok && user == "" {
+		return administered.Administrator(), nil
+	}
 	if user == "" {
 		return driver.Identity{CommonName: clientName}, nil
 	}
@@ -86,7 +90,7 @@ func (e *Engine) credentials(ctx context.Context, record model.Record, user stri
 	credentials := driver.Credentials{CAs: cas, User: user}
 	if err == nil && identity.CommonName != "" {
 		var leaf pki.Leaf
-		leaf, err = ring.Client(ctx, view, identity.CommonName)
+		leaf, err = ring.Client(ctx, view, "", identity)
 		credentials.Cert, credentials.Key = leaf.Cert, leaf.Key
 	}
 	if err != nil || identity.Password == (driver.Password{}) {
@@ -205,12 +209,8 @@ func (e *Engine) handOver(ctx context.Context, record model.Record) (map[string]
 			list.Signer = stem + ".crt"
 		}
 	}
-	passwords, err := ring.Passwords(ctx)
-	if err != nil {
+	if err := handOverSecrets(ctx, ring, cluster, files); err != nil {
 		return nil, err
-	}
-	for name, password := range passwords {
-		files["passwords/"+url.PathEscape(name)+".txt"] = password
 	}
 	// A cluster that never came up has no access, and is still handed over.
 	access, err := e.access(ctx, record, "")
@@ -227,6 +227,19 @@ func (e *Engine) handOver(ctx context.Context, record model.Record) (map[string]
 	text, err := json.MarshalIndent(list, "", "  ")
 	files["inventory.json"] = append(text, '\n')
 	return files, err
+}
+
+// handOverSecrets adds all but the cluster's main CAs that Drover generated for it.
+func handOverSecrets(ctx context.Context, ring *keys.Ring, cluster model.Cluster, files map[string][]byte) error {
+	passwords, passwordsErr := ring.Passwords(ctx)
+	cas, casErr := ring.PurposeCAs(ctx)
+	dataKeys, keysErr := ring.DataKeys(ctx, cluster)
+	for pattern, secrets := range map[string]map[string][]byte{"passwords/%s.txt": passwords, "ca/%s.pem": cas, "keys/%s.key": dataKeys} {
+		for name, secret := range secrets {
+			files[fmt.Sprintf(pattern, url.PathEscape(name))] = secret
+		}
+	}
+	return cmp.Or(passwordsErr, casErr, keysErr)
 }
 
 func inventoryNodes(cluster model.Cluster) []inventoryNode {

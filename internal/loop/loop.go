@@ -51,6 +51,8 @@ type Loop struct {
 	setbacks map[stepKey]setback
 	// announced holds the waits that have had their event.
 	announced map[string]bool
+	// shared holds the nodes that are known to have several members.
+	shared map[string]bool
 	// moved is when a step last began or ended.
 	moved time.Time
 }
@@ -71,7 +73,7 @@ func (l *Loop) Turn(ctx context.Context) (Outcome, error) {
 		return Outcome{}, err
 	}
 	if l.setbacks == nil {
-		l.setbacks, l.announced, l.moved = map[stepKey]setback{}, map[string]bool{}, l.Now()
+		l.setbacks, l.announced, l.shared, l.moved = map[stepKey]setback{}, map[string]bool{}, map[string]bool{}, l.Now()
 	}
 	cluster := record.Cluster
 	t := &turn{Loop: l, record: record, serial: cluster.Target.Serial, stored: plan.Snapshot(record)}

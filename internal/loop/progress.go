@@ -20,7 +20,13 @@ func keyOfProgress(progress api.Progress) stepKey {
 	return stepKey{progress.Action, progress.Node, progress.Member, progress.Resource}
 }
 
-func (k stepKey) String() string { return strings.TrimSpace(k.action + " " + k.node + k.resource) }
+// title is plan.Title for a step of which only the key is left.
+func (t *turn) title(key stepKey) string {
+	if key.member != "" && t.shared[key.node] {
+		return key.action + " " + string(model.NewMemberID(key.node, key.member))
+	}
+	return strings.TrimSpace(key.action + " " + key.node + key.resource)
+}
 
 // observed reports whether an action is only asked for, and ends when its member comes to rest.
 func observed(action model.Action) bool {
@@ -37,6 +43,9 @@ func (t *turn) openSteps() map[stepKey]bool {
 
 func (t *turn) begin(step model.Step) {
 	operation, key := t.record.Operation, keyOf(step)
+	if step.Shares {
+		t.shared[step.Node] = true
+	}
 	operation.Step++
 	operation.Rolls = operation.Rolls || step.Action == model.Restart
 	operation.Steps = max(operation.Steps, operation.Step)
@@ -85,7 +94,7 @@ func (t *turn) endSteps(judge func(stepKey) (over bool, problem string)) {
 		over, problem := judge(key)
 		switch {
 		case over && problem == "":
-			t.stepEvent(api.EventStepDone, progress, key.String())
+			t.stepEvent(api.EventStepDone, progress, t.title(key))
 		case over:
 			t.stepEvent(api.EventStepFailed, progress, problem)
 		}

@@ -99,6 +99,8 @@ type Step struct {
 	Stray bool
 	// Vacates marks the deletion of a machine that stays on record.
 	Vacates bool
+	// Tries marks a reload that puts its member on trial.
+	Tries bool
 	// Shares is set if Member is one of several on its node.
 	Shares bool
 	// Version and Digest are those of the bundle that a start or restart runs.

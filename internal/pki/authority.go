@@ -55,6 +55,9 @@ func NewCA(commonName string, now time.Time, random io.Reader) (*CA, error) {
 // CertPEM returns what must be trusted to accept the CA's leaves: its certificate and its chain.
 func (ca *CA) CertPEM() []byte { return EncodeCertificates(ca.chain) }
 
+// OwnPEM returns the CA's own certificate, without its chain.
+func (ca *CA) OwnPEM() []byte { return EncodeCertificates(ca.chain[:1]) }
+
 // KeyPEM returns the CA's private key.
 func (ca *CA) KeyPEM() ([]byte, error) { return encodeKey(ca.key) }
 
@@ -81,6 +84,8 @@ func (ca *CA) NotAfter() time.Time {
 // A Request describes a leaf certificate.
 type Request struct {
 	CommonName string
+	// Groups are the subject's organizations.
+	Groups []string
 	// Names are DNS names and IP addresses.
 	Names          []string
 	Server, Client bool
@@ -135,7 +140,7 @@ func (r Request) template(now, latest time.Time) *x509.Certificate {
 		r.Lifetime = LeafLifetime
 	}
 	template := &x509.Certificate{
-		Subject:               pkix.Name{CommonName: r.CommonName},
+		Subject:               pkix.Name{CommonName: r.CommonName, Organization: r.Groups},
 		NotBefore:             now.Add(-backdate),
 		NotAfter:              now.Add(r.Lifetime),
 		KeyUsage:              x509.KeyUsageDigitalSignature,

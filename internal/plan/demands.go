@@ -52,7 +52,7 @@ func addDemand(demand *model.Demand, member model.Member) {
 	demand.Memory += member.Memory
 	demand.Root = demand.Root || run.Root
 	demand.Owns = append(demand.Owns, run.Owns...)
-	for _, address := range run.Listen {
+	for _, address := range slices.Concat(run.Listen, run.LiveListen) {
 		if port, err := strconv.Atoi(address[strings.LastIndexByte(address, ':')+1:]); err == nil && !slices.Contains(demand.Ports, port) {
 			demand.Ports = append(demand.Ports, port)
 		}

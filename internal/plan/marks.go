@@ -91,6 +91,10 @@ func Intend(view *model.View, step model.Step) {
 				marks.Trial = view.Target.Serial
 			}
 		})
+	case model.Reload:
+		if step.Tries {
+			update(state, step.Member, func(marks *model.MemberMarks) { marks.Trial, marks.Failed = view.Target.Serial, false })
+		}
 	case model.Reboot:
 		machine := state.Machines[step.Node]
 		machine.Rebooting = true

@@ -46,18 +46,30 @@ func (p *planner) mend() {
 			if m.shouldRun() && !m.running() {
 				p.act(m, m.step(model.Stop, "it is out"))
 			}
+		case m.running() && m.current() && m.mayReload():
+			p.act(m, m.reload())
 		case p.revives(m) && !asIs:
 			p.act(m, m.launch(p.whyRevived(m)))
-		case m.staleLive() && m.staged() && !m.committed && m.state != model.ProcessSwitching:
-			step := m.step(model.Reload, "new certificates or live settings")
-			step.Final, step.Mends = false, m.brokenBefore()
-			p.act(m, step)
+		case m.mayReload():
+			p.act(m, m.reload())
 		case p.revives(m) && (m.state != model.ProcessCrashing && !m.running() || p.retries(m)):
 			step := m.launch("on the version that it has")
 			step.AsIs, step.Version, step.Digest = true, m.facts.Process.BundleVersion, m.facts.Process.Restart
 			p.act(m, step)
 		}
 	}
+}
+
+func (m *member) mayReload() bool {
+	return m.staleLive() && m.staged() && !m.committed && m.state != model.ProcessSwitching
+}
+
+func (m *member) reload() model.Step {
+	step := m.step(model.Reload, "new certificates or live settings")
+	step.Final, step.Mends = false, m.brokenBefore()
+	// Software that is told to reload may refuse, so it is on trial as after a restart.
+	step.Tries = m.Bundle.Run.ReloadSignal != "" && m.running() && m.current() && !step.Mends
+	return step
 }
 
 // revives reports whether the member is known to be down and a start could help.

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/model"
 )
 
 // A Backup is an api.Backup with what a restore into a new cluster needs.
@@ -13,6 +14,8 @@ type Backup struct {
 	Providers map[string]api.Provider `json:"providers,omitempty"`
 	// Spec is nil for a file imported under a name that no cluster had.
 	Spec *api.Spec `json:"spec,omitempty"`
+	// Keys names the stored secrets without which the data cannot be read.
+	Keys map[string]string `json:"keys,omitempty"`
 }
 
 // Backup fails with api.CodeNotFound if there is none.
@@ -32,8 +35,27 @@ func (r Reader) Backups(ctx context.Context, cluster string) ([]Backup, error) {
 
 // AddBackup records a backup whose file is complete. It keeps the secrets of its spec alive.
 func (s *Store) AddBackup(ctx context.Context, backup Backup) error {
+	return s.AddBackupWithKeys(ctx, backup, nil)
+}
+
+// AddBackupWithKeys is AddBackup, and also keeps the keys of the backup's data, by name.
+func (s *Store) AddBackupWithKeys(ctx context.Context, backup Backup, keys map[string][]byte) error {
 	return s.Update(ctx, func(tx *Tx) error {
+		backup.Keys = map[string]string{}
+		for name, value := range keys {
+			ref, err := tx.PutSecret(ctx, value)
+			if err != nil {
+				return err
+			}
+			backup.Keys[name] = ref
+			if err := tx.exec(ctx, `INSERT INTO secret_use VALUES ($1, $2) ON CONFLICT DO NOTHING`, backup.ID, ref); err != nil {
+				return err
+			}
+		}
 		if err := tx.useSecrets(ctx, backup.ID, backup.Spec); err != nil {
+			return err
+		}
+		if err := tx.holdSecrets(ctx, backup.ID, ProviderSecrets(backup.Providers, model.State{})); err != nil {
 			return err
 		}
 		tx.copyDue = true

@@ -13,6 +13,7 @@ import (
 
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/driver"
+	"github.com/drover/drover/internal/engine/keys"
 	"github.com/drover/drover/internal/model"
 	"github.com/drover/drover/internal/store"
 )
@@ -68,7 +69,13 @@ func (s *Shelf) Add(ctx context.Context, cluster model.Cluster, kind driver.Back
 		backup.Version = target.Spec.Version
 	}
 	record := store.Backup{Backup: backup, Manifest: cluster.Manifest, Providers: target.Providers, Spec: &target.Spec}
-	if err := s.store.AddBackup(ctx, record); err != nil {
+	var dataKeys map[string][]byte
+	if cause != CauseImport {
+		if dataKeys, err = keys.NewRing(s.store, cluster.ID, cluster.Name, s.now).DataKeys(ctx, cluster); err != nil {
+			return api.Backup{}, err
+		}
+	}
+	if err := s.store.AddBackupWithKeys(ctx, record, dataKeys); err != nil {
 		return api.Backup{}, err
 	}
 	if automatic(cause) {

@@ -32,17 +32,5 @@ func (r *Ring) password(ctx context.Context, password driver.Password, create fu
 
 // Passwords returns those that were generated for the cluster, by name.
 func (r *Ring) Passwords(ctx context.Context) (map[string][]byte, error) {
-	names, err := r.store.ClusterSecretNames(ctx, r.clusterID)
-	if err != nil {
-		return nil, err
-	}
-	passwords := map[string][]byte{}
-	for _, name := range names {
-		if short, ok := strings.CutPrefix(name, passwordPrefix); ok {
-			if passwords[short], err = r.store.ClusterSecret(ctx, r.clusterID, name, nil); err != nil {
-				return nil, err
-			}
-		}
-	}
-	return passwords, nil
+	return r.secretsUnder(ctx, passwordPrefix)
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/model"
+	"github.com/drover/drover/internal/store"
 )
 
 const hidden = "[redacted]"
@@ -62,6 +63,9 @@ func (r *Ring) Redactor(ctx context.Context, view *model.View) (*Redactor, error
 			refs[secret.Ref] = true
 		}
 	}
+	for _, secret := range store.ProviderSecrets(view.Target.Providers, view.State) {
+		refs[secret.Ref] = true
+	}
 	var values [][]byte
 	for ref := range refs {
 		value, err := r.Secret(ctx, ref)
@@ -75,6 +79,11 @@ func (r *Ring) Redactor(ctx context.Context, view *model.View) (*Redactor, error
 		return nil, err
 	}
 	values = slices.AppendSeq(values, maps.Values(passwords))
+	dataKeys, err := r.secretsUnder(ctx, keyPrefix)
+	if err != nil {
+		return nil, err
+	}
+	values = slices.AppendSeq(values, maps.Values(dataKeys))
 	authorities, err := r.Existing(ctx, view)
 	if err != nil {
 		return nil, err

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/driver"
 	"github.com/drover/drover/internal/model"
 	"github.com/drover/drover/internal/pki"
 	"github.com/drover/drover/internal/store"
@@ -28,12 +29,13 @@ type Ring struct {
 	clusterID, name string
 	now             func() time.Time
 
-	mu    sync.Mutex
-	cas   map[model.Authority]*pki.CA
-	admin adminConfig
+	mu  sync.Mutex
+	cas map[model.Authority]*pki.CA
+	// clients holds the last configuration for each purpose and identity.
+	clients map[string]clientConfig
 }
 
-type adminConfig struct {
+type clientConfig struct {
 	signer  model.Authority
 	roots   []model.Authority
 	renewAt time.Time
@@ -42,7 +44,7 @@ type adminConfig struct {
 
 // NewRing does no I/O.
 func NewRing(db *store.Store, clusterID, name string, now func() time.Time) *Ring {
-	return &Ring{store: db, clusterID: clusterID, name: name, now: now, cas: map[model.Authority]*pki.CA{}}
+	return &Ring{store: db, clusterID: clusterID, name: name, now: now, cas: map[model.Authority]*pki.CA{}, clients: map[string]clientConfig{}}
 }
 
 // CA returns a CA that exists, and fails with api.CodeNotFound for one that was never generated.
@@ -53,12 +55,29 @@ func (r *Ring) CA(ctx context.Context, authority model.Authority) (*pki.CA, erro
 // EnsureCA is CA, but generates one that is missing. Only an operation may call it.
 func (r *Ring) EnsureCA(ctx context.Context, authority model.Authority) (*pki.CA, error) {
 	return r.find(ctx, authority, func() ([]byte, error) {
-		ca, err := pki.NewCA(fmt.Sprintf("Drover %s CA %d", r.clusterID, authority.Generation), r.now(), rand.Reader)
+		ca, err := pki.NewCA(r.commonName(authority), r.now(), rand.Reader)
 		if err != nil {
 			return nil, err
 		}
 		return ca.Marshal()
 	})
+}
+
+func (r *Ring) commonName(authority model.Authority) string {
+	if authority.Purpose != "" {
+		return fmt.Sprintf("Drover %s CA %s", r.clusterID, purposeName(authority))
+	}
+	return fmt.Sprintf("Drover %s CA %d", r.clusterID, authority.Generation)
+}
+
+const purposePrefix = "ca/"
+
+// purposeName tells a separate CA from those for other purposes, and from its own forerunners.
+func purposeName(authority model.Authority) string {
+	if authority.Generation == 0 {
+		return authority.Purpose + "-" + model.Digest(authority.CertRef)[:8]
+	}
+	return authority.Purpose + "-" + strconv.Itoa(authority.Generation)
 }
 
 func (r *Ring) find(ctx context.Context, authority model.Authority, create func() ([]byte, error)) (*pki.CA, error) {
@@ -76,8 +95,11 @@ func (r *Ring) find(ctx context.Context, authority model.Authority, create func(
 }
 
 func (r *Ring) load(ctx context.Context, authority model.Authority, create func() ([]byte, error)) (*pki.CA, error) {
-	if authority.Generation > 0 {
-		data, err := r.store.ClusterSecret(ctx, r.clusterID, "ca-"+strconv.Itoa(authority.Generation), create)
+	if name := "ca-" + strconv.Itoa(authority.Generation); authority.Generation > 0 || authority.Purpose != "" {
+		if authority.Purpose != "" {
+			name = purposePrefix + purposeName(authority)
+		}
+		data, err := r.store.ClusterSecret(ctx, r.clusterID, name, create)
 		if err != nil {
 			return nil, err
 		}
@@ -113,8 +135,12 @@ func Present(view *model.View) model.Trust {
 
 // Existing returns the CAs in the view's state and target that have been generated or given.
 func (r *Ring) Existing(ctx context.Context, view *model.View) ([]model.Authority, error) {
+	return r.existing(ctx, view, "")
+}
+
+func (r *Ring) existing(ctx context.Context, view *model.View, purpose string) ([]model.Authority, error) {
 	var found []model.Authority
-	for _, authority := range slices.Concat(view.State.Trust.Trusted, view.Target.Trust.Trusted) {
+	for _, authority := range slices.Concat(view.State.Trust.For(purpose).Trusted, view.Target.Trust.For(purpose).Trusted) {
 		if slices.Contains(found, authority) {
 			continue
 		}
@@ -141,28 +167,34 @@ func (r *Ring) Certificates(ctx context.Context, authorities []model.Authority) 
 }
 
 // Client issues a certificate that the cluster's members accept, now and after a rotation under way.
-func (r *Ring) Client(ctx context.Context, view *model.View, commonName string) (pki.Leaf, error) {
-	ca, err := r.CA(ctx, Present(view).Newest())
+func (r *Ring) Client(ctx context.Context, view *model.View, purpose string, identity driver.Identity) (pki.Leaf, error) {
+	ca, err := r.CA(ctx, Present(view).For(purpose).Newest())
 	if err != nil {
 		return pki.Leaf{}, err
 	}
-	return ca.Issue(pki.Request{CommonName: commonName, Client: true}, r.now(), rand.Reader)
+	request := pki.Request{CommonName: identity.CommonName, Groups: identity.Groups, Lifetime: identity.Lifetime, Client: true}
+	return ca.Issue(request, r.now(), rand.Reader)
 }
 
-// Admin returns an administrator's configuration, and the same one while the trust is the same.
+// Admin returns an administrator's configuration.
 func (r *Ring) Admin(ctx context.Context, view *model.View) (*tls.Config, error) {
-	roots, err := r.Existing(ctx, view)
+	return r.TLS(ctx, view, "", driver.Identity{CommonName: adminName})
+}
+
+// TLS returns a client's configuration, and the same one while the trust is the same.
+func (r *Ring) TLS(ctx context.Context, view *model.View, purpose string, identity driver.Identity) (*tls.Config, error) {
+	roots, err := r.existing(ctx, view, purpose)
 	if err != nil {
 		return nil, err
 	}
-	signer := Present(view).Newest()
+	signer, who := Present(view).Newest(), purpose+" "+model.Digest(identity)
 	r.mu.Lock()
-	last := r.admin
+	last := r.clients[who]
 	r.mu.Unlock()
 	if last.config != nil && last.signer == signer && slices.Equal(last.roots, roots) && r.now().Before(last.renewAt) {
 		return last.config, nil
 	}
-	leaf, err := r.Client(ctx, view, adminName)
+	leaf, err := r.Client(ctx, view, purpose, identity)
 	if err != nil {
 		return nil, err
 	}
@@ -178,6 +210,6 @@ func (r *Ring) Admin(ctx context.Context, view *model.View) (*tls.Config, error)
 	config.RootCAs.AppendCertsFromPEM(bundle)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.admin = adminConfig{signer, roots, leaf.RenewAt, config}
+	r.clients[who] = clientConfig{signer, roots, leaf.RenewAt, config}
 	return config, nil
 }

@@ -13,7 +13,10 @@ import (
 // network is a world as its driver's session sees it.
 type network struct{ w *World }
 
-var _ driver.Passwords = network{}
+var (
+	_ driver.Passwords = network{}
+	_ driver.Issuer    = network{}
+)
 
 func (n network) Dial(ctx context.Context, node, address string) (net.Conn, error) {
 	n.w.mu.Lock()
@@ -34,6 +37,10 @@ func (n network) Dial(ctx context.Context, node, address string) (net.Conn, erro
 
 func (n network) TLS(ctx context.Context, view *model.View) (*tls.Config, error) {
 	return n.w.ring.Admin(ctx, view)
+}
+
+func (n network) TLSAs(ctx context.Context, view *model.View, purpose string, identity driver.Identity) (*tls.Config, error) {
+	return n.w.ring.TLS(ctx, view, purpose, identity)
 }
 
 func (n network) Password(ctx context.Context, password driver.Password) (string, error) {

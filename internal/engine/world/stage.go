@@ -1,9 +1,7 @@
 package world
 
 import (
-	"bytes"
 	"context"
-	"crypto/rand"
 	"errors"
 	"maps"
 	"path/filepath"
@@ -15,7 +13,6 @@ import (
 	"github.com/drover/drover/internal/driver"
 	"github.com/drover/drover/internal/host"
 	"github.com/drover/drover/internal/model"
-	"github.com/drover/drover/internal/pki"
 )
 
 // supersededPoll is how often a fetch looks whether it is still wanted.
@@ -57,9 +54,10 @@ func (b batch) deliver(ctx context.Context, machine model.Machine, ref model.Art
 	if err != nil {
 		return "", err
 	}
-	return found.Digest, b.links.call(ctx, machine, bulkLimit, func(ctx context.Context, agent host.Host) error {
-		return agent.Push(ctx, found)
+	_, err = b.pushes.Get([2]string{machine.ID, found.Digest}, func() (struct{}, error) {
+		return struct{}{}, b.links.call(ctx, machine, bulkLimit, func(ctx context.Context, agent host.Host) error { return agent.Push(ctx, found) })
 	})
+	return found.Digest, err
 }
 
 // PinKey names a cluster's pin of an artifact. The source is in it as a digest, since a URL may hold a password.
@@ -149,68 +147,4 @@ func (b batch) backupFolder(ctx context.Context, id string) (host.Artifact, erro
 	dir := filepath.Dir(backup.Path)
 	digest, err := host.TreeDigest(dir)
 	return host.Artifact{Digest: digest, Dir: dir}, err
-}
-
-// render fills in files, and notes their certificates' times in the bundle.
-func (b batch) render(ctx context.Context, files []model.File, bundle *host.Bundle) (map[string][]byte, error) {
-	rendered := make(map[string][]byte, len(files))
-	for _, file := range files {
-		if file.Certificate == nil {
-			content, err := b.content(ctx, file)
-			if err != nil {
-				return nil, err
-			}
-			rendered[file.Path] = content
-			continue
-		}
-		leaf, err := b.issue(ctx, file.Certificate)
-		if err != nil {
-			return nil, err
-		}
-		rendered[file.Certificate.KeyPath] = leaf.Key
-		rendered[file.Path] = slices.Concat(rendered[file.Path], leaf.Cert)
-		bundle.Renew, bundle.Expire = earlier(bundle.Renew, leaf.RenewAt), earlier(bundle.Expire, leaf.NotAfter)
-	}
-	return rendered, nil
-}
-
-func (b batch) content(ctx context.Context, file model.File) ([]byte, error) {
-	content := []byte(file.Text)
-	for _, authority := range file.Trust {
-		ca, err := b.ring.EnsureCA(ctx, authority)
-		if err != nil {
-			return nil, err
-		}
-		content = append(content, ca.CertPEM()...)
-	}
-	for _, ref := range file.Secrets {
-		value, err := b.ring.Secret(ctx, ref)
-		if err != nil {
-			return nil, err
-		}
-		if len(content) > 0 && !bytes.HasSuffix(content, []byte("\n")) {
-			content = append(content, '\n')
-		}
-		content = append(content, value...)
-	}
-	return content, nil
-}
-
-func (b batch) issue(ctx context.Context, want *model.Certificate) (pki.Leaf, error) {
-	ca, err := b.ring.EnsureCA(ctx, want.Signer)
-	if err != nil {
-		return pki.Leaf{}, err
-	}
-	return ca.Issue(pki.Request{
-		CommonName: want.CommonName, Names: want.Names, Server: want.Server, Client: want.Client,
-		Lifetime: b.shared.CertificateLifetime,
-	}, b.shared.Now(), rand.Reader)
-}
-
-// earlier takes the zero time for none.
-func earlier(a, b time.Time) time.Time {
-	if a.IsZero() || b.Before(a) {
-		return b
-	}
-	return a
 }
