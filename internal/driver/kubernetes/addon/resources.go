@@ -1,0 +1,78 @@
+// Package addon keeps sets of Kubernetes objects applied: the user's add-ons, and Drover's own.
+// What each set has made is listed in a ConfigMap, so that the list goes with the cluster's data.
+package addon
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/driver/kubernetes/kube"
+	"github.com/drover/drover/internal/model"
+)
+
+// The kinds of resource, each of which begins its IDs.
+const (
+	addonKind = "addon"
+	ownKind   = "objects"
+	// pruneKind deletes what an add-on has dropped that may hold data.
+	pruneKind = "prune"
+)
+
+// A Set is some of Drover's own objects. Its Name is a DNS label.
+type Set struct {
+	Name    string
+	Objects []kube.Object
+}
+
+// Resource returns what keeps the set applied.
+func (s Set) Resource(phase model.Phase) model.Resource {
+	return model.Resource{
+		ID: ownKind + "/" + s.Name, Kind: ownKind, Digest: model.Digest(s.Objects), Phase: phase,
+		Reason: "objects that the cluster needs",
+	}
+}
+
+// Handles reports whether a resource is one of this package's.
+func Handles(resource model.Resource) bool {
+	return resource.Kind == addonKind || resource.Kind == ownKind || resource.Kind == pruneKind
+}
+
+// declared returns the Refs of the spec's add-ons, by resource ID.
+func declared(view *model.View) map[string]string {
+	refs := map[string]string{}
+	if spec := view.Target.Spec.Kubernetes; spec != nil {
+		for name, content := range spec.Addons {
+			if content != nil {
+				refs[addonKind+"/"+name] = content.Ref
+			}
+		}
+	}
+	return refs
+}
+
+func pruneID(id string) string { return pruneKind + "/" + id }
+
+// Resources returns the spec's add-ons, which are applied after all else in the order of their
+// names. Deleting one needs consent, and so does pruning an object that may hold data. That is
+// asked for once the rest is applied, because a plan does not read an add-on.
+func Resources(view *model.View) []model.Resource {
+	var resources []model.Resource
+	refs := declared(view)
+	ids := slices.Sorted(maps.Keys(refs))
+	for i, id := range ids {
+		resources = append(resources, model.Resource{
+			ID: id, Kind: addonKind, Digest: model.Digest(refs[id]), Phase: model.After, DependsOn: slices.Clone(ids[:i]),
+			Reason: "apply its objects", DeleteRisk: api.RiskDataLoss,
+		})
+	}
+	for _, id := range ids {
+		if dropped := view.Facts.Values[pruneID(id)]; dropped != "" && view.Facts.Values[id] == model.Digest(refs[id]) {
+			resources = append(resources, model.Resource{
+				ID: pruneID(id), Kind: pruneKind, Digest: model.Digest(dropped), Phase: model.After, DependsOn: ids,
+				Reason: "delete " + dropped + ", which it no longer declares", Task: true, EnsureRisk: api.RiskDataLoss,
+			})
+		}
+	}
+	return resources
+}

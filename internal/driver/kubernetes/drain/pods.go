@@ -1,0 +1,84 @@
+package drain
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/drover/drover/internal/driver/kubernetes/kube"
+)
+
+// silent reports whether the cluster has given up on hearing from the kubelet, without which no
+// pod can be seen to end.
+func silent(node kube.Node) bool { return node.Condition("Ready").Status == "Unknown" }
+
+func controllerOf(pod kube.Pod) string {
+	for _, owner := range pod.OwnerReferences {
+		if owner.Controller {
+			return owner.Kind
+		}
+	}
+	return ""
+}
+
+// movable leaves out the pods that have ended, and those that belong to their node.
+func movable(pod kube.Pod) bool {
+	_, mirror := pod.Annotations["kubernetes.io/config.mirror"]
+	return !mirror && controllerOf(pod) != "DaemonSet" && pod.Status.Phase != "Succeeded" && pod.Status.Phase != "Failed"
+}
+
+// returned reports whether the pod came in spite of the cordon, as its successor would too.
+func returned(pod kube.Pod, began time.Time) bool {
+	return pod.CreationTimestamp.After(began) && slices.ContainsFunc(pod.Spec.Tolerations, func(t kube.Toleration) bool {
+		return (t.Effect == "" || t.Effect == "NoSchedule") && (t.Key == "node.kubernetes.io/unschedulable" || t.Key == "" && t.Operator == "Exists")
+	})
+}
+
+func unmanaged(pod kube.Pod) bool { return controllerOf(pod) == "" }
+
+func terminating(pod kube.Pod) bool { return !pod.DeletionTimestamp.IsZero() }
+
+// onlyFinalizing reports whether nothing is left to do to the pod, which a finalizer keeps.
+func onlyFinalizing(pod kube.Pod) bool {
+	return pod.DeletionGracePeriodSeconds != nil && *pod.DeletionGracePeriodSeconds == 0
+}
+
+func whyLeaving(pod kube.Pod) string {
+	if terminating(pod) && len(pod.Finalizers) > 0 {
+		return fmt.Sprintf("pod %s has yet to end, and has the finalizer %s", pod.Title(), strings.Join(pod.Finalizers, ", "))
+	}
+	return "pod " + pod.Title() + " has yet to end"
+}
+
+func whyUnmanaged(pod kube.Pod) string {
+	return fmt.Sprintf("pod %s has no controller to recreate it, so it is left for you to delete", pod.Title())
+}
+
+func whyOverlapping(pod kube.Pod, budgets []kube.Budget) string {
+	return fmt.Sprintf("pod %s is in both budget %s and budget %s, and Kubernetes evicts no pod that is in several",
+		pod.Title(), budgets[0].Title(), budgets[1].Title())
+}
+
+// strict reports whether the budget would refuse with all of its pods healthy.
+func strict(budget kube.Budget) bool {
+	return budget.Status.ExpectedPods > 0 && budget.Status.DesiredHealthy >= budget.Status.ExpectedPods
+}
+
+// whyBudgeted tells a budget that can never allow an eviction from one that waits for a pod.
+func whyBudgeted(pod kube.Pod, budget kube.Budget, siblings []kube.Pod) string {
+	held, status := fmt.Sprintf("pod %s is held by budget %s", pod.Title(), budget.Title()), budget.Status
+	switch {
+	case status.ObservedGeneration < budget.Generation:
+		return held + ", whose pods have yet to be counted"
+	case strict(budget):
+		return fmt.Sprintf("%s, which is too strict: it needs %d healthy pods of %d, so none may ever go", held, status.DesiredHealthy, status.ExpectedPods)
+	}
+	held += fmt.Sprintf(", which has %d healthy pods and needs %d", status.CurrentHealthy, status.DesiredHealthy)
+	for _, sibling := range siblings {
+		if !sibling.Ready() && !terminating(sibling) && movable(sibling) {
+			return held + ", because pod " + sibling.Title() + " is unhealthy"
+		}
+	}
+	return held + ", until a replacement is ready"
+}
