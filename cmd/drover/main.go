@@ -12,11 +12,15 @@ import (
 
 	"github.com/drover/drover/internal/agent"
 	"github.com/drover/drover/internal/cli"
+	"github.com/drover/drover/internal/sandbox"
 )
 
 func main() { os.Exit(run(os.Args)) }
 
 func run(args []string) int {
+	if len(args) > 2 && args[1] == "agent" && args[2] == "sandbox" {
+		return sandbox.Main(args[3:])
+	}
 	if len(args) > 1 && args[1] == "agent" {
 		return agent.Main(args[2:])
 	}

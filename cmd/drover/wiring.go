@@ -12,27 +12,30 @@ import (
 	"github.com/drover/drover/internal/cli"
 	"github.com/drover/drover/internal/driver"
 	"github.com/drover/drover/internal/driver/etcd"
+	"github.com/drover/drover/internal/driver/haproxy"
 	"github.com/drover/drover/internal/driver/kafka"
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/internal/manifest"
 	"github.com/drover/drover/internal/model"
 	"github.com/drover/drover/internal/provider"
 	"github.com/drover/drover/internal/provider/local"
+	"github.com/drover/drover/internal/provider/sandbox"
 	"github.com/drover/drover/internal/server"
 )
 
 // drivers lists the kinds of cluster.
 func drivers() map[string]driver.Driver {
 	return map[string]driver.Driver{
-		"etcd":  etcd.New(),
-		"kafka": kafka.New(),
+		"etcd":  haproxy.Front(etcd.New()),
+		"kafka": haproxy.Front(kafka.New()),
 	}
 }
 
 // providers lists the kinds of provider. Making one does no I/O.
 func providers(home, executable string) map[string]provider.Provider {
 	return map[string]provider.Provider{
-		api.LocalProvider: local.New(local.Options{Dir: filepath.Join(home, "machines"), Executable: executable}),
+		api.LocalProvider:   local.New(local.Options{Dir: filepath.Join(home, "machines"), Executable: executable}),
+		api.SandboxProvider: sandbox.New(sandbox.Options{Dir: filepath.Join(home, "sandbox"), Executable: executable, Hide: []string{home}}),
 	}
 }
 

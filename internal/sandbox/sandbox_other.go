@@ -1,0 +1,34 @@
+//go:build !linux
+
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+)
+
+var errNotLinux = errors.New("sandbox hosts need Linux")
+
+// Main runs `drover agent sandbox ARGS`, and returns its exit status.
+func Main([]string) int {
+	fmt.Fprintln(os.Stderr, errNotLinux)
+	return 1
+}
+
+// Privileged reports whether this process may make hosts.
+func Privileged() bool { return false }
+
+// Bridge opens the network namespace of the bridge.
+func (Network) Bridge(context.Context) (*os.File, error) { return nil, errNotLinux }
+
+// OpenTerminal returns both sides of a new terminal of the host's.
+func (*Host) OpenTerminal(context.Context) (near, far *os.File, err error) {
+	return nil, nil, errNotLinux
+}
+
+func (Network) openBridge(context.Context) (*os.File, error) { return nil, errNotLinux }
+func (Network) removeUplink(subnet) error                    { return nil }
+func (*Host) makeFolders() error                             { return errNotLinux }
+func (*Host) startKeeper(*os.File) error                     { return errNotLinux }
