@@ -13,10 +13,10 @@ import (
 
 // Endpoints lists the URLs for clients, and for metrics if they are served.
 func (*Driver) Endpoints(view *model.View) map[string][]string {
-	endpoints := map[string][]string{"client": {}}
+	urls, _ := entrances(view)
+	endpoints := map[string][]string{"client": urls}
 	for _, node := range servingNodes(view) {
 		address := addressOf(view, node)
-		endpoints["client"] = append(endpoints["client"], clientURL(address))
 		if metrics := view.Target.Spec.Metrics; metrics != nil {
 			endpoints["metrics"] = append(endpoints["metrics"], metricsURL(address, metrics.Port))
 		}
@@ -27,13 +27,14 @@ func (*Driver) Endpoints(view *model.View) map[string][]string {
 // Access returns the settings that etcdctl reads.
 func (d *Driver) Access(view *model.View, credentials driver.Credentials) (api.Access, []string) {
 	const cas, cert, key = "ca.crt", "client.crt", "client.key"
+	_, nodes := entrances(view)
 	return api.Access{
 		ClusterID:     view.ID,
 		Variables:     map[string]string{"ETCDCTL_ENDPOINTS": strings.Join(d.Endpoints(view)["client"], ",")},
 		Files:         map[string][]byte{cas: credentials.CAs, cert: credentials.Cert, key: credentials.Key},
 		FileVariables: map[string]string{"ETCDCTL_CACERT": cas, "ETCDCTL_CERT": cert, "ETCDCTL_KEY": key},
 		Example:       "etcdctl put greeting hello",
-	}, servingNodes(view)
+	}, nodes
 }
 
 // servingNodes are the voters that are staying. Those that the target has dropped stand in only

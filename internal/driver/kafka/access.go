@@ -36,7 +36,11 @@ func (*Driver) Endpoints(view *model.View) map[string][]string {
 	return endpoints
 }
 
+// addresses returns where clients bootstrap: at the listener's balancers, or else at the brokers.
 func (l listener) addresses(view *model.View, brokers []model.Node) []string {
+	if balancers, _ := l.balancers(view); len(balancers) > 0 {
+		return balancers
+	}
 	addresses := make([]string, len(brokers))
 	for i, node := range brokers {
 		addresses[i] = l.addressAt(node, addressOf(view, node.Name))
@@ -98,11 +102,7 @@ func (*Driver) Access(view *model.View, credentials driver.Credentials) (api.Acc
 			name("_" + strings.ToUpper(strings.ReplaceAll(l.name, "-", "_")))
 		}
 	}
-	var nodes []string
-	for _, node := range brokers {
-		nodes = append(nodes, node.Name)
-	}
-	return access, nodes
+	return access, givenNodes(view, usable, brokers)
 }
 
 // usableListeners returns the listeners that the credentials can use, the best first: one on
