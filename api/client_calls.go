@@ -85,6 +85,9 @@ func (c *Client) Logs(ctx context.Context, query LogQuery) (io.ReadCloser, error
 		"lines":  {strconv.Itoa(query.Lines)},
 		"follow": {strconv.FormatBool(query.Follow)},
 	})
+	if query.Member != "" {
+		call.query.Set("member", query.Member)
+	}
 	response, err := c.send(ctx, call) //nolint:bodyclose // The stream closes it.
 	if err != nil {
 		return nil, err

@@ -46,6 +46,8 @@ type Problem struct {
 	Message string `json:"message"`
 	// Warning marks a problem that does not stop anything.
 	Warning bool `json:"warning,omitempty"`
+	// HostKey is set if the problem is that this key has yet to be accepted.
+	HostKey *HostKey `json:"hostKey,omitempty"`
 }
 
 // Errorf returns an error with a code.

@@ -55,6 +55,8 @@ type Progress struct {
 	Resource string    `json:"resource,omitempty"`
 	Reason   string    `json:"reason"`
 	Started  time.Time `json:"started"`
+	// Shares is set if Member is one of several on its node.
+	Shares bool `json:"shares,omitempty"`
 }
 
 // A Wait says what an operation waits for, and the way out.

@@ -136,7 +136,9 @@ type Step struct {
 	Member   string `json:"member,omitempty"`
 	Resource string `json:"resource,omitempty"`
 	// Host is set on a step that takes or releases one of the user's hosts.
-	Host   string `json:"host,omitempty"`
+	Host string `json:"host,omitempty"`
+	// Shares is set if Member is one of several on its node.
+	Shares bool   `json:"shares,omitempty"`
 	Reason string `json:"reason"`
 }
 
@@ -151,6 +153,9 @@ type Submission struct {
 	// Removes, by cluster, names the nodes that the approved plan removes. If a listed cluster
 	// would now lose another, the plan is stale.
 	Removes map[string][]string `json:"removes,omitempty"`
+	// Hosts, by cluster, are those that the approved plan takes. If a listed cluster would now
+	// take another, the plan is stale.
+	Hosts map[string][]string `json:"hosts,omitempty"`
 	// Detach records the operations without running them in this process.
 	Detach bool `json:"detach,omitempty"`
 }

@@ -124,7 +124,7 @@ func (e *Engine) Export(ctx context.Context, name string, handover bool) (api.Ex
 			secret.Ref = "" // It means nothing to another home.
 		}
 		export.Manifest.Clusters[record.Cluster.Name] = target.Spec
-		maps.Copy(export.Manifest.Providers, declared(target.Providers))
+		maps.Copy(export.Manifest.Providers, exported(target.Providers))
 	}
 	if handover {
 		export.Handover, err = e.handover(ctx, name)

@@ -22,8 +22,12 @@ type change struct {
 	retry *model.Operation
 
 	// secrets are the values behind the refs in ask.File.
-	secrets  [][]byte
-	proposal plan.Proposal
+	secrets   [][]byte
+	providers sealedProviders
+	facts     model.Facts
+	proposal  plan.Proposal
+	// fault is why it has no plan.
+	fault error
 	// platforms are those of the target's machines.
 	platforms []string
 	// remote is set if some are not on this computer.
@@ -85,7 +89,7 @@ func (e *Engine) manifestChanges(ctx context.Context, file api.Manifest, overwri
 	}
 	for _, record := range owned {
 		if _, named := file.Clusters[record.Cluster.Name]; !named {
-			changes = append(changes, &change{record: record, ask: plan.Ask{Manifest: file.Name}})
+			changes = append(changes, &change{record: record, ask: plan.Ask{Manifest: file.Name, Providers: file.Providers}})
 		}
 	}
 	return changes, nil
@@ -156,13 +160,4 @@ func (e *Engine) attachBackup(ctx context.Context, c *change) error {
 		APIVersion: api.Version, Name: backup.Manifest, Providers: declared(backup.Providers),
 		Clusters: map[string]api.Spec{c.name(): *backup.Spec},
 	})
-}
-
-// declared returns the providers that a manifest must list.
-func declared(providers map[string]api.Provider) map[string]api.Provider {
-	listed := maps.Clone(providers)
-	if listed[api.LocalProvider] == (api.Provider{Kind: api.LocalProvider}) {
-		delete(listed, api.LocalProvider)
-	}
-	return listed
 }

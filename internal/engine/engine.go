@@ -3,6 +3,7 @@ package engine
 
 import (
 	"context"
+	"io"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -35,19 +36,25 @@ type Options struct {
 	// Drivers and Providers are by kind.
 	Drivers   map[string]driver.Driver
 	Providers map[string]provider.Provider
+	// Ledger, if set, is the one that the providers were given.
+	Ledger *Ledger
 	// CertificateLifetime is how long members' certificates last. Zero means the default.
 	CertificateLifetime time.Duration
+	// Builds go into bundles.
+	Builds Builds
 }
 
 // An Engine is the api.Service of one home. Several, in one process or many, can share the home.
 type Engine struct {
 	drivers map[string]driver.Driver
+	builds  Builds
 	shared  world.Shared
 	store   *store.Store
 	queue   *queue.Queue
 	now     func() time.Time
 
 	parked   parkedWorlds
+	reports  keptReports
 	troubles troubles
 	// resting counts the clusters that are being brought to rest in the background.
 	resting sync.WaitGroup
@@ -61,12 +68,15 @@ func Open(ctx context.Context, options Options) (*Engine, error) {
 	if err != nil || options.Home == "" {
 		return nil, api.Errorf(api.CodeInvalid, "there is no folder for Drover's own files").WithRemedy("Set DROVER_HOME to one.")
 	}
-	e := &Engine{drivers: options.Drivers, now: time.Now}
+	e := &Engine{drivers: options.Drivers, builds: options.Builds, now: time.Now}
 	db, err := store.Open(ctx, store.Options{Home: home, Settings: e.settings})
 	if err != nil {
 		return nil, err
 	}
 	e.store = db
+	if options.Ledger != nil {
+		options.Ledger.store = db
+	}
 	e.shared = world.Shared{
 		Store:     db,
 		Cache:     artifact.New(options.Cache, options.Sources, artifact.Options{}),
@@ -90,6 +100,11 @@ func (e *Engine) Close() error {
 	e.parked.close()
 	stopped := e.queue.Close()
 	e.resting.Wait()
+	for _, source := range e.shared.Providers {
+		if connections, ok := source.(io.Closer); ok {
+			_ = connections.Close() // Whatever it was asked to do is durable.
+		}
+	}
 	if err := e.store.Close(); err != nil {
 		return err
 	}

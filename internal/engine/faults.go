@@ -1,7 +1,9 @@
 package engine
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/drover/drover/api"
@@ -22,12 +24,16 @@ func at(path string, err error) error {
 		placed.Remedy = cause.Remedy
 		return placed
 	}
-	message := cause.Message
-	if cause.Remedy != "" {
-		message = strings.TrimSuffix(message, ".") + ". " + cause.Remedy
-	}
-	placed.Problems = []api.Problem{{Path: path, Message: message}}
+	placed.Problems = []api.Problem{{Path: path, Message: sentence(cause)}}
 	return placed
+}
+
+// sentence gives an error's cause and its remedy in one text.
+func sentence(cause *api.Error) string {
+	if cause.Remedy == "" {
+		return cause.Message
+	}
+	return strings.TrimSuffix(cause.Message, ".") + ". " + cause.Remedy
 }
 
 // merge returns the problems of placed errors as one error, which is the user's only if all are.
@@ -71,5 +77,15 @@ func joinFaults(changes []*change, errs []error) error {
 	if len(placed) == 1 {
 		joined.Message = "no plan can be made for " + last.name()
 	}
+	return joined
+}
+
+// together adds what the hosts lack to what is wrong with the clusters. Either may be nil.
+func together(clusters, hosts error) error {
+	if clusters == nil || hosts == nil {
+		return cmp.Or(clusters, hosts)
+	}
+	joined := api.AsError(clusters)
+	joined.Problems = slices.Concat(joined.Problems, api.AsError(hosts).Problems)
 	return joined
 }

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"maps"
 	"slices"
 
 	"github.com/drover/drover/api"
@@ -17,11 +16,15 @@ import (
 
 // Plan implements api.Service.
 func (e *Engine) Plan(ctx context.Context, request api.Request) (api.Plan, error) {
+	ctx, err := e.accepting(ctx, request.HostKeys)
+	if err != nil {
+		return api.Plan{}, err
+	}
 	changes, err := e.changesOf(ctx, request)
 	if err != nil {
 		return api.Plan{}, err
 	}
-	if err := (&planning{Engine: e, park: true}).proposeAll(ctx, changes); err != nil {
+	if err := (&planning{Engine: e, live: true, park: true}).proposeAll(ctx, changes); err != nil {
 		return api.Plan{}, err
 	}
 	return planOf(changes), nil
@@ -38,7 +41,10 @@ func planOf(changes []*change) api.Plan {
 // A planning works out one request. It asks each source a question once, however many clusters have it.
 type planning struct {
 	*Engine
-	// park keeps the connections for a submission.
+	// live is unset if only the software is wanted: then no provider's secret is read, and no host
+	// is checked or counts as taken.
+	live bool
+	// park keeps the connections and the hosts' reports for a submission.
 	park    bool
 	patches fanout.Memo[string, string]
 	checks  fanout.Memo[string, struct{}]
@@ -51,11 +57,40 @@ func (p *planning) proposeAll(ctx context.Context, changes []*change) error {
 			return err
 		}
 	}
-	errs := fanout.Each(changes, parallelClusters, func(_ int, c *change) error { return p.propose(ctx, c) })
+	if p.live {
+		if err := p.sealProviders(ctx, changes); err != nil {
+			return err
+		}
+	}
+	advance(changes, func(c *change) error {
+		if err := p.gather(ctx, c); err != nil || p.live && c.listsHosts() {
+			return err
+		}
+		return p.propose(c)
+	})
+	if err := p.place(ctx, changes); err != nil {
+		return err
+	}
+	unready := p.preflight(ctx, changes)
+	faults := advance(changes, func(c *change) error { return p.checkMeans(ctx, c) })
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	return joinFaults(changes, errs)
+	return together(joinFaults(changes, faults), unready)
+}
+
+// advance does a stage of the changes that have no fault yet, and returns the faults of all.
+func advance(changes []*change, stage func(*change) error) []error {
+	faults := fanout.Each(changes, parallelClusters, func(_ int, c *change) error {
+		if c.fault != nil {
+			return c.fault
+		}
+		return stage(c)
+	})
+	for i, fault := range faults {
+		changes[i].fault = fault
+	}
+	return faults
 }
 
 // needsKey is false for what must work even when the home's key is lost.
@@ -64,7 +99,8 @@ func needsKey(c *change) bool {
 	return command == nil || !slices.Contains([]api.Verb{api.VerbDestroy, api.VerbAbandon, api.VerbPurge}, command.Verb)
 }
 
-func (p *planning) propose(ctx context.Context, c *change) error {
+// gather reads all that the planner needs to know of one cluster.
+func (p *planning) gather(ctx context.Context, c *change) error {
 	kind, err := p.driverFor(c)
 	if err != nil {
 		return err
@@ -74,23 +110,34 @@ func (p *planning) propose(ctx context.Context, c *change) error {
 			return err
 		}
 	}
-	var facts model.Facts
-	if c.exists() {
-		if c.ask.Published, err = p.store.Published(ctx, c.record.Cluster.ID); err != nil {
-			return err
-		}
-		view, err := p.observe(ctx, kind, c.record, p.park)
-		if err != nil {
-			return err
-		}
-		facts = view.Facts
+	if !c.exists() {
+		return nil
+	}
+	if c.ask.Published, err = p.store.Published(ctx, c.record.Cluster.ID); err != nil {
+		return err
+	}
+	view, err := p.observe(ctx, kind, c.providers.reaching(c.record), p.park)
+	c.facts = view.Facts
+	return err
+}
+
+func (p *planning) propose(c *change) error {
+	kind, err := p.driverFor(c)
+	if err != nil {
+		return err
 	}
 	c.ask.Now = p.now()
 	if c.retry != nil {
-		c.proposal, err = plan.Retry(kind, c.record, facts, *c.retry, c.ask.Now)
+		c.proposal, err = plan.Retry(kind, c.record, c.facts, *c.retry, c.ask.Now)
 	} else {
-		c.proposal, err = plan.Propose(kind, c.record, facts, c.ask)
+		c.proposal, err = plan.Propose(kind, c.record, c.facts, c.ask)
 	}
+	return err
+}
+
+// checkMeans makes sure that the machines and the software of a proposal can be had.
+func (p *planning) checkMeans(ctx context.Context, c *change) error {
+	kind, err := p.driverFor(c)
 	if err != nil || c.proposal.Target.Delete || c.proposal.Plan.Action == api.PlanNone {
 		return err
 	}
@@ -121,6 +168,9 @@ func (p *planning) readFile(ctx context.Context, kind driver.Driver, c *change) 
 	}
 	file := &sealed.Spec
 	c.ask.File, c.secrets = file, sealed.Values
+	if err := p.sumArchives(ctx, kind, file, live); err != nil {
+		return err
+	}
 
 	wanted, err := model.ParseVersion(file.Version)
 	running, _ := model.ParseVersion(live.Version)
@@ -141,34 +191,6 @@ func sourcePath(source *api.Source) string {
 		return "source"
 	}
 	return "version"
-}
-
-func (p *planning) checkProviders(ctx context.Context, c *change) error {
-	target := &c.proposal.Target
-	var faults []error
-	for _, name := range slices.Sorted(maps.Keys(target.Spec.Pools)) {
-		pool := target.Spec.Pools[name]
-		config, ok := target.Providers[pool.Provider]
-		if !ok {
-			config = api.Provider{Kind: api.LocalProvider}
-		}
-		c.remote = c.remote || config.Kind != api.LocalProvider
-		platform, err := p.checkPool(ctx, config, pool)
-		if err != nil {
-			faults = append(faults, at("pools."+name+".provider", err))
-		} else if !slices.Contains(c.platforms, platform) {
-			c.platforms = append(c.platforms, platform)
-		}
-	}
-	return merge(faults)
-}
-
-func (p *planning) checkPool(ctx context.Context, config api.Provider, pool api.Pool) (platform string, err error) {
-	source, ok := p.shared.Providers[config.Kind]
-	if !ok {
-		return "", api.Errorf(api.CodeInvalid, "this build of Drover has no provider of kind %q", config.Kind)
-	}
-	return source.Check(ctx, config, pool)
 }
 
 func (p *planning) checkArtifacts(ctx context.Context, kind driver.Driver, c *change) error {

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,7 +27,11 @@ func (e *Engine) submit(ctx context.Context, submission api.Submission, read fun
 	if err := checkAllow(submission.Allow); err != nil {
 		return api.Accepted{}, err
 	}
-	planner := &planning{Engine: e}
+	ctx, err := e.accepting(ctx, submission.HostKeys)
+	if err != nil {
+		return api.Accepted{}, err
+	}
+	planner := &planning{Engine: e, live: true}
 	for range submitAttempts {
 		changes, err := read()
 		if err != nil {
@@ -42,7 +47,7 @@ func (e *Engine) submit(ctx context.Context, submission api.Submission, read fun
 }
 
 func (p *planning) attempt(ctx context.Context, submission api.Submission, changes []*change) (api.Accepted, error) {
-	if slices.ContainsFunc(changes, func(c *change) bool { return c.ask.File != nil && len(c.ask.File.Secrets()) > 0 }) {
+	if slices.ContainsFunc(changes, (*change).bringsSecrets) {
 		// Refs depend on the home's key, so it must be settled before they are worked out.
 		if err := p.store.Prepare(ctx); err != nil {
 			return api.Accepted{}, err
@@ -55,18 +60,21 @@ func (p *planning) attempt(ctx context.Context, submission api.Submission, chang
 		return api.Accepted{}, err
 	}
 	accepted := api.Accepted{Plan: planOf(changes), Operations: []api.Operation{}}
-	if err := checkRemoves(submission, accepted.Plan); err != nil {
+	if err := cmp.Or(checkRemoves(submission, accepted.Plan), checkApprovedHosts(submission, changes)); err != nil {
 		return api.Accepted{}, err
 	}
 	if err := checkConsent(submission.Allow, accepted.Plan); err != nil {
 		return api.Accepted{}, err
 	}
 	changes = slices.DeleteFunc(changes, (*change).idle)
-	if len(changes) == 0 {
+	if len(changes) == 0 && len(submission.HostKeys) == 0 {
 		return accepted, nil
 	}
 	err := p.queue.Update(ctx, func(tx *queue.Tx) error {
 		accepted.Operations = accepted.Operations[:0]
+		if err := prepareAcceptance(ctx, tx.Tx, changes); err != nil {
+			return err
+		}
 		for _, c := range changes {
 			operation, err := p.accept(ctx, tx.Tx, c)
 			if err != nil {
@@ -87,6 +95,19 @@ func (p *planning) attempt(ctx context.Context, submission api.Submission, chang
 		return api.Accepted{}, err
 	}
 	return accepted, nil
+}
+
+// prepareAcceptance does what a submission's changes have in common.
+func prepareAcceptance(ctx context.Context, tx *store.Tx, changes []*change) error {
+	if err := pinAccepted(ctx, tx); err != nil || len(changes) == 0 {
+		return err
+	}
+	for _, value := range changes[0].providers.values {
+		if _, err := tx.PutSecret(ctx, value); err != nil {
+			return err
+		}
+	}
+	return checkHostsFree(ctx, tx, changes)
 }
 
 // idle reports whether there is nothing to store.

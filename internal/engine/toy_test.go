@@ -165,6 +165,8 @@ type toyMachine struct {
 	staged, bundle *host.Bundle
 	process        model.Process
 	starts         []host.Start
+	reboots        int
+	loginKeys      []string
 	// broken counts the times that its connections were cut.
 	broken int
 }
@@ -251,6 +253,25 @@ func (h *toyHost) Members(context.Context) (map[string]model.Process, error) {
 		}
 		return nil
 	})
+}
+
+func (h *toyHost) State(ctx context.Context) (state host.State, err error) {
+	if state.Members, err = h.Members(ctx); err != nil {
+		return state, err
+	}
+	err = h.read(func(m *toyMachine) error {
+		state.Reboots, state.LoginKeys = m.reboots, model.LoginKeysDigest(m.loginKeys)
+		return nil
+	})
+	return state, err
+}
+
+func (h *toyHost) Reboot(_ context.Context, count int) error {
+	return h.change(func(m *toyMachine) { m.reboots = count })
+}
+
+func (h *toyHost) Authorize(_ context.Context, keys []string) error {
+	return h.change(func(m *toyMachine) { m.loginKeys = keys })
 }
 
 func (m *toyMachine) log() string {

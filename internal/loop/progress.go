@@ -51,7 +51,7 @@ func (t *turn) begin(step model.Step) {
 	operation.Steps = max(operation.Steps, operation.Step)
 	progress := api.Progress{
 		Number: operation.Step, Action: key.action, Node: key.node, Member: key.member, Resource: key.resource,
-		Reason: step.Reason, Started: t.Now(),
+		Reason: step.Reason, Started: t.Now(), Shares: step.Shares,
 	}
 	operation.Running = append(operation.Running, progress)
 	t.stepEvent(api.EventStepStarted, progress, strings.TrimSuffix(plan.Title(step)+": "+step.Reason, ": "))

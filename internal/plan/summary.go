@@ -109,7 +109,7 @@ func (d *draft) listSteps(prospect Prospect) {
 		for _, step := range batch {
 			shown := api.Step{
 				Batch: i + 1, Action: string(step.Action), Node: step.Node, Member: step.Member.Name(),
-				Resource: step.Resource.ID, Reason: step.Reason,
+				Resource: step.Resource.ID, Shares: step.Shares, Reason: step.Reason,
 			}
 			if step.Action == model.CreateMachine || step.Action == model.DeleteMachine {
 				shown.Host = cmp.Or(hosts[step.Node], state.Machines[step.Node].Node.Host, state.Strays[step.Node].Node.Host)
@@ -171,6 +171,9 @@ func (d *draft) grant(view *model.View, prospect Prospect) model.Grant {
 	if !d.abandons {
 		d.plan.Removes = grant.Destroy
 	}
+	// Their removal was approved when they were forsaken.
+	grant.Destroy = slices.Concat(grant.Destroy, sortedKeys(view.State.Strays))
+	grant.MaxMachines += len(view.State.Strays)
 	if restore := d.target.Restore; restore.Generation != d.cluster.State.Generation && !d.target.Delete {
 		grant.Restore = restore.Generation
 		if given.Restore != grant.Restore && len(d.cluster.State.Founders) > 0 {

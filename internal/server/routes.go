@@ -33,7 +33,7 @@ type withBody[T any] struct {
 }
 
 func routes(s api.Service) []route {
-	return slices.Concat(operationRoutes(s), clusterRoutes(s), backupRoutes(s), artifactRoutes(s))
+	return slices.Concat(operationRoutes(s), clusterRoutes(s), hostRoutes(s), backupRoutes(s), artifactRoutes(s), bundleRoutes(s))
 }
 
 func operationRoutes(s api.Service) []route {

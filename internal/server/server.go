@@ -88,6 +88,7 @@ func writeOK(w http.ResponseWriter) {
 func newAPI(mux *http.ServeMux) huma.API {
 	schemas := huma.NewMapRegistry("#/components/schemas/", huma.DefaultSchemaNamer)
 	schemas.RegisterTypeAlias(reflect.TypeFor[api.Source](), reflect.TypeFor[sourceForms]())
+	schemas.RegisterTypeAlias(reflect.TypeFor[api.BalancerTarget](), reflect.TypeFor[targetForms]())
 	schemas.RegisterTypeAlias(reflect.TypeFor[huma.ErrorModel](), reflect.TypeFor[api.ProblemDocument]())
 	format := huma.Format{Marshal: huma.DefaultJSONFormat.Marshal, Unmarshal: decodeStrictly}
 	return humago.New(mux, huma.Config{
@@ -125,5 +126,18 @@ func (sourceForms) Schema(huma.Registry) *huma.Schema {
 		{Type: huma.TypeString, Enum: []any{string(api.SourceRelease), string(api.SourceRegistry)}},
 		object("url", "sha256"),
 		object("path"),
+	}}
+}
+
+// targetForms does the same for an api.BalancerTarget.
+type targetForms struct{}
+
+func (targetForms) Schema(huma.Registry) *huma.Schema {
+	return &huma.Schema{OneOf: []*huma.Schema{
+		{Type: huma.TypeString},
+		{Type: huma.TypeObject, AdditionalProperties: false, Properties: map[string]*huma.Schema{
+			"pools": {Type: huma.TypeArray, Items: &huma.Schema{Type: huma.TypeString}},
+			"port":  {Type: huma.TypeInteger},
+		}},
 	}}
 }

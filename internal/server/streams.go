@@ -14,7 +14,8 @@ import (
 
 type logsInput struct {
 	OnCluster
-	Node   string `path:"node" doc:"The node's name."`
+	Node   string `path:"node" doc:"The node's name, or its host's address."`
+	Member string `query:"member" doc:"Which of the node's members. It is needed if there are several."`
 	Lines  int    `query:"lines" minimum:"0" doc:"How many of the last lines to start with. Zero means all."`
 	Follow bool   `query:"follow" doc:"Keeps the stream open for new lines."`
 }
@@ -28,7 +29,7 @@ func logsRoute(s api.Service) route {
 	}
 	return rawRoute(get("logs", "/clusters/{cluster}/nodes/{node}/logs", "Streams a member's log"), describe,
 		func(ctx context.Context, in *logsInput) (*huma.StreamResponse, error) {
-			log, err := s.Logs(ctx, api.LogQuery{Cluster: in.Cluster, Node: in.Node, Lines: in.Lines, Follow: in.Follow})
+			log, err := s.Logs(ctx, api.LogQuery{Cluster: in.Cluster, Node: in.Node, Member: in.Member, Lines: in.Lines, Follow: in.Follow})
 			if err != nil {
 				return nil, err
 			}
@@ -48,7 +49,9 @@ func stream(ctx context.Context, w http.ResponseWriter, from io.ReadCloser) {
 			_ = from.Close()
 		}
 	}()
-	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	if w.Header().Get("Content-Type") == "" {
+		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	}
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.WriteHeader(http.StatusOK)
 	to := flushingWriter{w}

@@ -86,7 +86,7 @@ func (h home) traceOfUse() string {
 }
 
 // create makes the database under another name, so that one with the real name is always whole.
-func (h home) create(ctx context.Context) error {
+func (h home) create(ctx context.Context, installation string) error {
 	if err := os.MkdirAll(string(h), privateDir); err != nil {
 		return err
 	}
@@ -104,7 +104,7 @@ func (h home) create(ctx context.Context) error {
 	if exists, err := h.hasDatabase(); err != nil || exists {
 		return err
 	}
-	return h.install(databaseFile, func(draft string) error { return initialize(ctx, draft) })
+	return h.install(databaseFile, func(draft string) error { return initialize(ctx, draft, installation) })
 }
 
 // install has fill write an empty private file, and then durably gives it the name.

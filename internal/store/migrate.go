@@ -20,7 +20,7 @@ var migrations embed.FS
 
 // The newest migrations, so that opening a current database loads neither migrator.
 const (
-	schemaVersion = 2
+	schemaVersion = 3
 	riverVersion  = 8
 )
 
@@ -56,7 +56,7 @@ func (s *Store) isCurrent(ctx context.Context) (bool, error) {
 }
 
 // initialize turns an empty file into a database.
-func initialize(ctx context.Context, path string) (err error) {
+func initialize(ctx context.Context, path, installation string) (err error) {
 	db, err := openPool(path, draftOptions, 1)
 	if err != nil {
 		return err
@@ -65,7 +65,7 @@ func initialize(ctx context.Context, path string) (err error) {
 	if err := migrate(ctx, db); err != nil {
 		return err
 	}
-	if _, err := db.ExecContext(ctx, `INSERT INTO setting VALUES ('installation', $1)`, NewID()); err != nil {
+	if _, err := db.ExecContext(ctx, `INSERT INTO setting VALUES ('installation', $1)`, installation); err != nil {
 		return err
 	}
 	return useLog(ctx, db)

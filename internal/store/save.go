@@ -72,6 +72,9 @@ func (t *Tx) saveCluster(ctx context.Context, cluster *model.Cluster) error {
 	if err := t.useSecrets(ctx, cluster.ID, cluster.Applied); err != nil {
 		return err
 	}
+	if err := t.holdSecrets(ctx, cluster.ID, ProviderSecrets(cluster.Target.Providers, cluster.State)); err != nil {
+		return err
+	}
 	saved, err := t.change(ctx, `INSERT INTO cluster (id, project, name, manifest, serial, data) VALUES ($1, $2, $3, $4, $5, $6)
 		ON CONFLICT (project, name) DO UPDATE SET manifest = excluded.manifest, serial = excluded.serial, data = excluded.data
 		WHERE cluster.id = excluded.id`,

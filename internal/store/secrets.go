@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/model"
 )
 
 func userSecretName(ref string) string { return "user/" + ref }
@@ -124,7 +125,33 @@ func (t *Tx) useSecrets(ctx context.Context, holder string, spec *api.Spec) erro
 	if spec == nil {
 		return nil
 	}
-	for path, secret := range spec.Secrets() {
+	return t.holdSecrets(ctx, holder, spec.Secrets())
+}
+
+// ProviderSecrets returns the secrets of a cluster's providers, and the older ones by which its
+// machines and strays are reached. Each ref comes once, under its field's path and itself.
+func ProviderSecrets(providers map[string]api.Provider, state model.State) map[string]*api.Secret {
+	found := map[string]*api.Secret{}
+	add := func(name string, provider api.Provider) {
+		for path, secret := range provider.Secrets() {
+			if key := "providers." + name + "." + path + " " + secret.Ref; found[key] == nil || len(secret.Value) > 0 {
+				found[key] = secret
+			}
+		}
+	}
+	for name, provider := range providers {
+		add(name, provider)
+	}
+	for _, machines := range []map[string]model.Machine{state.Machines, state.Strays} {
+		for _, machine := range machines {
+			add(machine.Node.Provider, machine.Provider)
+		}
+	}
+	return found
+}
+
+func (t *Tx) holdSecrets(ctx context.Context, holder string, secrets map[string]*api.Secret) error {
+	for path, secret := range secrets {
 		if len(secret.Value) > 0 {
 			return api.Errorf(api.CodeInternal, "the secret %s was about to be stored unencrypted", path)
 		}

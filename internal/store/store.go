@@ -41,7 +41,9 @@ type Store struct {
 	// ready is set once the database is known to exist with the present schema.
 	ready atomic.Bool
 	// nextKey is the key that this process would create, so that refs can be had before it exists.
-	nextKey    func() []byte
+	nextKey func() []byte
+	// nextID is the installation ID that this process would give a new home.
+	nextID     string
 	keptEvents int64
 	copier     copier
 
@@ -65,6 +67,7 @@ func Open(ctx context.Context, options Options) (*Store, error) {
 		now:        options.Now,
 		settings:   options.Settings,
 		nextKey:    sync.OnceValue(randomKey),
+		nextID:     NewID(),
 		keptEvents: keptEvents,
 		committed:  make(chan struct{}),
 	}
@@ -107,10 +110,11 @@ func (s *Store) Prepare(ctx context.Context) error {
 	})
 }
 
-// Installation returns the home's random ID. It creates the home, so reading commands avoid it.
+// Installation returns the home's random ID. It writes nothing: for a home that does not exist
+// yet, it is the ID that this process would give it.
 func (s *Store) Installation(ctx context.Context) (string, error) {
-	if err := s.ensure(ctx); err != nil {
-		return "", err
+	if exists, err := s.attach(ctx); err != nil || !exists {
+		return s.nextID, err
 	}
 	id, found, err := first(ctx, s.Reader, scanValue[string], `SELECT value FROM setting WHERE name = 'installation'`)
 	if err == nil && !found {
@@ -150,7 +154,7 @@ func (s *Store) ensure(ctx context.Context) error {
 	if exists, err := s.attach(ctx); err != nil || exists {
 		return err
 	}
-	if err := s.home.create(ctx); err != nil {
+	if err := s.home.create(ctx, s.nextID); err != nil {
 		return s.home.explain(err)
 	}
 	_, err := s.attach(ctx)

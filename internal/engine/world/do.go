@@ -1,6 +1,7 @@
 package world
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,19 +19,21 @@ type batch struct {
 	*World
 	view    *model.View
 	bundles map[model.MemberID]*model.Bundle
+	// pushes are by machine and digest, since the members of a node share software.
+	pushes *fanout.Memo[[2]string, struct{}]
 }
 
 // Do implements loop.World.
 func (w *World) Do(ctx context.Context, view *model.View, goal *model.Goal, steps []model.Step) []loop.Result {
 	w.use(view)
-	b := batch{w, view, map[model.MemberID]*model.Bundle{}}
+	b := batch{w, view, map[model.MemberID]*model.Bundle{}, new(fanout.Memo[[2]string, struct{}])}
 	if goal != nil {
 		for i := range goal.Members {
 			b.bundles[goal.Members[i].ID] = &goal.Members[i].Bundle
 		}
 	}
 	results := make([]loop.Result, len(steps))
-	errs := fanout.Each(steps, parallel, func(i int, step model.Step) (err error) {
+	errs := byNode(steps, func(i int, step model.Step) (err error) {
 		if step.Action == model.CreateMachine {
 			results[i].Location, err = b.createMachine(ctx, step)
 			return err
@@ -54,11 +57,35 @@ func (w *World) Do(ctx context.Context, view *model.View, goal *model.Goal, step
 	return results
 }
 
+// byNode runs steps side by side, so that a node with many takes no more room than any other.
+func byNode(steps []model.Step, do func(index int, step model.Step) error) []error {
+	var groups [][]int
+	places := map[string]int{}
+	for i, step := range steps {
+		if _, known := places[step.Node]; !known {
+			places[step.Node], groups = len(groups), append(groups, nil)
+		}
+		groups[places[step.Node]] = append(groups[places[step.Node]], i)
+	}
+	errs := make([]error, len(steps))
+	fanout.Each(groups, parallel, func(_ int, group []int) error {
+		for at, err := range fanout.Each(group, parallel, func(_, i int) error { return do(i, steps[i]) }) {
+			errs[group[at]] = err
+		}
+		return nil
+	})
+	return errs
+}
+
 func (b batch) do(ctx context.Context, step model.Step) error {
 	name := step.Member.Name()
 	switch step.Action {
 	case model.DeleteMachine:
 		return b.deleteMachine(ctx, step)
+	case model.Reboot:
+		return b.onAgent(ctx, step, func(ctx context.Context, agent host.Host) error { return agent.Reboot(ctx, step.Count) })
+	case model.Authorize:
+		return b.onAgent(ctx, step, func(ctx context.Context, agent host.Host) error { return agent.Authorize(ctx, step.Keys) })
 	case model.Stage:
 		return b.stage(ctx, step)
 	case model.Start, model.Restart:
@@ -88,7 +115,7 @@ func (b batch) do(ctx context.Context, step model.Step) error {
 		return err
 	case model.Admit, model.Promote, model.MoveLeader, model.Drain, model.Resume, model.Leave, model.Maintain:
 		return b.onSoftware(ctx, step)
-	case model.CreateMachine, model.Found, model.EndPass, model.SetTrust, model.BeginLife:
+	case model.CreateMachine, model.Found, model.EndPass, model.SetTrust, model.BeginLife, model.Forsake, model.Forget:
 	}
 	return api.Errorf(api.CodeInternal, "the step %q cannot be carried out here", step.Action)
 }
@@ -104,7 +131,7 @@ func (b batch) onSoftware(ctx context.Context, step model.Step) error {
 }
 
 func (b batch) onAgent(ctx context.Context, step model.Step, use func(context.Context, host.Host) error) error {
-	machine, err := b.machine(step.Member.Node())
+	machine, err := b.machine(cmp.Or(step.Member.Node(), step.Node))
 	if err != nil {
 		return err
 	}
@@ -148,14 +175,15 @@ func (b batch) deleteMachine(ctx context.Context, step model.Step) error {
 
 func (b batch) onProvider(ctx context.Context, step model.Step, use func(context.Context, provider.Provider, model.Machine) error) error {
 	machine, err := b.machine(step.Node)
+	if stray, recorded := b.view.State.Strays[step.Node]; step.Stray && recorded {
+		machine, err = stray, nil
+	}
 	if err != nil {
 		return err
 	}
-	source, err := b.links.providerOf(machine)
-	if err != nil {
-		return err
-	}
-	return within(ctx, bulkLimit, "the provider of "+step.Node, func(ctx context.Context) error { return use(ctx, source, machine) })
+	return within(ctx, bulkLimit, "the provider of "+step.Node, func(ctx context.Context) error {
+		return b.shared.WithProvider(ctx, machine, func(source provider.Provider, machine model.Machine) error { return use(ctx, source, machine) })
+	})
 }
 
 func (b batch) start(ctx context.Context, step model.Step) error {

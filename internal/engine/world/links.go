@@ -17,16 +17,14 @@ import (
 
 // links keeps one connection to each machine's agent.
 type links struct {
-	providers map[string]provider.Provider
-	claim     host.Claim
+	shared Shared
+	claim  host.Claim
 	// connections counts those that were begun.
 	connections atomic.Int64
 	// life ends with close, and so do the looks that go on in the background.
 	life  context.Context
 	end   context.CancelFunc
 	looks sync.WaitGroup
-	// patience is how long an observation waits for a machine that answered the last time.
-	patience time.Duration
 
 	mu sync.Mutex
 	// open and connecting are by machine ID. A channel closes when its attempt ends.
@@ -37,10 +35,10 @@ type links struct {
 	closed bool
 }
 
-func newLinks(providers map[string]provider.Provider, claim host.Claim) *links {
+func newLinks(shared Shared, claim host.Claim) *links {
 	life, end := context.WithCancel(context.Background())
 	return &links{
-		providers: providers, claim: claim, life: life, end: end, patience: lookLimit,
+		shared: shared, claim: claim, life: life, end: end,
 		open: map[string]host.Host{}, connecting: map[string]chan struct{}{}, silent: map[string]*look{},
 	}
 }
@@ -50,13 +48,6 @@ func (l *links) nextClaim() host.Claim {
 	claim := l.claim
 	claim.Connection = l.connections.Add(1)
 	return claim
-}
-
-func (l *links) providerOf(machine model.Machine) (provider.Provider, error) {
-	if found, ok := l.providers[machine.Provider.Kind]; ok {
-		return found, nil
-	}
-	return nil, api.Errorf(api.CodeFailed, "%s comes from a provider of kind %q, which this build of Drover lacks", machine.Node.Name, machine.Provider.Kind)
 }
 
 // get returns the machine's connection, and makes one if there is none.
@@ -85,13 +76,11 @@ func (l *links) get(ctx context.Context, machine model.Machine) (host.Host, erro
 func (l *links) connect(ctx context.Context, machine model.Machine) (host.Host, error) {
 	var agent host.Host
 	err := fanout.Contain(func() error {
-		source, err := l.providerOf(machine)
-		if err != nil {
-			return err
-		}
-		return within(ctx, connectLimit, "connecting to "+machine.Node.Name, func(ctx context.Context) (err error) {
-			agent, err = source.Connect(ctx, machine, l.nextClaim())
-			return err
+		return within(ctx, connectLimit, "connecting to "+machine.Node.Name, func(ctx context.Context) error {
+			return l.shared.WithProvider(ctx, machine, func(source provider.Provider, machine model.Machine) (err error) {
+				agent, err = source.Connect(ctx, machine, l.nextClaim())
+				return err
+			})
 		})
 	})
 	l.mu.Lock()
@@ -130,32 +119,34 @@ func (l *links) call(ctx context.Context, machine model.Machine, limit time.Dura
 	return err
 }
 
-// members asks for a machine's processes. If an old connection fails, it tries a new one: the
+// state asks what a machine's agent sees. If an old connection fails, it tries a new one: the
 // agent may have died, and only the provider can say that the machine is gone.
-func (l *links) members(ctx context.Context, machine model.Machine) (processes map[string]model.Process, err error) {
+func (l *links) state(ctx context.Context, machine model.Machine) (state host.State, err error) {
 	ask := func(ctx context.Context, agent host.Host) (err error) {
-		processes, err = agent.Members(ctx)
+		state, err = agent.State(ctx)
 		return err
 	}
 	l.mu.Lock()
 	_, old := l.open[machine.ID]
 	l.mu.Unlock()
 	if err = l.call(ctx, machine, lookLimit, ask); err == nil || !old || ctx.Err() != nil {
-		return processes, err
+		return state, err
 	}
 	l.forget(machine)
 	err = l.call(ctx, machine, lookLimit, ask)
-	return processes, err
+	return state, err
 }
 
 func (l *links) forget(machine model.Machine) {
 	l.drop(func(id string, _ host.Host) bool { return id == machine.ID })
 }
 
-func (l *links) keepOnly(machines map[string]model.Machine) {
-	wanted := make(map[string]bool, len(machines))
-	for machine := range maps.Values(machines) {
-		wanted[machine.ID] = true
+func (l *links) keepOnly(state model.State) {
+	wanted := make(map[string]bool, len(state.Machines))
+	for _, machines := range []map[string]model.Machine{state.Machines, state.Strays} {
+		for machine := range maps.Values(machines) {
+			wanted[machine.ID] = true
+		}
 	}
 	l.drop(func(id string, _ host.Host) bool { return !wanted[id] })
 }

@@ -2,6 +2,8 @@ package world
 
 import (
 	"context"
+	"errors"
+	"strconv"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -44,8 +46,8 @@ func (s *sleeper) Connect(ctx context.Context, _ model.Machine, claim host.Claim
 	return s, s.answer(ctx)
 }
 
-func (s *sleeper) Members(ctx context.Context) (map[string]model.Process, error) {
-	return nil, s.answer(ctx)
+func (s *sleeper) State(ctx context.Context) (host.State, error) {
+	return host.State{}, s.answer(ctx)
 }
 
 func (*sleeper) Close() error { return nil }
@@ -54,7 +56,7 @@ func (*sleeper) Close() error { return nil }
 func withLinks(t *testing.T, test func(*testing.T, *sleeper, *links, model.Machine)) {
 	synctest.Test(t, func(t *testing.T) {
 		source := &sleeper{}
-		l := newLinks(map[string]provider.Provider{"sleeper": source}, host.Claim{Cluster: "c", Epoch: 7})
+		l := newLinks(Shared{Providers: map[string]provider.Provider{"sleeper": source}}, host.Claim{Cluster: "c", Epoch: 7})
 		defer l.close()
 		test(t, source, l, model.Machine{ID: "m", Provider: api.Provider{Kind: "sleeper"}})
 	})
@@ -82,7 +84,7 @@ func TestAHangingMachineHoldsUpOneObservation(t *testing.T) {
 		var waited time.Duration
 		answers := func() bool {
 			began := time.Now()
-			_, err := l.observe(t.Context(), machine)
+			_, err := l.observe(t.Context(), machine, lookLimit)
 			waited += time.Since(began)
 			time.Sleep(time.Second)
 			return err == nil
@@ -104,6 +106,57 @@ func TestAHangingMachineHoldsUpOneObservation(t *testing.T) {
 			if time.Since(began) > 2*connectLimit {
 				t.Fatal("it was not seen to come back")
 			}
+		}
+	})
+}
+
+func TestADeadStrayCostsOneShortWait(t *testing.T) {
+	withLinks(t, func(t *testing.T, source *sleeper, l *links, machine model.Machine) {
+		l.shared.Providers["awake"] = &sleeper{}
+		view := &model.View{State: model.State{
+			Machines: map[string]model.Machine{"main-2": {ID: "n", Node: model.Node{Name: "main-2"}, Created: true, Provider: api.Provider{Kind: "awake"}}},
+			Strays:   map[string]model.Machine{"": machine},
+		}}
+		answers := func() bool {
+			facts, err := (&World{links: l}).observeMachines(t.Context(), view)
+			if err != nil || !facts.Machines["main-2"].Reachable {
+				t.Fatalf("got %+v and %v", facts, err)
+			}
+			time.Sleep(time.Second)
+			return facts.Machines[""].Reachable
+		}
+		source.hang(true)
+		began := time.Now()
+		for range 100 {
+			if answers() {
+				t.Fatal("a dead stray answered")
+			}
+		}
+		if waited := time.Since(began) - 100*time.Second; waited != strayLimit {
+			t.Errorf("a hundred observations waited %s in all", waited)
+		}
+		source.hang(false)
+		for began := time.Now(); !answers(); {
+			if time.Since(began) > 2*connectLimit {
+				t.Fatal("it was not seen to come back")
+			}
+		}
+	})
+}
+
+func TestNodesWithManyStepsRunTogether(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var steps []model.Step
+		for i := range 300 {
+			steps = append(steps, model.Step{Node: strconv.Itoa(i / 10)})
+		}
+		began := time.Now()
+		errs := byNode(steps, func(i int, _ model.Step) error {
+			time.Sleep(time.Second)
+			return errors.New(strconv.Itoa(i))
+		})
+		if taken := time.Since(began); taken != time.Second || errs[123].Error() != "123" {
+			t.Errorf("it took %s, and step 123 gave %v", taken, errs[123])
 		}
 	})
 }

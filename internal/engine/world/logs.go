@@ -1,6 +1,7 @@
 package world
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -13,26 +14,23 @@ import (
 	"github.com/drover/drover/internal/model"
 )
 
-// Logs streams a member's log without secrets. The query's node is NODE, or NODE/MEMBER on a
-// node that has several.
+// Logs streams a member's log without secrets. The query's node may also be NODE/MEMBER.
 func (w *World) Logs(ctx context.Context, view *model.View, query api.LogQuery) (io.ReadCloser, error) {
 	node, member, _ := strings.Cut(query.Node, "/")
-	machine, ok := view.State.Machines[node]
-	if !ok && !slices.ContainsFunc(view.Target.Nodes, func(other model.Node) bool { return other.Name == node }) {
-		return nil, api.Errorf(api.CodeNotFound, "%s has no node %q; %s", view.Name, node, model.Suggest(node, Nodes(view.Target, view.State)))
+	machine, err := MachineOf(view, node)
+	if err != nil {
+		return nil, err
 	}
-	if !machine.Created {
-		return nil, api.Errorf(api.CodeNotFound, "%s has no machine yet, and so no log", node)
-	}
+	node = machine.Node.Name
 	redactor, err := w.ring.Redactor(ctx, view)
 	if err != nil {
 		return nil, err
 	}
-	processes, err := w.links.members(ctx, machine)
+	state, err := w.links.state(ctx, machine)
 	if err != nil {
 		return nil, api.Errorf(api.CodeUnavailable, "%s cannot be reached: %s", node, redactor.Text(err.Error()))
 	}
-	if member, err = chooseMember(node, member, slices.Sorted(maps.Keys(processes))); err != nil {
+	if member, err = chooseMember(node, cmp.Or(query.Member, member), slices.Sorted(maps.Keys(state.Members))); err != nil {
 		return nil, err
 	}
 	agent, err := w.links.get(ctx, machine)
@@ -62,6 +60,23 @@ func chooseMember(node, member string, members []string) (string, error) {
 			WithRemedy("Name one, as in %s/%s.", node, members[0])
 	}
 	return members[0], nil
+}
+
+// MachineOf finds the machine of a node that a person named, or gave its host's address for.
+func MachineOf(view *model.View, node string) (model.Machine, error) {
+	names := Nodes(view.Target, view.State)
+	at := slices.Index(names, node)
+	if at < 0 && node != "" {
+		at = slices.IndexFunc(names, func(name string) bool { return view.State.Machines[name].Node.Host == api.HostID(node) })
+	}
+	if at < 0 {
+		return model.Machine{}, api.Errorf(api.CodeNotFound, "%s has no node %q; %s", view.Name, node, model.Suggest(node, names))
+	}
+	machine := view.State.Machines[names[at]]
+	if !machine.Created {
+		return machine, api.Errorf(api.CodeNotFound, "%s has no machine yet", names[at]).WithRemedy("To see why: drover why %s", view.Name)
+	}
+	return machine, nil
 }
 
 // Nodes names a cluster's nodes: the target's, then those on their way out.

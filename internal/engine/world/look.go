@@ -6,15 +6,18 @@ import (
 
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/engine/fanout"
+	"github.com/drover/drover/internal/host"
 	"github.com/drover/drover/internal/model"
 )
 
-// A look asks a machine for its processes, and can outlast the observation that began it.
+// A look asks a machine for its state, and can outlast the observation that began it.
 type look struct {
+	// patience is how long that observation waits for it.
+	patience time.Duration
 	// The rest may be read once done is closed.
-	done      chan struct{}
-	processes map[string]model.Process
-	err       error
+	done  chan struct{}
+	state host.State
+	err   error
 	// hung is set if it failed only after the observation's patience had run out.
 	hung bool
 }
@@ -23,28 +26,28 @@ func noAnswer(machine model.Machine) error {
 	return api.Errorf(api.CodeUnavailable, "%s does not answer", machine.Node.Name)
 }
 
-// observe is members, except that a machine that hangs holds up only the first observation.
+// observe is state, except that a machine that hangs holds up only the first observation.
 // After that it is asked in the background, and waited for again once it has answered there.
-func (l *links) observe(ctx context.Context, machine model.Machine) (map[string]model.Process, error) {
+func (l *links) observe(ctx context.Context, machine model.Machine, patience time.Duration) (host.State, error) {
 	if l.isSilent(machine) {
-		return nil, noAnswer(machine)
+		return host.State{}, noAnswer(machine)
 	}
-	now := l.look(machine)
-	timer := time.NewTimer(l.patience)
+	now := l.look(ctx, machine, patience)
+	timer := time.NewTimer(patience)
 	defer timer.Stop()
 	select {
 	case <-now.done:
 		if !now.hung {
-			return now.processes, now.err
+			return now.state, now.err
 		}
 	case <-ctx.Done():
-		return nil, ctx.Err()
+		return host.State{}, ctx.Err()
 	case <-timer.C:
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.silent[machine.ID] = now
-	return nil, noAnswer(machine)
+	return host.State{}, noAnswer(machine)
 }
 
 // isSilent reports whether the machine hung and has not been heard from since. It sees to it
@@ -63,22 +66,26 @@ func (l *links) isSilent(machine model.Machine) bool {
 			return false
 		}
 		if !l.closed {
-			l.silent[machine.ID] = l.look(machine)
+			l.silent[machine.ID] = l.look(l.life, machine, last.patience)
 		}
 	default:
 	}
 	return true
 }
 
-func (l *links) look(machine model.Machine) *look {
-	now, began := &look{done: make(chan struct{})}, time.Now()
+// look keeps the values of ctx, and ends only with the links.
+func (l *links) look(ctx context.Context, machine model.Machine, patience time.Duration) *look {
+	now, began := &look{patience: patience, done: make(chan struct{})}, time.Now()
 	l.looks.Go(func() {
 		defer close(now.done)
+		ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+		defer cancel()
+		defer context.AfterFunc(l.life, cancel)()
 		now.err = fanout.Contain(func() (err error) {
-			now.processes, err = l.members(l.life, machine)
+			now.state, err = l.state(ctx, machine)
 			return err
 		})
-		now.hung = api.HasCode(now.err, api.CodeUnavailable) && time.Since(began) >= l.patience
+		now.hung = api.HasCode(now.err, api.CodeUnavailable) && time.Since(began) >= patience
 	})
 	return now
 }

@@ -41,7 +41,7 @@ func (w *World) Rest(ctx context.Context, view *model.View) error {
 	}
 	for began := w.shared.Now(); ; {
 		facts, err := w.Observe(ctx, view)
-		if err != nil || allStill(facts) {
+		if err != nil || allStill(facts, view.State) {
 			return err
 		}
 		view.Facts = facts
@@ -62,9 +62,9 @@ func (w *World) Rest(ctx context.Context, view *model.View) error {
 }
 
 // allStill reports whether it is sure that no member runs, so that there is nobody to ask.
-func allStill(facts model.Facts) bool {
-	for _, machine := range facts.Machines {
-		if !machine.Reachable && !machine.Gone {
+func allStill(facts model.Facts, state model.State) bool {
+	for node, machine := range facts.Machines {
+		if _, stray := state.Strays[node]; !stray && !machine.Reachable && !machine.Gone {
 			return false
 		}
 	}

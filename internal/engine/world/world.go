@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"slices"
 	"sync"
 	"time"
 
@@ -23,12 +22,14 @@ import (
 )
 
 // parallel is how many of a cluster's machines are spoken to at once.
-const parallel = 32
+const parallel = 64
 
 // How long each sort of call may take. Running out makes an operation wait, and never fails it.
 const (
 	connectLimit = 15 * time.Second
 	lookLimit    = 10 * time.Second
+	// strayLimit is the least that a stray gets to answer. It is most likely dead.
+	strayLimit   = 400 * time.Millisecond
 	observeLimit = 30 * time.Second
 	stepLimit    = time.Minute
 	// bulkLimit is for work that grows with the data, or waits for a provider.
@@ -81,7 +82,7 @@ func New(shared Shared, kind driver.Driver, clusterID, name string, owner Owner)
 	w := &World{
 		shared: shared, owner: owner, driver: kind,
 		ring:  keys.NewRing(shared.Store, clusterID, name, shared.Now),
-		links: newLinks(shared.Providers, host.Claim{Cluster: clusterID, Epoch: owner.Epoch}),
+		links: newLinks(shared, host.Claim{Cluster: clusterID, Epoch: owner.Epoch}),
 	}
 	w.session = kind.Open(network{w})
 	return w
@@ -103,7 +104,7 @@ func (w *World) use(view *model.View) {
 // Observe implements loop.World. Whatever does not answer is a fact, and not an error.
 func (w *World) Observe(ctx context.Context, view *model.View) (model.Facts, error) {
 	w.use(view)
-	w.links.keepOnly(view.State.Machines)
+	w.links.keepOnly(view.State)
 	bare, err := w.observeMachines(ctx, view)
 	if err != nil {
 		return model.Facts{}, err
@@ -129,31 +130,6 @@ func (w *World) Observe(ctx context.Context, view *model.View) (model.Facts, err
 	}
 	w.redactFacts(ctx, view, &seen.Facts)
 	return seen.Facts, nil
-}
-
-func (w *World) observeMachines(ctx context.Context, view *model.View) (model.Facts, error) {
-	machines := slices.DeleteFunc(slices.Collect(maps.Values(view.State.Machines)), func(m model.Machine) bool { return !m.Created })
-	processes := make([]map[string]model.Process, len(machines))
-	errs := fanout.Each(machines, parallel, func(i int, machine model.Machine) (err error) {
-		processes[i], err = w.links.observe(ctx, machine)
-		return err
-	})
-	facts := copyFacts(model.Facts{})
-	for i, machine := range machines {
-		node, err := machine.Node.Name, errs[i]
-		switch {
-		case errors.Is(err, model.ErrFenced):
-			return model.Facts{}, err
-		case err != nil:
-			facts.Machines[node] = model.MachineFacts{Gone: errors.Is(err, provider.ErrGone), Problem: api.AsError(err).Message}
-		default:
-			facts.Machines[node] = model.MachineFacts{Reachable: true}
-			for name, process := range processes[i] {
-				facts.Members[model.NewMemberID(node, name)] = model.MemberFacts{Process: process}
-			}
-		}
-	}
-	return facts, ctx.Err()
 }
 
 // copyFacts returns the machines and processes, with all maps made.

@@ -1,0 +1,145 @@
+package engine
+
+import (
+	"context"
+	"maps"
+	"runtime"
+	"slices"
+
+	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/model"
+	"github.com/drover/drover/internal/provider"
+	"github.com/drover/drover/internal/store"
+)
+
+// sealedProviders are a manifest's, with their secrets named by ref.
+type sealedProviders struct {
+	byName map[string]api.Provider
+	// values are by ref. They are stored if a cluster that names them is.
+	values map[string][]byte
+}
+
+// sealProviders seals those of a request's manifest. It stores nothing.
+func (p *planning) sealProviders(ctx context.Context, changes []*change) error {
+	at := slices.IndexFunc(changes, func(c *change) bool { return c.ask.Command == nil && c.ask.Providers != nil })
+	if at < 0 {
+		return nil
+	}
+	sealed := sealedProviders{byName: model.Clone(changes[at].ask.Providers), values: map[string][]byte{}}
+	var problems []api.Problem
+	for _, name := range slices.Sorted(maps.Keys(sealed.byName)) {
+		secrets := sealed.byName[name].Secrets()
+		for _, path := range slices.Sorted(maps.Keys(secrets)) {
+			secret := secrets[path]
+			if len(secret.Value) == 0 {
+				problems = append(problems, api.Problem{Path: "providers." + name + "." + path,
+					Message: "has no value; its file or variable is empty, or the caller did not read it"})
+				continue
+			}
+			ref, err := p.store.SecretRef(ctx, secret.Value)
+			if err != nil {
+				return err
+			}
+			sealed.values[ref], secret.Ref, secret.Value = secret.Value, ref, nil
+		}
+	}
+	if problems != nil {
+		return &api.Error{Code: api.CodeInvalid, Message: "a provider's secrets cannot be used", Problems: problems}
+	}
+	for _, c := range changes {
+		c.ask.Providers, c.providers = sealed.byName, sealed
+	}
+	return nil
+}
+
+// opened returns a machine with the values of those secrets that are not stored yet.
+func (s sealedProviders) opened(machine model.Machine) model.Machine {
+	for _, secret := range []**api.Secret{&machine.Provider.Key, &machine.Provider.Passphrase} {
+		if *secret != nil {
+			filled := **secret
+			filled.Value, *secret = s.values[filled.Ref], &filled
+		}
+	}
+	return machine
+}
+
+// reaching returns a record, for observing only, whose machines are reached as the manifest says.
+// So a key that the hosts no longer take cannot keep its successor from being applied.
+func (s sealedProviders) reaching(record model.Record) model.Record {
+	state := &record.Cluster.State
+	for _, machines := range []*map[string]model.Machine{&state.Machines, &state.Strays} {
+		*machines = maps.Clone(*machines)
+		for node, machine := range *machines {
+			(*machines)[node] = s.opened(machine.Through(s.byName))
+		}
+	}
+	return record
+}
+
+// bringsSecrets reports whether a change would store any.
+func (c *change) bringsSecrets() bool {
+	return c.ask.File != nil && len(c.ask.File.Secrets()) > 0 || len(store.ProviderSecrets(c.ask.Providers, model.State{})) > 0
+}
+
+// checkProviders asks each pool's provider, and notes the platforms of the target's machines.
+func (p *planning) checkProviders(ctx context.Context, c *change) error {
+	target := &c.proposal.Target
+	var faults []error
+	for _, name := range slices.Sorted(maps.Keys(target.Spec.Pools)) {
+		pool := target.Spec.Pools[name]
+		config, ok := target.Providers[pool.Provider]
+		if !ok {
+			config = api.Provider{Kind: api.LocalProvider}
+			if pool.Provider == api.SandboxProvider {
+				config.Kind = api.SandboxProvider
+			}
+		}
+		c.remote = c.remote || config.Kind != api.LocalProvider
+		source, ok := p.shared.Providers[config.Kind]
+		if !ok {
+			faults = append(faults, at("pools."+name+".provider", api.Errorf(api.CodeInvalid, "this build of Drover has no provider of kind %q", config.Kind)))
+			continue
+		}
+		platform, err := source.Check(ctx, config, pool)
+		if err != nil {
+			faults = append(faults, at("pools."+name+".provider", err))
+		} else if _, hostsSay := source.(provider.Preflighter); !hostsSay {
+			c.addPlatform(platform)
+		}
+	}
+	for _, node := range target.Nodes {
+		c.addPlatform(c.record.Cluster.State.Machines[node.Name].Location.Platform)
+	}
+	if len(c.platforms) == 0 && !p.live {
+		c.addPlatform("linux/" + runtime.GOARCH) // No host has been asked.
+	}
+	return merge(faults)
+}
+
+func (c *change) addPlatform(platform string) {
+	if platform != "" && !slices.Contains(c.platforms, platform) {
+		c.platforms = append(c.platforms, platform)
+	}
+}
+
+// declared returns the providers that a manifest must list.
+func declared(providers map[string]api.Provider) map[string]api.Provider {
+	listed := maps.Clone(providers)
+	for _, builtIn := range []string{api.LocalProvider, api.SandboxProvider} {
+		if listed[builtIn] == (api.Provider{Kind: builtIn}) {
+			delete(listed, builtIn)
+		}
+	}
+	return listed
+}
+
+// exported is declared without the refs, which mean nothing to another home.
+func exported(providers map[string]api.Provider) map[string]api.Provider {
+	listed := model.Clone(declared(providers))
+	for _, config := range listed {
+		for _, secret := range config.Secrets() {
+			secret.Ref = ""
+		}
+	}
+	return listed
+}
