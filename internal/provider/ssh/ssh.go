@@ -3,11 +3,21 @@ package ssh
 
 import (
 	"context"
+	"os"
+
+	"golang.org/x/sync/singleflight"
 
 	"github.com/drover/drover/api"
-	"github.com/drover/drover/internal/host"
-	"github.com/drover/drover/internal/model"
 	"github.com/drover/drover/internal/provider"
+	"github.com/drover/drover/internal/provider/ssh/build"
+	"github.com/drover/drover/internal/provider/ssh/link"
+	"github.com/drover/drover/internal/provider/ssh/route"
+)
+
+const (
+	defaultFolder = "/var/lib/drover"
+	// claimPath does not depend on the folder, so that any manifest finds any other's claim.
+	claimPath = "/var/lib/drover.claim"
 )
 
 // Options configure a Provider.
@@ -26,8 +36,17 @@ type Options struct {
 	Getenv func(name string) string
 }
 
-// A Provider claims hosts and runs the agent on them.
-type Provider struct{ options Options }
+// A Provider claims hosts and runs the agent on them. It is safe for concurrent use.
+type Provider struct {
+	installation func(ctx context.Context) (string, error)
+	pins         provider.HostKeys
+	settings     *route.Settings
+	pool         *link.Pool
+	builds       *build.Shelf
+	claimPath    string
+	// upgrades are by machine ID.
+	upgrades singleflight.Group
+}
 
 var (
 	_ provider.Provider    = (*Provider)(nil)
@@ -37,45 +56,41 @@ var (
 )
 
 // New returns a provider. It touches no file and no host.
-func New(options Options) *Provider { return &Provider{options: options} }
-
-func unfinished() *api.Error { return api.Errorf(api.CodeInternal, "the ssh provider is unfinished") }
+func New(options Options) *Provider {
+	if options.Getenv == nil {
+		options.Getenv = os.Getenv
+	}
+	return &Provider{
+		installation: options.Installation,
+		settings:     route.NewSettings(options.Home, options.Getenv),
+		pool:         link.NewPool(link.Timing{}),
+		pins:         options.HostKeys,
+		builds:       build.NewShelf(options.Executable, options.Agents),
+		claimPath:    claimPath,
+	}
+}
 
 // Close ends every connection.
-func (p *Provider) Close() error { return nil }
-
-// Check implements provider.Provider.
-func (p *Provider) Check(context.Context, api.Provider, api.Pool) (string, error) {
-	return "", unfinished()
+func (p *Provider) Close() error {
+	p.pool.Close()
+	p.builds.Close()
+	return nil
 }
 
-// Ensure implements provider.Provider.
-func (p *Provider) Ensure(context.Context, model.Machine) (model.Location, error) {
-	return model.Location{}, unfinished()
-}
-
-// Connect implements provider.Provider.
-func (p *Provider) Connect(context.Context, model.Machine, host.Claim) (host.Host, error) {
-	return nil, unfinished()
-}
-
-// Delete implements provider.Provider.
-func (p *Provider) Delete(context.Context, model.Machine, host.Claim) error { return unfinished() }
-
-// List implements provider.Provider.
-func (p *Provider) List(context.Context, api.Provider) ([]string, error) { return nil, unfinished() }
-
-// Preflight implements provider.Preflighter.
-func (p *Provider) Preflight(context.Context, string, model.Demand) provider.Report {
-	return provider.Report{Problems: []*api.Error{unfinished()}}
-}
-
-// Release implements provider.Releaser.
-func (p *Provider) Release(context.Context, api.Provider, func(string) error) (string, error) {
-	return "", unfinished()
-}
-
-// Shell implements provider.Shell.
-func (p *Provider) Shell(context.Context, model.Machine, provider.Session) (int, error) {
-	return 0, unfinished()
+// Check finds what would fail on every host alike, and asks none of them. It therefore
+// leaves the platform to Preflight.
+func (p *Provider) Check(_ context.Context, config api.Provider, _ api.Pool) (string, error) {
+	if _, err := folderOf(config); err != nil {
+		return "", err
+	}
+	if config.Key != nil && len(config.Key.Value) > 0 {
+		var passphrase []byte
+		if config.Passphrase != nil {
+			passphrase = config.Passphrase.Value
+		}
+		if err := p.pool.CheckKey(config.Key.Value, passphrase); err != nil {
+			return "", err
+		}
+	}
+	return "", nil
 }
