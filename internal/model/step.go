@@ -66,8 +66,9 @@ const (
 	SetTrust Action = "set-trust"
 	// EndPass stores Trust and Marks, and forgets the tasks that the goal has dropped.
 	EndPass Action = "end-pass"
-	// Forsake makes a machine a stray, and Forget drops a stray from the record.
+	// Forsake makes a machine a stray, Recall makes that a leaving machine again, and Forget drops it.
 	Forsake Action = "forsake"
+	Recall  Action = "recall"
 	Forget  Action = "forget"
 	// BeginLife forgets a former life.
 	BeginLife Action = "begin-life"
@@ -75,7 +76,7 @@ const (
 
 // OnMarks reports whether the action changes nothing in the world.
 func (a Action) OnMarks() bool {
-	return a == Found || a == SetTrust || a == EndPass || a == BeginLife || a == Forsake || a == Forget
+	return a == Found || a == SetTrust || a == EndPass || a == BeginLife || a == Forsake || a == Recall || a == Forget
 }
 
 // A Step is one action with all that it needs.

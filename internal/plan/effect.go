@@ -43,7 +43,7 @@ func (d *dryRun) effect(step model.Step) {
 		*facts = cloneFacts(model.Facts{Machines: facts.Machines})
 	case model.Stage, model.Start, model.Restart, model.Reload, model.Stop, model.SetAside, model.Drain, model.Resume:
 		d.memberEffect(step)
-	case model.DeleteMachine, model.Maintain, model.SetTrust, model.EndPass, model.Forsake, model.Forget:
+	case model.DeleteMachine, model.Maintain, model.SetTrust, model.EndPass, model.Forsake, model.Recall, model.Forget:
 	}
 }
 

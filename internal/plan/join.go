@@ -72,12 +72,23 @@ func (p *planner) joinQuorum(role model.Role, joiners []*member) {
 	case next.startable() && group.Seats[next.ID] == model.Learner:
 		p.act(next, next.launch("a new member, as a learner"))
 	case next.startable() && role.Admit:
-		if !p.removeSurplus(role, group) {
+		if learner := p.learnerOut(group); learner != nil {
+			p.wait(next, "add", "there can be only one learner, and "+p.condition(learner), p.remedy(learner))
+		} else if !p.removeSurplus(role, group) {
 			p.enrol(next, role, group, model.Admit, "as a learner, without a vote")
 		}
 	case next.steady():
 		p.enrol(next, role, group, model.Promote, "it gets a vote once it has caught up")
 	}
+}
+
+func (p *planner) learnerOut(group model.Group) *member {
+	for m := range p.each {
+		if m.out && group.Seats[m.ID] == model.Learner {
+			return m
+		}
+	}
+	return nil
 }
 
 func (p *planner) enrol(m *member, role model.Role, group model.Group, action model.Action, reason string) {

@@ -25,6 +25,9 @@ func layOut(target *model.Target, state *model.State, ailing map[string]bool) {
 			byPool[node.Pool] = append(byPool[node.Pool], node)
 		}
 	}
+	for _, stray := range state.Strays {
+		known = append(known, stray.Node) // It keeps its slot and its pool, in case it comes back.
+	}
 	target.Nodes = nil
 	if !target.Delete {
 		// Of nodes that could go, first those that were going anyway, then the unmade, then the ailing.

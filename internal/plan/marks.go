@@ -127,7 +127,7 @@ func newMachine(clusterID, cluster string, target *model.Target, node model.Node
 	return machine.Through(target.Providers)
 }
 
-// release records that a machine is deleted, or is no longer waited or looked for.
+// release records that a machine is deleted, or has become or ceased to be a stray.
 func release(state *model.State, step model.Step) {
 	machine := state.Machines[step.Node]
 	switch {
@@ -137,6 +137,9 @@ func release(state *model.State, step model.Step) {
 	case step.Stray || step.Action == model.Forget:
 		state.Strays = maps.Clone(state.Strays)
 		delete(state.Strays, step.Node)
+	case step.Action == model.Recall:
+		state.Machines[step.Node] = state.Strays[step.Node]
+		release(state, model.Step{Action: model.Forget, Node: step.Node})
 	case step.Action == model.Forsake:
 		state.Strays = copyOf(state.Strays)
 		state.Strays[step.Node] = machine
@@ -155,7 +158,7 @@ func Complete(view *model.View, goal *model.Goal, step model.Step, location mode
 		machine := state.Machines[step.Node]
 		machine.Created, machine.Location = true, location
 		state.Machines[step.Node] = machine
-	case model.DeleteMachine, model.Forsake, model.Forget:
+	case model.DeleteMachine, model.Forsake, model.Recall, model.Forget:
 		release(state, step)
 	case model.Start, model.Restart:
 		update(state, step.Member, func(marks *model.MemberMarks) { marks.Failed = false })

@@ -111,7 +111,7 @@ func (p *planner) knownDown(m *member) bool {
 // needed reports whether the cluster cannot let a leaving member go without its help.
 func (p *planner) needed(m *member) bool {
 	if m.holdsData() {
-		return true
+		return !p.makingRoom(m)
 	}
 	return m.has(func(role model.Role) bool {
 		_, known := p.group(role)

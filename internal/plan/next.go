@@ -87,13 +87,15 @@ type planner struct {
 func decide(view *model.View, a *aim, grant *model.Grant) Decision {
 	p := &planner{aim: a, view: view, grant: newPermit(view, grant), members: survey(view, a)}
 	p.Goal = &a.goal
-	p.clearStrays()
+	founding := len(view.State.Founders) == 0 || view.State.Generation != view.Target.Restore.Generation
+	p.clearStrays(!founding)
 	switch {
+	case slices.ContainsFunc(p.Steps, func(step model.Step) bool { return step.Action.OnMarks() }):
 	case trustNarrows(view.State.Trust, view.Target.Trust):
 		p.emit(model.Step{Action: model.SetTrust, Trust: view.Target.Trust})
 	case view.Target.Stopped:
 		p.shutDown()
-	case len(view.State.Founders) == 0 || view.State.Generation != view.Target.Restore.Generation:
+	case founding:
 		p.found()
 	default:
 		p.converge()

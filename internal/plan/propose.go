@@ -204,7 +204,7 @@ func (d *draft) replaceLost() {
 		return
 	}
 	for m := range d.present.each {
-		if m.lost != "" && !m.leaving && !m.out && !slices.Contains(d.target.Replaced, m.node.Name) {
+		if m.lost != "" && !m.leaving && (!m.out || m.reboots) && !slices.Contains(d.target.Replaced, m.node.Name) {
 			d.target.Replaced = append(d.target.Replaced, m.node.Name)
 			d.warn(m.node.Name + " is replaced, because " + m.lost)
 		}

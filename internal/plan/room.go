@@ -57,6 +57,8 @@ func (p *planner) makeRoom() {
 			return
 		case p.inTheWay[node] && (next == nil || begun):
 			next = members
+		case !slices.ContainsFunc(members, p.inService):
+			p.retire(members, true) // Data that lacks a copy can keep other data from moving.
 		}
 	}
 	if next == nil {
@@ -104,6 +106,15 @@ func (p *planner) vacate(members []*member) {
 	} else {
 		p.Waits = append(p.Waits, p.trouble(members[0]))
 	}
+}
+
+// makingRoom reports whether the member has stopped so that its host can be wiped, and still may be.
+func (p *planner) makingRoom(m *member) bool {
+	if !m.committed || !p.inTheWay[m.node.Name] || m.has(drainsToRestart) {
+		return false
+	}
+	waives, refused := p.mayStop(m)
+	return refused == nil && len(waives) == 0
 }
 
 func (p *planner) guardsHoldWithout(m *member) bool {

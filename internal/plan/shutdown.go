@@ -18,7 +18,7 @@ func clearAway(view *model.View, grant *model.Grant) Decision {
 	for _, node := range leavingNodes(view) {
 		p.emit(p.deletion(node.Name))
 	}
-	p.clearStrays()
+	p.clearStrays(false)
 	if p.Done() && !view.Target.Delete {
 		p.emit(model.Step{Action: model.BeginLife})
 	}

@@ -96,10 +96,13 @@ func (d *draft) forgetHost(node string) error {
 	return nil
 }
 
-// clearStrays wipes the forsaken machines that have come back, before they can take part in anything.
-func (p *planner) clearStrays() {
+// clearStrays deals with the forsaken machines that have come back. Their members may have started
+// and taken work, so in a living cluster they leave as any other does.
+func (p *planner) clearStrays(living bool) {
 	for _, name := range sortedKeys(p.view.State.Strays) {
 		switch seen := p.view.Facts.Machines[name]; {
+		case seen.Reachable && living && p.view.State.Strays[name].Created:
+			p.emit(model.Step{Action: model.Recall, Node: name})
 		case seen.Reachable || seen.Gone:
 			p.emit(model.Step{Action: model.DeleteMachine, Node: name, Stray: true, Mends: true, Reason: "its host is back, and it was replaced"})
 		case slices.Contains(p.view.Target.Forgotten, name):

@@ -18,7 +18,9 @@ func (p *planner) awaitMembers() {
 		case m.taken || !m.created || m.repeatsNeighbour(p.members):
 		case m.state == model.ProcessSwitching:
 			p.Waits = append(p.Waits, p.trouble(m))
-		case m.leaving || m.out:
+		case m.out && m.lost == "" && (m.running() || m.reboots) && p.Done():
+			p.Waits = append(p.Waits, p.trouble(m)) // It cannot be stopped until it comes to rest.
+		case m.leaving || m.out && (!m.reboots || m.lost == ""):
 		case m.state == model.ProcessAbsent && m.lost == "" && !p.Done():
 			// It waits for its turn to join, and what holds that up is named already.
 		case !m.healthy() || m.facts.Settling:
@@ -63,7 +65,7 @@ func (p *planner) condition(m *member) string {
 		return name + " cannot be reached" + aside(p.view.Facts.Machines[name].Problem)
 	case m.reboots && !m.running():
 		return name + " has stopped for a reboot"
-	case m.out && !m.reboots:
+	case m.out && !m.reboots && !m.running():
 		return name + " is out"
 	case m.state == model.ProcessSwitching:
 		return name + " is stopping or starting"
@@ -95,7 +97,7 @@ func (p *planner) remedy(m *member) string {
 		return fmt.Sprintf("Replace it: drover replace %s %s", cluster, name)
 	case m.state == model.ProcessUnknown:
 		return fmt.Sprintf("It goes on when the machine answers. If it is gone for good: drover replace %s %s", cluster, name)
-	case m.out && !m.reboots:
+	case m.out && !m.reboots && !m.running():
 		return fmt.Sprintf("Bring it back: drover node in %s %s", cluster, name)
 	case m.healthy() || m.facts.Health == model.Recovering:
 		return fmt.Sprintf("It goes on when %s has caught up. To inspect: %s", name, m.logs(cluster))

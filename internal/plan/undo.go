@@ -130,6 +130,9 @@ func undoTarget(cluster *model.Cluster, facts model.Facts) model.Target {
 		pool.Count = size
 		target.Spec.Pools[name] = pool
 	}
+	for _, stray := range cluster.State.Strays {
+		known = append(known, stray.Node)
+	}
 	tidyNames(&target, known)
 	return target
 }

@@ -17,7 +17,7 @@ type request struct {
 }
 
 func onAgent(action model.Action) bool {
-	return slices.Contains([]model.Action{model.Stage, model.Start, model.Restart, model.Reload, model.Stop, model.SetAside}, action)
+	return slices.Contains([]model.Action{model.Stage, model.Start, model.Restart, model.Reload, model.Stop, model.SetAside, model.Reboot, model.Authorize}, action)
 }
 
 func onProvider(action model.Action) bool {
@@ -30,10 +30,7 @@ func (w *world) perform(r request) error {
 	m := w.machines[step.Node]
 	switch {
 	case step.Action == model.CreateMachine:
-		if m == nil {
-			w.machines[step.Node] = &machine{node: r.view.State.Machines[step.Node].Node, epoch: r.epoch, members: map[string]*process{}}
-		}
-		return nil
+		return w.create(r)
 	case step.Action == model.DeleteMachine && m == nil:
 		return nil
 	case !onAgent(step.Action) && !onProvider(step.Action):
@@ -42,6 +39,12 @@ func (w *world) perform(r request) error {
 		return api.Errorf(api.CodeUnavailable, "%s does not answer", step.Node)
 	case r.epoch < m.epoch:
 		return model.ErrFenced
+	case step.Action == model.Reboot:
+		w.reboot(m, step.Count)
+		return nil
+	case step.Action == model.Authorize:
+		m.loginKeys = step.Keys
+		return nil
 	case step.Action == model.DeleteMachine:
 		delete(w.machines, step.Node)
 		if len(w.machines) == 0 {

@@ -46,8 +46,15 @@ func (w *world) checkStep(r request, seen witness, consent consent) {
 		seen.serving[step.Member] = step.Action == model.Maintain
 	case model.Leave, model.Promote:
 		w.checkMembership(step, seen)
+	case model.Reboot:
+		w.checkReboot(step)
 	case model.DeleteMachine:
-		w.checkDeletion(step, wholesale, consent)
+		if step.Vacates {
+			w.checkVacating(step, seen)
+		}
+		if !step.Stray {
+			w.checkDeletion(step, wholesale, consent)
+		}
 	case model.CreateMachine:
 		if target.Delete {
 			w.violate("%s was created for a cluster that is being deleted", step.Node)
@@ -107,7 +114,7 @@ func (w *world) checkDeletion(step model.Step, wholesale bool, consent consent) 
 		w.violate("%s was deleted, and no approved plan said so", step.Node)
 	}
 	for _, p := range m.members {
-		if !wholesale && (w.holds(p.id) || w.quorum.seats[p.id] == model.Seated) {
+		if !wholesale && (w.holds(p.id) && !step.Vacates || w.quorum.seats[p.id] == model.Seated) {
 			w.violate("%s was deleted while it held replicas or a vote", p.id)
 		}
 	}
@@ -128,6 +135,9 @@ func (w *world) checkReached(target *model.Target) {
 		sizes[m.node.Pool]++
 		if !slices.ContainsFunc(target.Nodes, func(node model.Node) bool { return node.Name == name }) {
 			w.violate("machine %s has leaked", name)
+		}
+		if !slices.Equal(m.loginKeys, target.LoginKeys(m.node)) {
+			w.violate("%s has the login keys %v", name, m.loginKeys)
 		}
 	}
 	for name, pool := range target.Spec.Pools {

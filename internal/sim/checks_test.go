@@ -29,7 +29,7 @@ type trial struct {
 
 func forEachSeed(t *testing.T, check func(trial)) {
 	t.Parallel()
-	for _, k := range []kind{etcdKind(), streamKind()} {
+	for _, k := range []kind{etcdKind(), streamKind(), etcdKind().onHosts(5), streamKind().onHosts(12)} {
 		for seed := *firstSeed; seed < *firstSeed+uint64(*seeds); seed++ {
 			t.Run(fmt.Sprintf("%s/%d", k.name, seed), func(t *testing.T) {
 				check(trial{t, k, seed, rand.New(rand.NewPCG(seed, 3))})
@@ -40,6 +40,7 @@ func forEachSeed(t *testing.T, check func(trial)) {
 
 func (t trial) cluster() *Cluster {
 	c := New(t.seed, t.rules, t.voting)
+	c.Providers = t.providers
 	t.Cleanup(func() {
 		for _, violation := range c.Violations() {
 			t.Error(violation)
@@ -64,6 +65,10 @@ func file(spec api.Spec) plan.Ask { return plan.Ask{File: &spec, Overwrite: true
 
 func command(verb api.Verb, node string) plan.Ask {
 	return plan.Ask{Command: &api.Command{Verb: verb, Node: node}}
+}
+
+func reboot(node string) plan.Ask {
+	return plan.Ask{Command: &api.Command{Verb: api.VerbRestart, Node: node, Reboot: true}}
 }
 
 func (t trial) succeed(c *Cluster, ask plan.Ask) api.ClusterPlan {
@@ -136,6 +141,9 @@ func TestAfterAnyFaultsTheClusterReachesItsSpec(t *testing.T) {
 // meddling is something that a person might ask for in mid-operation.
 func (t trial) meddling(c *Cluster, spec *api.Spec) plan.Ask {
 	node := pick(t.random, c.record.Cluster.Target.Nodes...).Name
+	if t.providers != nil && t.random.IntN(4) == 0 {
+		return reboot(pick(t.random, node, ""))
+	}
 	switch t.random.IntN(4) {
 	case 0:
 		return command(pick(t.random, api.VerbReplace, api.VerbReplace, api.VerbRestart, api.VerbNodeOut), node)
@@ -170,6 +178,24 @@ func TestTransientFaultsLeaveNoTrace(t *testing.T) {
 		}
 		if faulty.Injected == 0 {
 			t.Error("no fault was injected")
+		}
+	})
+}
+
+func TestEachMachineRebootsOnceWhateverTheFaults(t *testing.T) {
+	forEachSeed(t, func(t trial) {
+		if t.providers == nil {
+			return
+		}
+		c, spec := t.cluster(), t.first(t.random)
+		t.converge(c, spec)
+		c.Inject(8, 6)
+		t.succeed(c, reboot(""))
+		t.converge(c, spec)
+		for name, m := range c.world.machines {
+			if m.boots != 1 {
+				t.Errorf("%s rebooted %d times", name, m.boots)
+			}
 		}
 	})
 }

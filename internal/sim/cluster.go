@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -20,6 +21,8 @@ type Cluster struct {
 	// Lasting lets faults lose data and call Edit, which changes the spec in mid-operation.
 	Lasting bool
 	Edit    func()
+	// Providers go with every file.
+	Providers map[string]api.Provider
 	// Injected counts the faults so far.
 	Injected int
 	// Events are all that were stored, and Last is the last operation that ended or paused.
@@ -55,7 +58,7 @@ func (c *Cluster) Inject(faults, rarity int) { c.faults, c.rarity = faults, rari
 
 // Propose plans an ask.
 func (c *Cluster) Propose(ask plan.Ask) (plan.Proposal, error) {
-	ask.History, ask.Now = c.history, c.world.now
+	ask.History, ask.Now, ask.Providers = c.history, c.world.now, c.Providers
 	return plan.Propose(c.rules, model.Clone(c.record), c.look(), ask)
 }
 
@@ -72,7 +75,7 @@ func (c *Cluster) Submit(ask plan.Ask) (api.ClusterPlan, error) {
 	for _, risk := range proposal.Plan.Risks {
 		c.consent.risks[risk] = true
 	}
-	for _, node := range proposal.Plan.Removes {
+	for _, node := range slices.Concat(proposal.Plan.Removes, slices.Collect(maps.Keys(c.record.Cluster.State.Strays))) {
 		c.consent.removes[node] = true
 	}
 	record, events, err := plan.Accept(model.Clone(c.record), proposal, fmt.Sprint("op", len(c.Events)), c.world.now)

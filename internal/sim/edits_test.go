@@ -15,6 +15,7 @@ type kind struct {
 	rules        model.Rules
 	first        func(*rand.Rand) api.Spec
 	edits        []func(*rand.Rand, *api.Spec)
+	providers    map[string]api.Provider
 }
 
 func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
@@ -47,6 +48,31 @@ func rename(spec *api.Spec, a, b string) {
 	}
 	spec.Pools[b] = spec.Pools[a]
 	delete(spec.Pools, a)
+}
+
+// onHosts is the kind on so few hosts that replacing a pool must often remove before it adds.
+func (k kind) onHosts(count int) kind {
+	var hosts []api.Host
+	for i := range count {
+		hosts = append(hosts, api.Host{Address: fmt.Sprint("h", i+1), Zone: string(rune('a' + i%3))})
+	}
+	first := k.first
+	k.name, k.providers = k.name+"-hosts", map[string]api.Provider{rack: api.Provider{Kind: api.SSHProvider}.WithHosts(hosts...)}
+	k.first = func(random *rand.Rand) api.Spec { return inRack(first(random)) }
+	k.edits = append(k.edits, func(random *rand.Rand, spec *api.Spec) {
+		spec.SSHKeys = pick(random, nil, []string{"one"}, []string{"one", "two"})
+	})
+	return k
+}
+
+const rack = "rack"
+
+func inRack(spec api.Spec) api.Spec {
+	for name, pool := range spec.Pools {
+		pool.Provider = rack
+		spec.Pools[name] = pool
+	}
+	return spec
 }
 
 func etcdKind() kind {

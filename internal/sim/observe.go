@@ -16,13 +16,16 @@ func (w *world) observe(view *model.View) model.Facts {
 	}
 	for name, recorded := range view.State.Machines {
 		if recorded.Created {
-			facts.Machines[name] = model.MachineFacts{Reachable: w.reachable(name), Gone: w.machines[name] == nil}
+			facts.Machines[name] = w.observeMachine(name)
 		}
 	}
 	for _, p := range w.processes() {
 		if facts.Machines[p.id.Node()].Reachable {
 			facts.Members[p.id] = w.observeMember(p)
 		}
+	}
+	for name := range view.State.Strays {
+		facts.Machines[name] = w.observeMachine(name)
 	}
 	if !w.hasQuorum() {
 		return facts
@@ -49,6 +52,14 @@ func (w *world) observe(view *model.View) model.Facts {
 	}
 	facts.Groups[broker], facts.Guards = registered, w.guards()
 	return facts
+}
+
+func (w *world) observeMachine(name string) model.MachineFacts {
+	m := w.machines[name]
+	if !w.reachable(name) {
+		return model.MachineFacts{Gone: m == nil}
+	}
+	return model.MachineFacts{Reachable: true, Reboots: m.reboots, LoginKeys: model.LoginKeysDigest(m.loginKeys)}
 }
 
 func (w *world) observeMember(p *process) model.MemberFacts {

@@ -81,6 +81,8 @@ func (s *script) run(words []string) {
 		}
 	case "plan":
 		s.showPlan(s.edited(args))
+	case "reboot":
+		s.change(reboot(strings.Join(args, "")))
 	case "kill":
 		s.Kill(args[0])
 	case "wipe":
@@ -90,6 +92,9 @@ func (s *script) run(words []string) {
 	case "heal":
 		s.Cut(args[0], 0)
 		s.follow()
+	case "warnings":
+		status, _ := s.Describe()
+		fmt.Fprintln(&s.out, strings.Join(status.Warnings, "\n"))
 	case "scale":
 		count, _ := strconv.Atoi(args[1])
 		if len(args) > 2 { // Another command joins it just before it ends.
@@ -128,6 +133,10 @@ func (s *script) edited(words []string) *api.Spec {
 		switch {
 		case key == "version":
 			s.spec.Version = value
+		case key == "hosts":
+			s.Providers = map[string]api.Provider{rack: listing(value)}
+		case key == "sshKeys":
+			s.spec.SSHKeys = strings.FieldsFunc(value, func(r rune) bool { return r == ',' })
 		case key == "protect":
 			s.spec.Protect = true
 		case key == "onFailure":
@@ -145,7 +154,19 @@ func (s *script) edited(words []string) *api.Spec {
 		}
 	}
 	spec := model.Clone(s.spec)
+	if s.Providers != nil {
+		inRack(spec)
+	}
 	return &spec
+}
+
+// listing reads hosts such as a1,a2,b1, whose first letters are their zones.
+func listing(text string) api.Provider {
+	var hosts []api.Host
+	for name := range strings.SplitSeq(text, ",") {
+		hosts = append(hosts, api.Host{Address: name, Zone: name[:1]})
+	}
+	return api.Provider{Kind: api.SSHProvider}.WithHosts(hosts...)
 }
 
 func editedPool(pool api.Pool, text string) api.Pool {

@@ -34,6 +34,9 @@ type machine struct {
 	members map[string]*process
 	// cutUntil is when it can be reached again.
 	cutUntil time.Time
+	// reboots is the count of the last that was asked for, and boots is how many it has done.
+	reboots, boots int
+	loginKeys      []string
 }
 
 type process struct {
