@@ -12,6 +12,8 @@ import (
 
 	"github.com/drover/drover/internal/agent"
 	"github.com/drover/drover/internal/cli"
+	"github.com/drover/drover/internal/driver/kubernetes/node/launch"
+	"github.com/drover/drover/internal/podnet"
 	"github.com/drover/drover/internal/sandbox"
 )
 
@@ -20,6 +22,12 @@ func main() { os.Exit(run(os.Args)) }
 func run(args []string) int {
 	if len(args) > 2 && args[1] == "agent" && args[2] == "sandbox" {
 		return sandbox.Main(args[3:])
+	}
+	if len(args) > 2 && args[1] == "agent" && args[2] == "podnet" {
+		return podnet.Main(args[3:])
+	}
+	if len(args) > 2 && args[1] == "agent" && args[2] == "launch" {
+		return launch.Main(args[3:])
 	}
 	if len(args) > 1 && args[1] == "agent" {
 		return agent.Main(args[2:])
@@ -33,9 +41,11 @@ func run(args []string) int {
 		executable = args[0]
 	}
 	return cli.Run(ctx, args[1:], cli.Options{
-		Manifests:    manifestOptions(),
-		Home:         func() (string, error) { return homeFolder(os.Getenv) },
-		Connect:      func(ctx context.Context) (*cli.Connection, error) { return connect(ctx, executable) },
+		Manifests: manifestOptions(),
+		Home:      func() (string, error) { return homeFolder(os.Getenv) },
+		Connect: func(ctx context.Context, agents map[string]string) (*cli.Connection, error) {
+			return connect(ctx, executable, agents)
+		},
 		Version:      version(),
 		Invocation:   invocation(args[0], executable),
 		Executable:   executable,
