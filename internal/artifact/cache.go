@@ -66,7 +66,8 @@ func (c *Cache) Check(ctx context.Context, pkg Package, ref model.ArtifactRef, p
 }
 
 // NewestPatch returns the newest version of a series, such as 3.6, that the source offers. If no
-// source can say, it is the newest in the cache, or else the package's known one.
+// source can say, it is the newest in the cache, or else the package's known one. No source is
+// asked about a series that a bundle brought.
 func (c *Cache) NewestPatch(ctx context.Context, pkg Package, series string, source *api.Source) (string, error) {
 	wanted, err := model.ParseVersion(series)
 	if err != nil {
@@ -78,6 +79,9 @@ func (c *Cache) NewestPatch(ctx context.Context, pkg Package, series string, sou
 	sources, err := c.sources(pkg, source)
 	if err != nil {
 		return "", err
+	}
+	if patch := newestOf(wanted, c.importedVersions(pkg, sources)); patch != "" {
+		return patch, nil
 	}
 	newest, err := askNewest(ctx, pkg, wanted, sources)
 	if isUnreachable(err) {
@@ -137,6 +141,9 @@ func (c *Cache) List() ([]Entry, error) {
 }
 
 func (c *Cache) prepare(pkg Package, ref model.ArtifactRef, platform, pin string) (job, []source, error) {
+	if pkg.File != "" && ref.Source != nil && ref.Source.SHA256 != "" {
+		pin = archivePin + strings.ToLower(ref.Source.SHA256)
+	}
 	job, err := newJob(pkg, ref.Version, platform, pin)
 	if err != nil {
 		return job, nil, err
@@ -153,28 +160,34 @@ func (c *Cache) prepare(pkg Package, ref model.ArtifactRef, platform, pin string
 	return job, sources, nil
 }
 
-// cached finds an entry with the job's pin, or at first use one from any of the sources.
+// cached finds an entry with the job's pin, or at first use one from any of the sources. What was
+// fetched here comes before what a bundle brought.
 func (c *Cache) cached(job job, sources []source) (Entry, bool) {
 	records := c.store.records(job.key())
-	find := func(matches func(record) bool) (Entry, bool) {
-		for _, record := range records {
-			if matches(record) && c.store.intact(record) {
-				return record.Entry, true
+	slices.SortStableFunc(records, func(a, b record) int { return cmp.Compare(a.Imported, b.Imported) })
+	var candidates, imported []record
+	add := func(from []record, matches func(record) bool) {
+		for _, record := range from {
+			if matches(record) {
+				candidates = append(candidates, record)
 			}
 		}
-		return Entry{}, false
 	}
 	for _, from := range sources {
 		origin := from.origin(job.pkg)
-		entry, ok := find(func(r record) bool { return r.Origin == origin && (job.pin == "" || r.Pin == job.pin) })
-		if ok {
-			return entry, true
+		add(records, func(r record) bool { return r.Origin == origin && (job.pin == "" || r.Pin == job.pin) })
+		imported = append(imported, importedFor(records, from, job.pkg)...)
+	}
+	add(records, func(r record) bool { return r.Pin == job.pin })
+	add(records, func(r record) bool { return job.pin != "" && r.Succeeds == job.pin })
+	// Behind an air gap, only a bundle can bring the successors of the distribution's packages.
+	add(imported, func(record) bool { return job.pin == "" || strings.HasPrefix(job.pin, aptPin) })
+	for _, record := range candidates {
+		if c.store.intact(record) {
+			return record.Entry, true
 		}
 	}
-	if entry, ok := find(func(r record) bool { return r.Pin == job.pin }); ok || job.pin == "" {
-		return entry, ok
-	}
-	return find(func(r record) bool { return r.Succeeds == job.pin })
+	return Entry{}, false
 }
 
 func (c *Cache) cachedVersions(pkg Package, sources []source) []model.Version {

@@ -78,7 +78,10 @@ type extractor struct {
 }
 
 func (e *extractor) untar(ctx context.Context, stream io.Reader) error {
-	archive := tar.NewReader(stream)
+	return e.unpackTar(ctx, tar.NewReader(stream))
+}
+
+func (e *extractor) unpackTar(ctx context.Context, archive *tar.Reader) error {
 	for {
 		header, err := archive.Next()
 		if errors.Is(err, io.EOF) {

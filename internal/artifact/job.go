@@ -38,7 +38,7 @@ func newJob(pkg Package, version, platform, pin string) (job, error) {
 		return job{}, api.Errorf(api.CodeInvalid, "%s %s has no patch number", pkg.Name, parsed)
 	}
 	system, arch, _ := strings.Cut(platform, "/")
-	if !isWord(system) || !isWord(arch) {
+	if pkg.File == "" && (!isWord(system) || !isWord(arch)) {
 		return job{}, api.Errorf(api.CodeInvalid, "%q is not a platform; write OS/ARCH, such as linux/amd64", platform)
 	}
 	return job{pkg: pkg, version: parsed, os: system, arch: arch, pin: pin, progress: func(string) {}}, nil
@@ -50,11 +50,18 @@ func isWord(text string) bool {
 
 func (j job) String() string { return j.pkg.Name + " " + j.version.String() }
 
-func (j job) platform() string { return j.os + "/" + j.arch }
+func (j job) platform() string {
+	if j.pkg.File != "" {
+		return anyPlatform
+	}
+	return j.os + "/" + j.arch
+}
 
 // key names the job's lock and its records.
-func (j job) key() string {
-	return strings.Join([]string{j.pkg.Name, j.version.String(), j.os, j.arch}, "-")
+func (j job) key() string { return keyOf(j.pkg.Name, j.version.String(), j.platform()) }
+
+func keyOf(pkg, version, platform string) string {
+	return pkg + "-" + version + "-" + strings.ReplaceAll(platform, "/", "-")
 }
 
 // checkPin refuses a source that no longer gives what it gave at first use.

@@ -31,10 +31,13 @@ type Package struct {
 	// File, if set, makes the package one file of any content, which is kept under this name.
 	File string
 	// VersionArgs make the program print a line of VersionPrefix and its version, and exit.
+	// Without a prefix, no version is checked.
 	VersionArgs   []string
 	VersionPrefix string
 	// Known holds a patch of each series that is known to work, oldest first.
 	Known []string
+	// Stepwise says that a change of series passes through the Known versions on the way.
+	Stepwise bool
 
 	Release *Release
 	// One of these is the recipe for the source registry.

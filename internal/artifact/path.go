@@ -92,7 +92,7 @@ func (p localPath) take(ctx context.Context, pkg Package, scratch scratch) error
 	switch {
 	case err != nil:
 		return err
-	case isArchive:
+	case isArchive, pkg.File != "":
 		return takeFromFile(ctx, pkg, p.path, file, scratch, p.cache.options.MaxBytes)
 	case pkg.Folder != nil:
 		return pkg.Folder.copy(os.DirFS(file), p.path, scratch.tree)
@@ -107,6 +107,8 @@ func (p localPath) locate(pkg Package) (file string, isArchive bool, err error) 
 	switch {
 	case err != nil:
 		return "", false, p.unreadable(err)
+	case pkg.File != "" && !info.Mode().IsRegular():
+		return "", false, api.Errorf(api.CodeInvalid, "%s is not a file", p.path).WithRemedy("Set the path to the archive itself.")
 	case info.IsDir() && pkg.Folder != nil:
 		top, ok := pkg.Folder.find(os.DirFS(p.path))
 		if !ok {

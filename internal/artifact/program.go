@@ -137,11 +137,12 @@ func verify(ctx context.Context, job job, from, tree string) error {
 	case job.os != runtime.GOOS || job.arch != runtime.GOARCH:
 		return nil
 	}
-	if job.anyVersion {
+	anyVersion := job.anyVersion || job.pkg.Program != "" && job.pkg.VersionPrefix == ""
+	if anyVersion {
 		job.pkg.VersionPrefix = "" // It need only run.
 	}
 	reported, err := versionIn(ctx, job.pkg, from, tree)
-	if err == nil && !job.anyVersion && reported != job.version.String() {
+	if err == nil && !anyVersion && reported != job.version.String() {
 		err = wrongVersion(job.pkg, from, reported, job.version)
 	}
 	return err

@@ -82,6 +82,9 @@ func (c *Cache) source(pkg Package, named api.Source) (source, error) {
 	case api.SourceURL:
 		return c.newURL(named)
 	case api.SourcePath:
+		if pkg.File != "" {
+			return localFile{localPath{cache: c, path: named.Path}}, nil
+		}
 		return localPath{cache: c, path: named.Path}, nil
 	}
 	return nil, api.Errorf(api.CodeInvalid, "%s is not offered by the source %q", pkg.Name, named.Kind).

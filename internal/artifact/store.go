@@ -47,6 +47,8 @@ type record struct {
 	Shape string `json:"shape"`
 	// Succeeds is a pin that the source could no longer give, and that this software serves for.
 	Succeeds string `json:"succeeds,omitempty"`
+	// Imported is when a bundle brought it, in Unix nanoseconds.
+	Imported int64 `json:"imported,omitempty"`
 }
 
 func newStore(dir string) store {
@@ -165,20 +167,11 @@ func syncFile(name string) error {
 
 // commit moves verified software and its downloads into the cache, and then records it.
 func (s store) commit(ctx context.Context, key string, r record, from scratch) (Entry, error) {
-	err := seal(from.tree)
+	placed, err := s.place(ctx, from)
 	if err != nil {
 		return Entry{}, err
 	}
-	if r.Digest, err = host.TreeDigest(from.tree); err != nil {
-		return Entry{}, err
-	}
-	if r.Shape, r.Bytes, err = measure(from.tree); err != nil {
-		return Entry{}, err
-	}
-	r.Dir = s.path(softwareDir, r.Digest)
-	if err := s.install(ctx, r, from); err != nil {
-		return Entry{}, err
-	}
+	r.Digest, r.Shape, r.Bytes, r.Dir = placed.Digest, placed.Shape, placed.Bytes, placed.Dir
 	downloads, err := os.ReadDir(from.downloads)
 	for _, file := range downloads {
 		err = errors.Join(err, move(filepath.Join(from.downloads, file.Name()), s.downloadPath(file.Name())))
@@ -187,6 +180,23 @@ func (s store) commit(ctx context.Context, key string, r record, from scratch) (
 		return Entry{}, err
 	}
 	return r.Entry, s.write(key, r, from)
+}
+
+// place moves from.tree into the cache, and returns as much of a record as the files tell.
+func (s store) place(ctx context.Context, from scratch) (r record, err error) {
+	if err := seal(from.tree); err != nil {
+		return r, err
+	}
+	if r.Digest, err = host.TreeDigest(from.tree); err != nil {
+		return r, err
+	}
+	r.Dir = s.path(softwareDir, r.Digest)
+	if err := s.install(ctx, r, from); err != nil {
+		return r, err
+	}
+	// A folder that was there already has links of another time, since sealing leaves those alone.
+	r.Shape, r.Bytes, err = measure(r.Dir)
+	return r, err
 }
 
 // install replaces only a damaged folder, since a sound one may be being read.
@@ -200,7 +210,7 @@ func (s store) install(ctx context.Context, r record, from scratch) error {
 	if hasDigest(r.Dir, r.Digest) {
 		return nil
 	}
-	if err := os.Rename(r.Dir, filepath.Join(from.dir, "damaged")); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := os.Rename(r.Dir, filepath.Join(from.dir, "damaged-"+r.Digest)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	return move(from.tree, r.Dir)

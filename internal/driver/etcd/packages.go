@@ -17,6 +17,7 @@ func (*Driver) Packages() []artifact.Package {
 		VersionArgs:   []string{"--version"},
 		VersionPrefix: "etcd Version:",
 		Known:         known,
+		Stepwise:      true,
 		Release:       release,
 		Go:            &artifact.GoModule{Path: "go.etcd.io/etcd/server/v3", Main: "go.etcd.io/etcd/server/v3"},
 	}, {

@@ -8,7 +8,7 @@ func Packages() []artifact.Package {
 		kubernetesRecipe(APIServer, "server"), kubernetesRecipe(ControllerManager, "server"), kubernetesRecipe(Scheduler, "server"),
 		kubernetesRecipe(Kubelet, "node"), kubernetesRecipe(KubeProxy, "node"), kubectlRecipe(),
 		coreDNSRecipe(), containerdRecipe(), runcRecipe(), cniRecipe(), toolsRecipe(),
-		{Name: ImagePackage, File: ImageFile},
+		{Name: ImagePackage, File: ImageFile, Known: []string{edition}},
 	}
 }
 
@@ -23,6 +23,7 @@ func kubernetesRecipe(name Name, part string) artifact.Package {
 		VersionArgs:   []string{"--version"},
 		VersionPrefix: "Kubernetes ",
 		Known:         []string{"1.32.3", "1.33.4", "1.34.3"},
+		Stepwise:      true,
 		Release: &artifact.Release{
 			Base:           "https://dl.k8s.io/release",
 			MirrorVariable: "DROVER_KUBERNETES_MIRROR",

@@ -46,8 +46,8 @@ const (
 const (
 	coreDNSVersion    = "1.14.7"
 	containerdVersion = "2.3.8"
-	runcVersion       = "1.3.3"
-	cniVersion        = "1.8.0"
+	runcVersion       = "1.5.1"
+	cniVersion        = "1.9.1"
 	// edition stands in for the version of a package that has none.
 	edition = "1.0.0"
 )
