@@ -20,6 +20,7 @@ import (
 	"github.com/drover/drover/internal/provider"
 	"github.com/drover/drover/internal/provider/local"
 	"github.com/drover/drover/internal/provider/sandbox"
+	"github.com/drover/drover/internal/provider/ssh"
 	"github.com/drover/drover/internal/server"
 )
 
@@ -32,15 +33,16 @@ func drivers() map[string]driver.Driver {
 }
 
 // providers lists the kinds of provider. Making one does no I/O.
-func providers(home, executable string) map[string]provider.Provider {
+func providers(home, executable string, agents map[string]string, ledger *engine.Ledger) map[string]provider.Provider {
 	return map[string]provider.Provider{
+		api.SSHProvider:     ssh.New(ssh.Options{Installation: ledger.Installation, HostKeys: ledger, Executable: executable, Agents: agents}),
 		api.LocalProvider:   local.New(local.Options{Dir: filepath.Join(home, "machines"), Executable: executable}),
 		api.SandboxProvider: sandbox.New(sandbox.Options{Dir: filepath.Join(home, "sandbox"), Executable: executable, Hide: []string{home}}),
 	}
 }
 
 func manifestOptions() manifest.Options {
-	options := manifest.Options{Kinds: map[string]model.Rules{}, ProviderKinds: slices.Sorted(maps.Keys(providers("", "")))}
+	options := manifest.Options{Kinds: map[string]model.Rules{}, ProviderKinds: slices.Sorted(maps.Keys(providers("", "", nil, nil)))}
 	for kind, rules := range drivers() {
 		options.Kinds[kind] = rules
 	}
@@ -48,12 +50,13 @@ func manifestOptions() manifest.Options {
 }
 
 // connect runs the engine in this process, behind the same HTTP API that a server has.
-func connect(ctx context.Context, executable string) (*cli.Connection, error) {
+func connect(ctx context.Context, executable string, agents map[string]string) (*cli.Connection, error) {
 	options, err := engineOptions(os.Getenv)
 	if err != nil {
 		return nil, err
 	}
-	options.Drivers, options.Providers = drivers(), providers(options.Home, executable)
+	options.Ledger = new(engine.Ledger)
+	options.Drivers, options.Providers = drivers(), providers(options.Home, executable, agents, options.Ledger)
 	opened, err := engine.Open(ctx, options)
 	if err != nil {
 		return nil, err
@@ -62,6 +65,7 @@ func connect(ctx context.Context, executable string) (*cli.Connection, error) {
 	return &cli.Connection{
 		Service:      api.NewClient("http://drover.invalid", &http.Client{Transport: transport}),
 		RunUntilIdle: opened.RunUntilIdle,
+		Shell:        opened.Shell,
 		Close:        opened.Close,
 	}, nil
 }

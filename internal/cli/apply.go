@@ -51,7 +51,7 @@ func (a *app) manifestAsks(command *cobra.Command, flags manifestFlags) ([]ask, 
 func (a *app) planCommand() *cobra.Command {
 	var flags manifestFlags
 	var out string
-	var check bool
+	var check, acceptKeys bool
 	command := &cobra.Command{
 		Use:   "plan",
 		Short: "Show the changes, steps and risks of a manifest, and change nothing",
@@ -62,6 +62,8 @@ drover plan -f shop.yaml --out shop.plan`,
 	flags.addTo(command)
 	command.Flags().StringVar(&out, "out", "", "save the plan in `FILE`, for apply --plan")
 	command.Flags().BoolVar(&check, "check", false, "exit 5 if the file and the clusters differ, even by an override")
+	addAcceptFlag(command, &acceptKeys)
+	a.agents.addTo(command)
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		asks, err := a.manifestAsks(command, flags)
 		if err != nil {
@@ -71,7 +73,7 @@ drover plan -f shop.yaml --out shop.plan`,
 		if err != nil {
 			return err
 		}
-		plans, err := a.plan(command.Context(), service, asks)
+		plans, err := a.plan(command.Context(), service, asks, acceptKeys)
 		if err != nil {
 			return err
 		}
@@ -82,6 +84,9 @@ drover plan -f shop.yaml --out shop.plan`,
 				return err
 			}
 			footer = append(footer, "Saved. To apply it: "+a.command("drover apply --plan %s", Quote(out)))
+		}
+		if out == "" && slices.ContainsFunc(asks, ask.pinsKeys) {
+			footer = append(footer, "No host key was pinned: apply does that, once they are accepted there.")
 		}
 		if err := answer(a, whole, func() []screen.Text { return append(a.planLines(whole), footer...) }); err != nil {
 			return err
@@ -111,7 +116,7 @@ drover apply --plan shop.plan --yes`,
 		SuggestFor: []string{"create", "up", "upgrade", "deploy", "resume"},
 	}
 	flags.addTo(command)
-	c.addTo(command)
+	c.addTo(command, &a.agents)
 	c.throttle.addTo(command)
 	command.Flags().StringVar(&saved, "plan", "", "apply the plan that plan --out saved in `FILE`")
 	command.RunE = func(command *cobra.Command, _ []string) (err error) {

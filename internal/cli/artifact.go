@@ -10,6 +10,8 @@ import (
 	"github.com/drover/drover/internal/cli/screen"
 )
 
+const fetching = "Fetching; software that is not in the cache can take a few minutes"
+
 func (a *app) artifactCommand() *cobra.Command {
 	list := a.withArgs(&cobra.Command{
 		Use:     "list",
@@ -23,23 +25,36 @@ func (a *app) artifactCommand() *cobra.Command {
 			return a.listArtifacts(artifacts, "The cache is empty. To fill it ahead of an apply: "+a.command("drover artifact fetch -f FILE"))
 		}),
 	})
-	return group("artifact", "Fetch and list the software that clusters run", a.artifactFetchCommand(), list)
+	return group("artifact", "Fetch, list and carry the software that clusters run",
+		a.artifactFetchCommand(), list, a.artifactBundleCommand(), a.artifactImportCommand())
 }
 
 func (a *app) artifactFetchCommand() *cobra.Command {
 	var files []string
+	var flags gatherFlags
 	command := &cobra.Command{
 		Use:     "fetch",
 		Short:   "Put all the software that a manifest needs into the cache",
+		Long:    "It reaches no machine and reads no secret.",
 		Example: "drover artifact fetch -f shop.yaml",
 	}
 	addFileFlag(command, &files)
+	flags.addTo(command)
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		in, err := a.load(command, files)
 		if err != nil {
 			return err
 		}
-		artifacts, err := a.fetch(command.Context(), in.asks)
+		request, err := flags.request(command, in.asks)
+		if err != nil {
+			return err
+		}
+		var artifacts []api.Artifact
+		if len(request.Platforms)+len(request.From) > 0 {
+			artifacts, err = a.gather(command.Context(), in.asks, request)
+		} else {
+			artifacts, err = a.fetch(command.Context(), in.asks)
+		}
 		if err != nil {
 			return err
 		}
@@ -53,7 +68,7 @@ func (a *app) fetch(ctx context.Context, asks []ask) ([]api.Artifact, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer a.busy("Fetching; software that is not in the cache can take a few minutes")()
+	defer a.busy(fetching)()
 	var all []api.Artifact
 	var failures []*failure
 	for _, s := range asks {
@@ -75,11 +90,15 @@ func (a *app) listArtifacts(artifacts []api.Artifact, ifNone screen.Text) error 
 		if len(artifacts) == 0 {
 			return []screen.Text{ifNone}
 		}
-		rows := [][]screen.Text{screen.Header("PACKAGE", "VERSION", "PLATFORM", "SOURCE", "SIZE", "DIGEST")}
-		for _, artifact := range artifacts {
-			rows = append(rows, []screen.Text{screen.Bold.Of(artifact.Package), cell(artifact.Version), cell(artifact.Platform),
-				cell(artifact.Source), cell(size(artifact.Bytes)), screen.Format("%.19s", artifact.Digest)})
-		}
-		return screen.Table("", rows)
+		return artifactTable(artifacts)
 	})
+}
+
+func artifactTable(artifacts []api.Artifact) []screen.Text {
+	rows := [][]screen.Text{screen.Header("PACKAGE", "VERSION", "PLATFORM", "SOURCE", "SIZE", "DIGEST")}
+	for _, artifact := range artifacts {
+		rows = append(rows, []screen.Text{screen.Bold.Of(artifact.Package), cell(artifact.Version), cell(artifact.Platform),
+			cell(artifact.Source), cell(size(artifact.Bytes)), screen.Format("%.19s", artifact.Digest)})
+	}
+	return screen.Table("", rows)
 }

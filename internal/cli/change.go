@@ -13,16 +13,18 @@ import (
 
 // changeFlags are those of every command that changes a cluster.
 type changeFlags struct {
-	yes, detach bool
-	allow       allowance
-	timeout     duration
+	yes, detach, acceptKeys bool
+	allow                   allowance
+	timeout                 duration
 }
 
-func (f *changeFlags) addTo(command *cobra.Command) {
+func (f *changeFlags) addTo(command *cobra.Command, agents *agentPaths) {
 	command.Flags().BoolVarP(&f.yes, "yes", "y", false, "do not ask; this never accepts a risk")
 	command.Flags().Var(&f.allow, "allow", "accept data-loss, outage or irreversible: a comma list of RISK or RISK:CLUSTER")
 	command.Flags().BoolVar(&f.detach, "detach", false, "run in the background, and return at once")
 	f.addTimeoutTo(command)
+	addAcceptFlag(command, &f.acceptKeys)
+	agents.addTo(command)
 	_ = command.RegisterFlagCompletionFunc("allow", fixed(riskNames()...))
 }
 
@@ -79,8 +81,25 @@ type outcome struct {
 	Error      *failure     `json:"error,omitempty"`
 }
 
-// plan plans each request. It goes on after bad input, to report all of it.
-func (a *app) plan(ctx context.Context, service api.Service, asks []ask) ([]api.Plan, error) {
+// plan plans each request, and adds to them the host keys that a person accepts on the way.
+func (a *app) plan(ctx context.Context, service api.Service, asks []ask, acceptKeys bool) (plans []api.Plan, err error) {
+	err = a.trusting(ctx, acceptKeys, func(accepted []api.HostKey) (err error) {
+		for i := range asks {
+			request := &asks[i].request
+			for _, key := range accepted {
+				if !slices.Contains(request.HostKeys, key) {
+					request.HostKeys = append(request.HostKeys, key)
+				}
+			}
+		}
+		plans, err = a.planEach(ctx, service, asks)
+		return err
+	})
+	return plans, err
+}
+
+// planEach goes on after bad input, to report all of it.
+func (a *app) planEach(ctx context.Context, service api.Service, asks []ask) ([]api.Plan, error) {
 	defer a.busy("Planning")()
 	plans := make([]api.Plan, len(asks))
 	planned := map[string]bool{}
@@ -122,7 +141,7 @@ func (a *app) change(ctx context.Context, c change) error {
 	for i := range c.asks {
 		c.asks[i].request.Throttle = int64(c.throttle)
 	}
-	plans, err := a.plan(ctx, service, c.asks)
+	plans, err := a.plan(ctx, service, c.asks, c.acceptKeys)
 	if err != nil {
 		return err
 	}
@@ -153,7 +172,7 @@ func (a *app) carryOut(ctx context.Context, service api.Service, c change, plans
 	if err := a.approve(ctx, &c, *result.Plan); err != nil {
 		return err
 	}
-	if !slices.ContainsFunc(plans, worthSubmitting) {
+	if !slices.ContainsFunc(plans, worthSubmitting) && !slices.ContainsFunc(c.asks, ask.pinsKeys) {
 		return nil
 	}
 	after, err := lastEvent(ctx, service)
@@ -211,15 +230,12 @@ func (a *app) submit(ctx context.Context, service api.Service, c change, plans [
 	defer a.busy("Submitting")()
 	var failures []*failure
 	for i, s := range c.asks {
-		if !worthSubmitting(plans[i]) {
+		if !worthSubmitting(plans[i]) && !s.pinsKeys() {
 			continue
 		}
 		submission := api.Submission{Request: s.request, Allow: c.allow, Detach: c.detach, Revisions: revisions(plans[i])}
 		if c.saved == nil {
-			submission.Removes = map[string][]string{}
-			for _, cluster := range plans[i].Clusters {
-				submission.Removes[cluster.Name] = orEmpty(cluster.Removes)
-			}
+			submission.Removes, submission.Hosts = approvedMachines(plans[i])
 		}
 		accepted, err := service.Submit(ctx, submission)
 		if ctx.Err() != nil && err != nil {
@@ -232,6 +248,20 @@ func (a *app) submit(ctx context.Context, service api.Service, c change, plans [
 		result.Operations = append(result.Operations, accepted.Operations...)
 	}
 	return merge(failures)
+}
+
+// approvedMachines returns, by cluster, the nodes that a plan removes and the hosts that it takes.
+func approvedMachines(plan api.Plan) (removes, hosts map[string][]string) {
+	removes, hosts = map[string][]string{}, map[string][]string{}
+	for _, cluster := range plan.Clusters {
+		removes[cluster.Name] = orEmpty(cluster.Removes)
+		for _, step := range cluster.Steps {
+			if takesHost(step) {
+				hosts[cluster.Name] = append(hosts[cluster.Name], step.Host)
+			}
+		}
+	}
+	return removes, hosts
 }
 
 func revisions(plan api.Plan) map[string]int {

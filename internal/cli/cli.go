@@ -14,6 +14,7 @@ import (
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/cli/screen"
 	"github.com/drover/drover/internal/manifest"
+	"github.com/drover/drover/internal/provider"
 )
 
 // Options connect the commands to the rest of the program.
@@ -22,8 +23,9 @@ type Options struct {
 	Manifests manifest.Options
 	// Home returns the folder of Drover's state, without making it.
 	Home func() (string, error)
-	// Connect is called only by commands that need the service.
-	Connect func(ctx context.Context) (*Connection, error)
+	// Connect is called only by commands that need the service. Agents are the paths of
+	// Drover's builds for other platforms, by OS/ARCH.
+	Connect func(ctx context.Context, agents map[string]string) (*Connection, error)
 
 	Version string
 	// Invocation is what the user types to run this program, and Executable is its file.
@@ -42,7 +44,9 @@ type Connection struct {
 	Service api.Service
 	// RunUntilIdle runs detached operations in this process until none has work left.
 	RunUntilIdle func(ctx context.Context, operations []string) error
-	Close        func() error
+	// Shell runs a session on a node from this process, and returns its exit status.
+	Shell func(ctx context.Context, cluster, node string, session provider.Session) (int, error)
+	Close func() error
 }
 
 // An app is one run of one command.
@@ -56,6 +60,7 @@ type app struct {
 	answered bool
 	// stdinTaken is set once a manifest has been read from standard input.
 	stdinTaken bool
+	agents     agentPaths
 	connection *Connection
 }
 
@@ -84,7 +89,11 @@ func newApp(options Options) *app {
 
 func (a *app) connect(ctx context.Context) (api.Service, error) {
 	if a.connection == nil {
-		connection, err := a.Connect(ctx)
+		agents, err := a.allAgents()
+		if err != nil {
+			return nil, err
+		}
+		connection, err := a.Connect(ctx, agents)
 		if err != nil {
 			return nil, err
 		}
@@ -136,6 +145,8 @@ func (f *format) Set(value string) error {
 func formatAmong(args []string) format {
 	for i, arg := range args {
 		switch arg {
+		case "--":
+			return formatText
 		case "-ojson", "-o=json", "--output=json":
 			return formatJSON
 		case "-o", "--output":

@@ -22,7 +22,7 @@ const (
 )
 
 func (a *app) runnerCommand() *cobra.Command {
-	return &cobra.Command{
+	command := &cobra.Command{
 		Use:    runnerName + " OPERATION...",
 		Short:  "Run operations for --detach",
 		Hidden: true,
@@ -41,6 +41,8 @@ func (a *app) runnerCommand() *cobra.Command {
 			return nil
 		}),
 	}
+	a.agents.addTo(command)
+	return command
 }
 
 // detach hands operations to a process of their own, and updates them once it has them.
@@ -113,7 +115,7 @@ func (a *app) startRunner(ids []string) (<-chan error, error) {
 		return nil, err
 	}
 	defer log.Close()
-	runner := exec.Command(a.Executable, append([]string{runnerName}, ids...)...)
+	runner := exec.Command(a.Executable, slices.Concat([]string{runnerName}, a.agents.flags(), ids)...)
 	runner.Stdout, runner.Stderr = log, log
 	runner.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if err := runner.Start(); err != nil {

@@ -43,12 +43,13 @@ type failure struct {
 }
 
 type problem struct {
-	File    string `json:"file,omitempty"`
-	Line    int    `json:"line,omitempty"`
-	Column  int    `json:"column,omitempty"`
-	Path    string `json:"path"`
-	Message string `json:"message"`
-	Warning bool   `json:"warning,omitempty"`
+	File    string       `json:"file,omitempty"`
+	Line    int          `json:"line,omitempty"`
+	Column  int          `json:"column,omitempty"`
+	Path    string       `json:"path"`
+	Message string       `json:"message"`
+	Warning bool         `json:"warning,omitempty"`
+	HostKey *api.HostKey `json:"hostKey,omitempty"`
 }
 
 func (f *failure) Error() string { return f.Message }
@@ -93,7 +94,7 @@ func asFailure(err error) *failure {
 	cause := api.AsError(err)
 	result := &failure{Code: cause.Code, Message: cause.Message, Remedy: cause.Remedy, Log: cause.Log}
 	for _, p := range cause.Problems {
-		result.Problems = append(result.Problems, problem{Path: p.Path, Message: p.Message, Warning: p.Warning})
+		result.Problems = append(result.Problems, problem{Path: p.Path, Message: p.Message, Warning: p.Warning, HostKey: p.HostKey})
 	}
 	return result
 }

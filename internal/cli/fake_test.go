@@ -71,12 +71,18 @@ func (f *fake) Plan(_ context.Context, request api.Request) (api.Plan, error) {
 	if request.Manifest == nil {
 		return plan, nil
 	}
+	if err := unknownKeys(request.Manifest.Providers["rack"], request.HostKeys); err != nil {
+		return plan, err
+	}
 	for _, name := range sortedKeys(request.Manifest.Clusters) {
 		if name == "refused" {
 			return plan, &api.Error{Code: api.CodeInvalid, Message: "refused cannot be planned",
 				Problems: []api.Problem{{Path: "clusters.refused.version", Message: "no source has it"}}}
 		}
 		cluster := planOf(name)
+		if name == "apps" {
+			cluster = appsPlan()
+		}
 		if f.has("revised") {
 			cluster.Revision++
 		}
@@ -211,6 +217,9 @@ func (f *fake) Status(_ context.Context, cluster string) (api.Status, error) {
 		return api.Status{}, notFound(cluster)
 	}
 	status := statusOf(cluster)
+	if cluster == "apps" {
+		status.Kind, status.Version, status.Nodes, status.Endpoints = "kubernetes", "1.31", appsNodes(), nil
+	}
 	if cluster == "events" {
 		status.Kind, status.Version, status.Nodes, status.Endpoints = "kafka", "4.3.2", nil, nil
 		status.LastRoll, status.Kafka = testTime(), kafkaStatus()
@@ -244,6 +253,9 @@ func (f *fake) Access(_ context.Context, cluster, user string) (api.Access, erro
 
 func (f *fake) Logs(_ context.Context, query api.LogQuery) (io.ReadCloser, error) {
 	f.record("logs %+v", query)
+	if query.Cluster == "apps" && query.Member == "" {
+		return nil, api.Errorf(api.CodeInvalid, "it has several members")
+	}
 	return io.NopCloser(strings.NewReader("first\tline\r\n\x1b]0;title\x07second \x1b[31mline")), nil
 }
 

@@ -15,6 +15,8 @@ type ask struct {
 	loaded  *manifest.Loaded
 }
 
+func (s ask) pinsKeys() bool { return len(s.request.HostKeys) > 0 }
+
 // locate gives an error's problems their places in the manifest.
 func (s ask) locate(err error) *failure {
 	result := asFailure(err)
@@ -23,7 +25,7 @@ func (s ask) locate(err error) *failure {
 	}
 	for i, p := range result.Problems {
 		result.Problems[i] = placed(s.loaded.Locate(s.request.Manifest.Name, api.Problem{Path: p.Path, Message: p.Message}))
-		result.Problems[i].Warning = p.Warning
+		result.Problems[i].Warning, result.Problems[i].HostKey = p.Warning, p.HostKey
 	}
 	return result
 }

@@ -178,7 +178,8 @@ func (a *app) operationRetryCommand() *cobra.Command {
 		Example:    "drover operation retry coord",
 		SuggestFor: []string{"resume"},
 	}
-	c.addTo(command)
+	c.addTo(command, &a.agents)
+	_ = command.Flags().MarkHidden("accept-host-keys") // A retry carries no request.
 	command.RunE = a.served(func(ctx context.Context, service api.Service, args []string) error {
 		found, err := findOperations(ctx, service, args)
 		if err != nil {

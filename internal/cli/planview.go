@@ -9,6 +9,7 @@ import (
 
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/cli/screen"
+	"github.com/drover/drover/internal/model"
 )
 
 // hasWork reports whether applying would run anything on the cluster.
@@ -59,6 +60,7 @@ func (a *app) clusterPlanLines(cluster api.ClusterPlan) []screen.Text {
 				screen.Faint.Format("(the file has %s)", shown(override.From))))
 		}
 	}
+	lines = append(lines, placementLines(cluster.Steps)...)
 	lines = append(lines, stepLines(cluster.Steps)...)
 	if len(cluster.Removes) > 0 {
 		lines = append(lines, screen.Format("  Removes: %s", some(cluster.Removes)))
@@ -145,6 +147,8 @@ func shown(value string) string {
 type stepRow struct {
 	api.Step
 	subjects []string
+	// members are those acted on in each subject, if those are nodes that have several.
+	members []string
 }
 
 func stepRows(steps []api.Step) []*stepRow {
@@ -152,13 +156,66 @@ func stepRows(steps []api.Step) []*stepRow {
 	known := map[api.Step]*stepRow{}
 	for _, step := range steps {
 		key := api.Step{Batch: step.Batch, Action: step.Action, Reason: step.Reason}
+		if step.Shares && step.Resource == "" {
+			key.Member = step.Member
+		}
 		if known[key] == nil {
 			known[key] = &stepRow{Step: key}
 			rows = append(rows, known[key])
 		}
 		known[key].subjects = append(known[key].subjects, subject(step.Node, step.Member, step.Resource))
 	}
-	return rows
+	return joinMembers(rows)
+}
+
+// joinMembers makes one row of those that do the same to several members of the same nodes.
+func joinMembers(rows []*stepRow) []*stepRow {
+	known := map[api.Step]*stepRow{}
+	return slices.DeleteFunc(rows, func(row *stepRow) bool {
+		if row.Member == "" {
+			return false
+		}
+		key := api.Step{Batch: row.Batch, Action: row.Action, Reason: row.Reason, Node: strings.Join(row.subjects, " ")}
+		if known[key] == nil {
+			known[key] = row
+		}
+		known[key].members = append(known[key].members, row.Member)
+		return known[key] != row
+	})
+}
+
+func (r *stepRow) text() screen.Text {
+	const named = 3 // More would push every reason off the screen.
+	switch {
+	case len(r.members) == 0:
+		return screen.Format("%s %s", r.Action, some(r.subjects))
+	case len(r.members) > named:
+		return screen.Format("%s %d members on %s", r.Action, len(r.members), some(r.subjects))
+	default:
+		return screen.Format("%s %s on %s", r.Action, strings.Join(r.members, ", "), some(r.subjects))
+	}
+}
+
+func takesHost(step api.Step) bool {
+	return step.Host != "" && step.Action == string(model.CreateMachine)
+}
+
+// placementLines shows every host that is taken or released, however many steps are folded away.
+func placementLines(steps []api.Step) []screen.Text {
+	var rows [][]screen.Text
+	for _, step := range steps {
+		row := []screen.Text{screen.Red.Format("- %s", step.Node), screen.Format("leaves %s", step.Host)}
+		if takesHost(step) {
+			row = []screen.Text{screen.Green.Format("+ %s", step.Node), screen.Format("takes %s", step.Host)}
+		}
+		if step.Host != "" && !slices.ContainsFunc(rows, func(other []screen.Text) bool { return other[0] == row[0] }) {
+			rows = append(rows, row)
+		}
+	}
+	if rows == nil {
+		return nil
+	}
+	return append([]screen.Text{"  Hosts:"}, screen.Table("    ", rows)...)
 }
 
 func stepLines(steps []api.Step) []screen.Text {
@@ -170,7 +227,7 @@ func stepLines(steps []api.Step) []screen.Text {
 	folded := 0
 	if len(rows) > head+tail+slack {
 		for _, row := range rows[head : len(rows)-tail] {
-			folded += len(row.subjects)
+			folded += len(row.subjects) * max(len(row.members), 1)
 		}
 		rows = slices.Delete(rows, head, len(rows)-tail)
 	}
@@ -182,7 +239,7 @@ func stepLines(steps []api.Step) []screen.Text {
 		if i > 0 && rows[i-1].Batch == row.Batch {
 			number = ""
 		}
-		table[i] = []screen.Text{number, screen.Format("%s %s", row.Action, some(row.subjects)), screen.Faint.Of(row.Reason)}
+		table[i] = []screen.Text{number, row.text(), screen.Faint.Of(row.Reason)}
 	}
 	lines := screen.Table("    ", table)
 	if folded > 0 {

@@ -110,6 +110,9 @@ func (a *app) eventText(event api.Event) screen.Text {
 
 func stepText(step api.Progress, steps int) screen.Text {
 	what := strings.TrimSpace(step.Action + " " + subject(step.Node, step.Member, step.Resource))
+	if step.Shares && step.Resource == "" {
+		what += "/" + step.Member
+	}
 	return screen.Format("step %d of %d: %s", step.Number, max(steps, step.Number), what)
 }
 

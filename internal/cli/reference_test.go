@@ -56,7 +56,7 @@ func describe(t *testing.T, page *strings.Builder, command *cobra.Command) {
 		page.WriteString("It takes the [flags of a change](#changes).\n")
 	}
 	shared := &cobra.Command{}
-	new(changeFlags).addTo(shared)
+	new(changeFlags).addTo(shared, new(agentPaths))
 	header := "\n| Flag | Meaning |\n|---|---|\n"
 	command.LocalFlags().VisitAll(func(flag *pflag.Flag) {
 		if flag.Hidden || changes && shared.Flags().Lookup(flag.Name) != nil {

@@ -37,14 +37,14 @@ drover status`,
 		}
 		root.AddCommand(commands...)
 	}
-	section("Manifests", a.planCommand(), a.applyCommand(), a.validateCommand(), a.schemaCommand(), a.exportCommand())
+	section("Manifests", a.withBundles(a.planCommand()), a.withBundles(a.applyCommand()), a.validateCommand(), a.schemaCommand(), a.exportCommand())
 	section("Looking at clusters", a.statusCommand(), a.whyCommand(), a.envCommand(), a.logsCommand(),
-		a.eventsCommand(), a.historyCommand())
+		a.eventsCommand(), a.historyCommand(), a.sshCommand())
 	section("Changing clusters", a.scaleCommand(), a.replaceCommand(), a.nodeCommand(), a.restartCommand(),
 		a.stopCommand(), a.startCommand(), a.rotateCommand(), a.defragmentCommand(), a.rebalanceCommand(),
 		a.throttleCommand(), a.finalizeCommand(), a.rollbackCommand(), a.destroyCommand(), a.recoverCommand(), a.purgeCommand())
 	help := a.helpCommand()
-	section("Everything else", a.backupCommand(), a.operationCommand(), a.artifactCommand(), a.versionCommand(),
+	section("Everything else", a.backupCommand(), a.hostCommand(), a.operationCommand(), a.artifactCommand(), a.versionCommand(),
 		a.completionCommand(), help)
 	root.SetHelpCommand(help)
 	root.AddCommand(a.runnerCommand())

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/manifest"
@@ -21,7 +22,9 @@ type savedPlan struct {
 	Format    string         `json:"format"`
 	Manifests []api.Manifest `json:"manifests"`
 	Overwrite bool           `json:"overwrite,omitempty"`
-	Plan      api.Plan       `json:"plan"`
+	// HostKeys were accepted for the plan, and are pinned when it is applied.
+	HostKeys []api.HostKey `json:"hostKeys,omitempty"`
+	Plan     api.Plan      `json:"plan"`
 }
 
 func savePlan(path string, asks []ask, plan api.Plan) error {
@@ -33,7 +36,12 @@ func savePlan(path string, asks []ask, plan api.Plan) error {
 				secret.Value = nil
 			}
 		}
-		saved.Manifests, saved.Overwrite = append(saved.Manifests, bare), s.request.Overwrite
+		for _, provider := range bare.Providers {
+			for _, secret := range provider.Secrets() {
+				secret.Value = nil
+			}
+		}
+		saved.Manifests, saved.Overwrite, saved.HostKeys = append(saved.Manifests, bare), s.request.Overwrite, s.request.HostKeys
 	}
 	// A slip of the hand must not cost the user their manifest.
 	if info, err := os.Stat(path); err == nil && (!info.Mode().IsRegular() || info.Size() > 0) {
@@ -69,7 +77,7 @@ func readPlan(path string) (*savedPlan, error) {
 func (a *app) savedAsks(saved *savedPlan) ([]ask, error) {
 	asks := make([]ask, len(saved.Manifests))
 	for i := range saved.Manifests {
-		asks[i].request = api.Request{Manifest: &saved.Manifests[i], Overwrite: saved.Overwrite}
+		asks[i].request = api.Request{Manifest: &saved.Manifests[i], Overwrite: saved.Overwrite, HostKeys: slices.Clone(saved.HostKeys)}
 	}
 	return asks, (&manifest.Loaded{Manifests: saved.Manifests}).ReadSecrets(a.LookupEnv)
 }

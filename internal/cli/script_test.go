@@ -51,11 +51,14 @@ func (anyRules) Complete(spec api.Spec) (api.Spec, []api.Problem) { return spec,
 func testOptions(folder string) Options {
 	service, home := newFake(folder), filepath.Join(folder, "home")
 	return Options{
-		Manifests: manifest.Options{Kinds: map[string]model.Rules{"etcd": anyRules{}}, ProviderKinds: []string{api.LocalProvider}},
+		Manifests: manifest.Options{Kinds: map[string]model.Rules{"etcd": anyRules{}}, ProviderKinds: []string{api.LocalProvider, api.SSHProvider}},
 		Home:      func() (string, error) { return home, nil },
-		Connect: func(context.Context) (*Connection, error) {
+		Connect: func(_ context.Context, agents map[string]string) (*Connection, error) {
+			if len(agents) > 0 {
+				service.record("%s with agents %v", os.Args[1], agents)
+			}
 			client := api.NewClient("http://drover.invalid", &http.Client{Transport: server.InProcess(server.New(service))})
-			return &Connection{Service: client, RunUntilIdle: service.runUntilIdle, Close: func() error { return nil }}, os.MkdirAll(home, 0o700)
+			return &Connection{Service: client, RunUntilIdle: service.runUntilIdle, Shell: service.shell, Close: func() error { return nil }}, os.MkdirAll(home, 0o700)
 		},
 		Version: "1.2.3", Invocation: "drover", Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Now: testTime,
 		OpenTerminal: func() (io.ReadCloser, error) { return nil, os.ErrNotExist },

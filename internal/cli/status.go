@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -13,7 +12,8 @@ import (
 )
 
 func (a *app) statusCommand() *cobra.Command {
-	return a.withArgs(&cobra.Command{
+	var members bool
+	command := a.withArgs(&cobra.Command{
 		Use:   "status [CLUSTER]",
 		Short: "Show the live state of all clusters, or of one and its nodes",
 		Example: `drover status
@@ -25,7 +25,7 @@ drover status coord -o json`,
 				if err != nil {
 					return err
 				}
-				return answer(a, filled(status), func() []screen.Text { return a.statusLines(status) })
+				return answer(a, filled(status), func() []screen.Text { return a.statusLines(status, members) })
 			}
 			clusters, err := service.Clusters(ctx)
 			if err != nil {
@@ -37,6 +37,8 @@ drover status coord -o json`,
 			return answer(a, named("clusters", clusters), func() []screen.Text { return a.clustersLines(clusters) })
 		}),
 	})
+	command.Flags().BoolVar(&members, "members", false, "list every member of nodes that have several, and not only those that are unwell")
+	return command
 }
 
 // filled leaves no list of a status null.
@@ -83,15 +85,11 @@ func (a *app) clustersLines(clusters []api.Status) []screen.Text {
 	return paragraphs(screen.Table("", rows), warnings)
 }
 
-func (a *app) statusLines(status api.Status) []screen.Text {
+func (a *app) statusLines(status api.Status, allMembers bool) []screen.Text {
 	lines := []screen.Text{screen.Format("%s is %s and %s: %s %s, revision %d of manifest %s", screen.Bold.Of(status.Name),
 		tinted(status.State), healthText(status.Health), status.Kind, status.Version, status.Revision, status.Manifest)}
-	var labels []string
-	for _, key := range sortedKeys(status.Labels) {
-		labels = append(labels, key+"="+status.Labels[key])
-	}
-	if len(labels) > 0 {
-		lines = append(lines, screen.Format("  labels: %s", strings.Join(labels, ", ")))
+	if len(status.Labels) > 0 {
+		lines = append(lines, screen.Format("  labels: %s", labelText(status.Labels)))
 	}
 	lines = append(lines, endpointLines(status.Endpoints)...)
 	if !status.CertificatesExpire.IsZero() {
@@ -110,7 +108,7 @@ func (a *app) statusLines(status api.Status) []screen.Text {
 	for _, warning := range status.Warnings {
 		warnings = append(warnings, a.warning("", warning))
 	}
-	return paragraphs(lines, nodeTable(status.Nodes), a.kafkaLines(status.Name, status.Kafka), operation, warnings)
+	return paragraphs(lines, a.nodeLines(status, allMembers), a.kafkaLines(status.Name, status.Kafka), operation, warnings)
 }
 
 func healthText(health api.Health) screen.Text {
@@ -128,51 +126,6 @@ func endpointLines(endpoints map[string][]string) []screen.Text {
 		}
 	}
 	return lines
-}
-
-func nodeTable(nodes []api.NodeStatus) []screen.Text {
-	if len(nodes) == 0 {
-		return nil
-	}
-	rows := [][]screen.Text{screen.Header("NODE", "ZONE", "ADDRESS", "ROLE", "STATE", "HEALTH", "VERSION", "PID", "CONFIG", "NOTES")}
-	for _, node := range nodes {
-		members := node.Members
-		if len(members) == 0 {
-			members = []api.MemberStatus{{}}
-		}
-		for _, member := range members {
-			rows = append(rows, []screen.Text{screen.Bold.Of(node.Name), cell(node.Zone), cell(node.Address), cell(member.Role),
-				tinted(member.State), tinted(member.Health), cell(member.Version), cell(pid(member)), tinted(node.Config), notes(node, member)})
-		}
-	}
-	if !slices.ContainsFunc(nodes, func(node api.NodeStatus) bool { return node.Zone != "" }) {
-		for _, row := range rows {
-			row[1] = ""
-		}
-	}
-	return screen.Table("", rows)
-}
-
-func pid(member api.MemberStatus) string {
-	if member.PID == 0 {
-		return "-"
-	}
-	return strconv.Itoa(member.PID)
-}
-
-func notes(node api.NodeStatus, member api.MemberStatus) screen.Text {
-	var words []string
-	add := func(applies bool, word string) {
-		if applies {
-			words = append(words, word)
-		}
-	}
-	add(member.Leader, "leader")
-	add(member.Learner, "learner")
-	add(node.Out, "out")
-	add(node.Leaving, "leaving")
-	add(member.Detail != "", member.Detail)
-	return screen.Plain(strings.Join(words, ", "))
 }
 
 // paragraphs puts a blank line between those that are not empty.

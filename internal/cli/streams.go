@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -57,14 +58,22 @@ func (a *app) logsCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "logs CLUSTER NODE",
 		Short: "Print the log of a node's member",
+		Long:  "On a node with several it takes one that keeps failing, or else the main one, and names the others.",
 		Example: `drover logs coord main-1 --lines 50
-drover logs coord main-1 --follow`,
+drover logs coord main-1 --follow
+drover logs apps work-1 --member containerd`,
 	}
+	command.Flags().StringVarP(&query.Member, "member", "m", "", "the `NAME` of one of the node's members")
 	command.Flags().BoolVarP(&query.Follow, "follow", "f", false, "go on printing until Ctrl-C")
 	lines := command.Flags().UintP("lines", "n", 0, "start with only the last `COUNT` lines; 0 means all")
 	command.RunE = a.served(func(ctx context.Context, service api.Service, args []string) error {
 		query.Cluster, query.Node, query.Lines = args[0], args[1], int(min(*lines, mostLines))
 		log, err := service.Logs(ctx, query)
+		if api.HasCode(err, api.CodeInvalid) && query.Member == "" {
+			if query.Member = a.likelyMember(ctx, service, query); query.Member != "" {
+				log, err = service.Logs(ctx, query)
+			}
+		}
 		if err != nil {
 			return err
 		}
@@ -73,6 +82,31 @@ drover logs coord main-1 --follow`,
 		return stream(ctx, a, "lines", text, func(emit func(string) error) error { return eachLine(log, emit) })
 	})
 	return a.withArgs(command)
+}
+
+// likelyMember chooses among a node's members, and says which it chose. It returns nothing if it cannot.
+func (a *app) likelyMember(ctx context.Context, service api.Service, query api.LogQuery) string {
+	status, _ := service.Status(ctx, query.Cluster) // Without it, the refusal stands.
+	at := slices.IndexFunc(status.Nodes, func(node api.NodeStatus) bool { return node.Name == query.Node || node.Host == api.HostID(query.Node) })
+	if at < 0 {
+		return ""
+	}
+	node := status.Nodes[at]
+	node.Members = slices.DeleteFunc(node.Members, func(member api.MemberStatus) bool { return member.State == "absent" })
+	chosen := mainMember(node)
+	if at := slices.IndexFunc(node.Members, func(member api.MemberStatus) bool { return member.State == "crashing" }); at >= 0 {
+		chosen = node.Members[at]
+	}
+	var others []string
+	for _, member := range node.Members {
+		if member.Name != chosen.Name {
+			others = append(others, member.Name)
+		}
+	}
+	if others != nil {
+		a.stderr.Line("This is the log of %s. For another, add --member with one of: %s", screen.Bold.Of(chosen.Name), strings.Join(others, ", "))
+	}
+	return chosen.Name
 }
 
 // mostLines keeps a count from overflowing.

@@ -183,3 +183,41 @@ func TestTheBoardFitsAndCountsWhatItLeavesOut(t *testing.T) {
 		}
 	}
 }
+
+func TestHostKeysAreAskedAboutAtATerminal(t *testing.T) {
+	const rack = "providers: {rack: {kind: ssh, bastion: jump, hosts: [{address: 192.0.2.11}]}}\n"
+	for typed, status := range map[string]int{"y\ny\n": exitDone, "y\n\n": exitConsent} {
+		term, folder := newTerminal(t, 80), t.TempDir()
+		options := term.options(folder, nil)
+		options.Stdin = strings.NewReader(manifestText("shop", "coord") + rack)
+		_, err := term.keyboard.WriteString(typed)
+		check(t, err)
+		got := Run(t.Context(), []string{"apply", "-f", "-", "--yes"}, options)
+		term.await(t, "192.0.2.11  ssh-ed25519  SHA256:of-192.0.2.11")
+		calls, _ := os.ReadFile(filepath.Join(folder, "calls.log"))
+		if got != status || strings.Contains(string(calls), "SHA256:of-jump") != (status == exitDone) {
+			t.Errorf("typing %q gave status %d and the calls:\n%s", typed, got, calls)
+		}
+	}
+}
+
+func TestAShellGetsTheRawTerminalAndItsSizes(t *testing.T) {
+	term := newTerminal(t, 80)
+	options := term.options(t.TempDir(), map[string]string{"TERM": "vt100"})
+	options.Stdin = term.device
+	status := make(chan int)
+	go func() { status <- Run(t.Context(), []string{"ssh", "apps", "work-1"}, options) }()
+	term.await(t, "vt100 at {80 24}")
+	fd := int(term.device.Fd())
+	check(t, unix.IoctlSetWinsize(fd, unix.TIOCSWINSZ, &unix.Winsize{Row: 50, Col: 120}))
+	check(t, unix.Kill(os.Getpid(), unix.SIGWINCH))
+	term.await(t, "then at {120 50}")
+	_, err := term.keyboard.WriteString("\x03")
+	check(t, err)
+	if got := <-status; got != 3 {
+		t.Errorf("the session got the key %d for Ctrl-C", got)
+	}
+	if mode, err := unix.IoctlGetTermios(fd, unix.TCGETS); err != nil || mode.Lflag&unix.ECHO == 0 {
+		t.Errorf("the terminal was left raw: %v", err)
+	}
+}

@@ -9,6 +9,8 @@ import (
 	"github.com/drover/drover/api"
 )
 
+const byAddress = "NODE may be its host's address."
+
 // verb makes a command that changes the cluster named by its first argument.
 func (a *app) verb(command *cobra.Command, build func(args []string) (api.Command, error)) *cobra.Command {
 	return a.verbWith(new(change), command, build)
@@ -22,7 +24,7 @@ func (a *app) movingVerb(command *cobra.Command, build func(args []string) (api.
 }
 
 func (a *app) verbWith(c *change, command *cobra.Command, build func(args []string) (api.Command, error)) *cobra.Command {
-	c.addTo(command)
+	c.addTo(command, &a.agents)
 	command.RunE = func(command *cobra.Command, args []string) error {
 		order, err := build(args)
 		if err != nil {
@@ -69,7 +71,7 @@ func (a *app) replaceCommand() *cobra.Command {
 	return a.movingVerb(&cobra.Command{
 		Use:     "replace CLUSTER NODE",
 		Short:   "Put a new node in the place of one, even a dead one",
-		Long:    "It joins an operation that is waiting for that node, and so gets it going again.",
+		Long:    "It joins an operation that is waiting for that node, and so gets it going again. " + byAddress,
 		Example: "drover replace coord main-2",
 	}, simply(api.VerbReplace))
 }
@@ -79,22 +81,29 @@ func (a *app) nodeCommand() *cobra.Command {
 		a.verb(&cobra.Command{
 			Use:     "out CLUSTER NODE",
 			Short:   "Stop a node under the guards; it keeps its data and is never repaired",
+			Long:    byAddress,
 			Example: "drover node out coord main-2",
 		}, simply(api.VerbNodeOut)),
 		a.verb(&cobra.Command{
 			Use:     "in CLUSTER NODE",
 			Short:   "Bring a node back, and wait until it has caught up",
+			Long:    byAddress,
 			Example: "drover node in coord main-2",
 		}, simply(api.VerbNodeIn)))
 }
 
 func (a *app) restartCommand() *cobra.Command {
-	return a.verb(&cobra.Command{
+	command := &cobra.Command{
 		Use:   "restart CLUSTER [NODE]",
 		Short: "Restart one node, or all in turn, under the guards",
 		Example: `drover restart coord
-drover restart coord main-2`,
-	}, simply(api.VerbRestart))
+drover restart coord main-2
+drover restart coord --reboot`,
+	}
+	reboot := command.Flags().Bool("reboot", false, "reboot the machines too, as for a new kernel")
+	return a.verb(command, func(args []string) (api.Command, error) {
+		return api.Command{Verb: api.VerbRestart, Node: optional(args, 1), Reboot: *reboot}, nil
+	})
 }
 
 func (a *app) stopCommand() *cobra.Command {
@@ -209,7 +218,7 @@ func (a *app) destroyCommand() *cobra.Command {
 drover destroy -f shop.yaml --keep 7d`,
 		SuggestFor: []string{"delete", "remove", "rm", "down"},
 	}
-	c.addTo(command)
+	c.addTo(command, &a.agents)
 	addFileFlag(command, &files)
 	command.Flags().Var(&keep, "keep", "only stop it, and leave recover possible for this long, such as 7d")
 	command.Flags().BoolVar(&c.abandons, "abandon", false, "forget it, leave it running, and list what is left behind")

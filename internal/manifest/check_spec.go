@@ -70,7 +70,7 @@ func (c *checker) kubernetesFields(path string, spec api.Spec) {
 	}
 	for name, archive := range inOrder(spec.Kubernetes.Images.Archives) {
 		if archive != nil {
-			c.source(join(path+".kubernetes.images.archives", name), *archive)
+			c.archive(join(path+".kubernetes.images.archives", name), *archive)
 		}
 	}
 }
@@ -101,6 +101,14 @@ func (c *checker) source(path string, source api.Source) {
 	case !filepath.IsAbs(source.Path):
 		c.failf(path+".path", "%q is not an absolute path", clip(source.Path))
 	}
+}
+
+// archive lets a path have a checksum too, since the file is taken as it is.
+func (c *checker) archive(path string, source api.Source) {
+	if source.Path != "" && len(source.SHA256) == sha256Digits && hexForm.MatchString(source.SHA256) {
+		source.SHA256 = ""
+	}
+	c.source(path, source)
 }
 
 // download never quotes the URL, which may hold a password.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"strings"
 
 	"github.com/drover/drover/api"
 )
@@ -12,6 +13,11 @@ import (
 // ReadSecrets fills in the Value of every secret, from its file or its variable. Its error is
 // Faults, which never hold a value.
 func (l *Loaded) ReadSecrets(lookupEnv func(name string) (string, bool)) error {
+	return l.ReadSecretsUnder("", lookupEnv)
+}
+
+// ReadSecretsUnder is ReadSecrets for those below one dotted path, or for all if that is empty.
+func (l *Loaded) ReadSecretsUnder(top string, lookupEnv func(name string) (string, bool)) error {
 	var faults report
 	reader := secretReader{lookupEnv: lookupEnv, files: map[string][]byte{}}
 	types := catalog{}
@@ -19,7 +25,7 @@ func (l *Loaded) ReadSecrets(lookupEnv func(name string) (string, bool)) error {
 		manifest := &l.Manifests[i]
 		types.walk(reflect.ValueOf(manifest), "", func(path string, value reflect.Value) {
 			secret := asSecret(value)
-			if secret == nil {
+			if secret == nil || top != "" && !strings.HasPrefix(path, top+".") {
 				return
 			}
 			var err error
