@@ -32,7 +32,8 @@ func addressOf(view *model.View, node string) string {
 
 func hostPort(address string, port int) string { return net.JoinHostPort(address, strconv.Itoa(port)) }
 
-func clientURL(address string) string { return "https://" + hostPort(address, clientPort) }
+// ClientURL returns where the member at an address serves clients.
+func ClientURL(address string) string { return "https://" + hostPort(address, clientPort) }
 
 func peerURL(address string) string { return "https://" + hostPort(address, peerPort) }
 

@@ -168,7 +168,7 @@ func TestRealCertificates(t *testing.T) {
 			answer.Body.Close()
 			t.Error("the peer port accepted a client's certificate")
 		}
-		answer, err := client.Post(clientURL(address)+"/v3/kv/range", "application/json", strings.NewReader(`{"key": "YQ=="}`))
+		answer, err := client.Post(ClientURL(address)+"/v3/kv/range", "application/json", strings.NewReader(`{"key": "YQ=="}`))
 		must(t, err)
 		defer answer.Body.Close()
 		if answer.StatusCode != http.StatusOK {
