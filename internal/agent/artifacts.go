@@ -12,6 +12,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/host"
 )
@@ -53,13 +55,13 @@ func (a agent) Keep(ctx context.Context, digest string) (has bool, err error) {
 
 // Link makes hard links, or copies where it cannot. Either way the machine no longer needs the cache.
 func (a agent) Link(ctx context.Context, artifact host.Artifact, stamp string) error {
-	return a.land(ctx, artifact.Digest, func(to *os.Root) error {
+	return a.land(ctx, artifact.Digest, 0, func(to *os.Root) error {
 		source := os.DirFS(artifact.Dir)
 		err := fs.WalkDir(source, ".", func(name string, entry fs.DirEntry, err error) error {
 			if err != nil {
 				return err
 			}
-			return linkEntry(to, artifact.Dir, name, entry)
+			return a.linkEntry(to, artifact.Dir, name, entry)
 		})
 		if err != nil {
 			return err
@@ -71,18 +73,18 @@ func (a agent) Link(ctx context.Context, artifact host.Artifact, stamp string) e
 	})
 }
 
-func linkEntry(to *os.Root, from, name string, entry fs.DirEntry) error {
+func (m machine) linkEntry(to *os.Root, from, name string, entry fs.DirEntry) error {
 	source := filepath.Join(from, name)
 	switch {
 	case entry.IsDir():
-		return to.MkdirAll(name, 0o700)
+		return to.MkdirAll(name, m.artifactMode())
 	case entry.Type() == fs.ModeSymlink:
 		target, err := os.Readlink(source)
 		if err != nil {
 			return err
 		}
 		return to.Symlink(target, name)
-	case os.Link(source, filepath.Join(to.Name(), name)) == nil:
+	case m.mayLink(source) && os.Link(source, filepath.Join(to.Name(), name)) == nil:
 		return nil
 	}
 	file, err := os.Open(source)
@@ -94,11 +96,33 @@ func linkEntry(to *os.Root, from, name string, entry fs.DirEntry) error {
 	if err != nil {
 		return err
 	}
-	return copyFile(to, name, info.Mode(), file)
+	return m.copyFile(to, name, info.Mode(), file)
 }
 
-func copyFile(to *os.Root, name string, mode fs.FileMode, content io.Reader) error {
-	file, err := to.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600|mode&0o100)
+// artifactMode is that of an artifact's folders and programs. On a host every member's user must
+// be able to read it, and only those that are told its digest can find it.
+func (m machine) artifactMode() fs.FileMode {
+	if m.hostMode {
+		return 0o755
+	}
+	return 0o700
+}
+
+// mayLink reports whether a file can be shared with its source, whose mode must stay as it is.
+func (m machine) mayLink(source string) bool {
+	if !m.hostMode {
+		return true
+	}
+	var file unix.Stat_t
+	return unix.Stat(source, &file) == nil && file.Uid == 0 && file.Mode&0o026 == 0o004 && (file.Mode&0o100 == 0 || file.Mode&0o001 != 0)
+}
+
+func (m machine) copyFile(to *os.Root, name string, mode fs.FileMode, content io.Reader) error {
+	access := m.artifactMode()
+	if mode&0o100 == 0 {
+		access &^= 0o111
+	}
+	file, err := to.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, access)
 	if err != nil {
 		return err
 	}
@@ -107,9 +131,9 @@ func copyFile(to *os.Root, name string, mode fs.FileMode, content io.Reader) err
 }
 
 // Receive implements host.Agent.
-func (a agent) Receive(ctx context.Context, digest string, archive io.Reader) error {
-	return a.land(ctx, digest, func(to *os.Root) error {
-		if err := extract(to, tar.NewReader(archive)); err != nil {
+func (a agent) Receive(ctx context.Context, digest string, size int64, archive io.Reader) error {
+	return a.land(ctx, digest, size, func(to *os.Root) error {
+		if err := a.extract(to, tar.NewReader(archive)); err != nil {
 			return err
 		}
 		got, err := host.TreeDigest(to.Name())
@@ -121,7 +145,7 @@ func (a agent) Receive(ctx context.Context, digest string, archive io.Reader) er
 	})
 }
 
-func extract(to *os.Root, archive *tar.Reader) error {
+func (m machine) extract(to *os.Root, archive *tar.Reader) error {
 	for {
 		header, err := archive.Next()
 		if errors.Is(err, io.EOF) {
@@ -132,11 +156,11 @@ func extract(to *os.Root, archive *tar.Reader) error {
 		}
 		switch header.Typeflag {
 		case tar.TypeDir:
-			err = to.MkdirAll(filepath.Clean(header.Name), 0o700)
+			err = to.MkdirAll(filepath.Clean(header.Name), m.artifactMode())
 		case tar.TypeSymlink:
 			err = to.Symlink(header.Linkname, header.Name)
 		case tar.TypeReg:
-			err = copyFile(to, header.Name, header.FileInfo().Mode(), archive)
+			err = m.copyFile(to, header.Name, header.FileInfo().Mode(), archive)
 		default:
 			err = fmt.Errorf("%s in an artifact is neither a file, a folder nor a link", header.Name)
 		}
@@ -146,8 +170,9 @@ func extract(to *os.Root, archive *tar.Reader) error {
 	}
 }
 
-// land fills a new folder without holding the machine's lock, and then renames it into place.
-func (a agent) land(ctx context.Context, digest string, fill func(*os.Root) error) error {
+// land fills a new folder without holding the machine's lock, and then renames it into place. It
+// does not begin on a size that would fill the disk under the members.
+func (a agent) land(ctx context.Context, digest string, size int64, fill func(*os.Root) error) error {
 	if err := checkDigest(digest); err != nil {
 		return err
 	}
@@ -158,6 +183,11 @@ func (a agent) land(ctx context.Context, digest string, fill func(*os.Root) erro
 			return err
 		}
 		_ = a.pruneArtifacts()
+		if size > 0 {
+			if err := checkRoom(parent, size, a.hostMode); err != nil {
+				return fmt.Errorf("an artifact needs %d MiB: %w", size>>20+1, err)
+			}
+		}
 		dir, err := os.MkdirTemp(parent, incomingPrefix)
 		if err == nil {
 			incoming, err = tryLock(dir)
@@ -171,12 +201,15 @@ func (a agent) land(ctx context.Context, digest string, fill func(*os.Root) erro
 	defer incoming.release()
 	defer os.RemoveAll(dir)
 	if err := fillDurably(dir, fill); err != nil {
-		return explain(fmt.Errorf("cannot put an artifact in %s: %w", filepath.Dir(dir), err))
+		return a.explain(fmt.Errorf("cannot put an artifact in %s: %w", filepath.Dir(dir), err))
 	}
 	return a.change(ctx, func() error {
 		a.hold(digest)
 		if exists(a.artifact(digest)) {
 			return nil
+		}
+		if err := os.Chmod(dir, a.artifactMode()); err != nil {
+			return err
 		}
 		if err := os.Rename(dir, a.artifact(digest)); err != nil {
 			return err
@@ -228,6 +261,16 @@ func (m machine) pruneArtifacts() error {
 		}
 	}
 	return err
+}
+
+// discardCutUploads removes what dead agents left half filled. It needs the machine's lock.
+func (m machine) discardCutUploads() {
+	entries, _ := os.ReadDir(m.path(artifactsDir))
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name(), incomingPrefix) {
+			_ = m.discardArtifact(entry.Name())
+		}
+	}
 }
 
 func (m machine) discardArtifact(name string) error {

@@ -11,17 +11,19 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/model"
 )
 
-// A backend keeps a supervisor running for each member that needs one. A machine with systemd
-// can have one that runs `drover agent supervise` as a unit.
+// A backend keeps a supervisor running for each member that needs one.
 type backend interface {
-	// supervised reports whether the member has a supervisor. It waits for nothing.
-	supervised(member) bool
+	// install arranges for the member to have a supervisor after a boot too, if that can be done.
+	install(member, model.Run) error
 	// wake makes sure that a supervisor will read the desired state once the caller has released
 	// the machine's lock. Calling it before that state is written leaves no instant at which an
 	// order is on disk and nobody is there to carry it out.
 	wake(member) error
+	// uninstall keeps supervisors from being started again. It ends none.
+	uninstall() error
 }
 
 const (
@@ -34,18 +36,25 @@ const (
 )
 
 // detached runs each supervisor in a session of its own.
-type detached struct{}
+type detached struct{ hostMode bool }
 
-func (detached) supervised(m member) bool {
+func (detached) install(member, model.Run) error { return nil }
+
+func (detached) uninstall() error { return nil }
+
+func (d detached) wake(m member) error { return m.wakeSupervisor(d.spawn) }
+
+// supervised reports whether the member has a supervisor. It waits for nothing.
+func (m member) supervised() bool {
 	_, held := m.supervisorPID()
 	return held
 }
 
-func (d detached) wake(m member) error {
+func (m member) wakeSupervisor(spawn func(member) error) error {
 	pid, held := m.supervisorPID()
 	switch {
 	case !held:
-		return d.spawn(m)
+		return spawn(m)
 	case pid <= 0:
 		return api.Errorf(api.CodeFailed, "the supervisor of %s runs in another container or on another computer", m.dir).
 			WithRemedy("Run Drover there.")
@@ -56,20 +65,23 @@ func (d detached) wake(m member) error {
 	return nil
 }
 
-func (detached) spawn(m member) error {
+func (d detached) spawn(m member) error {
 	answer, sink, err := os.Pipe()
 	if err != nil {
 		return err
 	}
 	defer answer.Close()
 	command := &exec.Cmd{
-		Path: "/proc/self/exe", // It works even if the program's file has been deleted.
+		Path: runningProgram,
 		Args: []string{os.Args[0], "agent", superviseWord, m.dir},
 		Dir:  "/",
 		// The runtime keeps memory for each processor that it may use.
 		Env:         m.environment(map[string]string{"GOMAXPROCS": "2"}),
 		Stdout:      sink,
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
+	}
+	if d.hostMode {
+		command.Args = append(command.Args, hostFlag)
 	}
 	if log, err := m.openLog(); err == nil {
 		defer log.Close()

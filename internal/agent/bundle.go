@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/drover/drover/api"
@@ -70,21 +71,21 @@ func (a agent) Stage(ctx context.Context, name string, bundle host.Bundle) error
 		return err
 	}
 	return a.changeMember(ctx, name, func(m member, want desired) error {
-		if err := checkVolumePaths(bundle.Run); err != nil {
-			return err
-		}
-		if err := checkPorts(bundle.Run.Listen, m.listening(want)); err != nil {
+		if err := a.checkRun(m, want, bundle.Run); err != nil {
 			return err
 		}
 		parent, err := makeDirs(a.dir, filepath.Join(membersDir, name, bundlesDir))
 		if err != nil {
 			return err
 		}
+		if err := a.prepareHost(m, bundle.Run); err != nil {
+			return err
+		}
 		dir, err := os.MkdirTemp(parent, "")
 		if err != nil {
 			return err
 		}
-		if err := a.store(m, want, storedBundle{bundle, filepath.Base(dir)}); err != nil {
+		if err := a.store(ctx, m, want, storedBundle{bundle, filepath.Base(dir)}); err != nil {
 			_ = removeTree(dir)
 			return err
 		}
@@ -96,7 +97,7 @@ func (a agent) Stage(ctx context.Context, name string, bundle host.Bundle) error
 	})
 }
 
-func (a agent) store(m member, want desired, bundle storedBundle) error {
+func (a agent) store(ctx context.Context, m member, want desired, bundle storedBundle) error {
 	dir := m.path(bundlesDir, bundle.folder)
 	content, err := json.Marshal(bundle.Bundle)
 	if err != nil {
@@ -108,13 +109,24 @@ func (a agent) store(m member, want desired, bundle storedBundle) error {
 	if err := m.unpack(bundle); err != nil {
 		return err
 	}
-	if err := m.checkProgram(bundle.folder, bundle.Run.Command); err != nil {
+	for _, command := range append([][]string{bundle.Run.Command}, bundle.Run.Cleanup...) {
+		if err := m.checkProgram(bundle.folder, command); err != nil {
+			return err
+		}
+	}
+	if err := a.runCheck(ctx, m, bundle); err != nil {
 		return err
 	}
 	if err := flush(filepath.Join(dir, bundleFile), dir, filepath.Dir(dir)); err != nil {
 		return err
 	}
 	if err := a.makeVolumes(m, bundle.Run, m.checkData(want)); err != nil {
+		return err
+	}
+	if err := a.checkReach(m, bundle.Run); err != nil {
+		return err
+	}
+	if err := a.own(bundle.Run.Owns); err != nil {
 		return err
 	}
 	return setLink(m.path(stagedLink), filepath.Join(bundlesDir, bundle.folder))
@@ -146,16 +158,23 @@ func (m member) unpack(bundle storedBundle) error {
 			return err
 		}
 	}
-	return nil
+	return m.share(bundle.Run, dir)
 }
+
+func listens(run model.Run) []string { return slices.Concat(run.Listen, run.LiveListen) }
 
 // listening returns the addresses that the member may hold: those of the bundle that it was told
 // to use, and of the one before while it is still switching.
 func (m member) listening(want desired) []string {
-	addresses := want.Bundle.Run.Listen
+	addresses := listens(want.Bundle.Run)
 	if folder := m.linkedFolder(model.ConfigDir); folder != "" && folder != want.ConfigFrom {
 		if previous, err := m.readBundle(folder); err == nil {
-			addresses = append(previous.Run.Listen, addresses...)
+			addresses = append(addresses, previous.Run.Listen...)
+		}
+	}
+	if folder := m.linkedFolder(model.LiveDir); folder != "" {
+		if inUse, err := m.readBundle(folder); err == nil {
+			addresses = append(addresses, inUse.Run.LiveListen...)
 		}
 	}
 	return addresses

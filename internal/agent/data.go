@@ -92,7 +92,7 @@ func (a agent) SetAside(ctx context.Context, name string, generation int) error 
 		if staged, err := m.staged(); err == nil && want.Order == orderNone {
 			run = staged.Run
 		}
-		if err := checkVolumePaths(run); err != nil {
+		if err := a.checkVolumePlaces(m, run); err != nil {
 			return err
 		}
 		if _, err := makeDirs(a.dir, filepath.Join(membersDir, name)); err != nil {

@@ -46,7 +46,7 @@ func TestNeedsDataOnAMachineThatForgot(t *testing.T) {
 	boot := model.Boot{Init: [][]string{shell("echo blank > volumes/data/db")}}
 	must(t, r.Start(r.ctx, "app", host.Start{Staged: "v1", Boot: boot, NeedsData: true}))
 	equal(t, "its state", r.look().State, model.ProcessLost)
-	equal(t, "supervised", detached{}.supervised(r.app), false)
+	equal(t, "supervised", r.app.supervised(), false)
 
 	must(t, os.WriteFile(r.app.path("volumes/data/db"), []byte("found"), 0o600))
 	equal(t, "with its data back", r.look().State, model.ProcessStopped)

@@ -33,6 +33,15 @@ func explain(err error) error {
 	return fault
 }
 
+// explain also makes a host's full disk a reason to wait, since nobody may be watching the host.
+func (m machine) explain(err error) error {
+	if m.hostMode && diskFull(err) {
+		return api.Errorf(api.CodeUnavailable, "the host's disk is full: %v", err).
+			WithRemedy("Free some space on it. The operation then goes on by itself.")
+	}
+	return explain(err)
+}
+
 func diskFull(err error) bool {
 	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
 }
@@ -144,7 +153,8 @@ func holdsAnything(path string) bool {
 	if err != nil || !info.IsDir() {
 		return err == nil
 	}
-	dir, err := os.Open(path)
+	// The member may have put a pipe there since.
+	dir, err := os.OpenFile(path, os.O_RDONLY|unix.O_DIRECTORY, 0)
 	if err != nil {
 		return false
 	}
@@ -153,44 +163,19 @@ func holdsAnything(path string) bool {
 	return len(names) > 0
 }
 
-// removeTree is os.RemoveAll, also for folders that were left read-only or are being written to.
-func removeTree(path string) error {
-	err := os.RemoveAll(path)
-	for tries := 0; err != nil && tries < 3; tries++ {
-		_ = filepath.WalkDir(path, func(name string, entry fs.DirEntry, err error) error {
-			if err == nil && entry.IsDir() {
-				_ = os.Chmod(name, 0o700)
-			}
-			return nil
-		})
-		err = os.RemoveAll(path)
-	}
-	return err
-}
-
-// removeEntries removes all that is in a folder, but for the names to keep.
-func removeEntries(dir string, keep map[string]bool) error {
-	entries, err := os.ReadDir(dir)
-	for _, entry := range entries {
-		if err == nil && !keep[entry.Name()] {
-			err = removeTree(filepath.Join(dir, entry.Name()))
-		}
-	}
-	return unlessMissing(err)
-}
-
-// checkRoom fails if the disk that holds path is as good as full.
-func checkRoom(path string) error {
+// checkRoom fails if the disk that holds path is as good as full, or would be after that many
+// bytes more. With unprivileged, what is reserved for root does not count.
+func checkRoom(path string, bytes int64, unprivileged bool) error {
 	const least = 256 << 10
 	var disk unix.Statfs_t
 	if err := unix.Statfs(path, &disk); err != nil || disk.Blocks == 0 {
 		return nil // Not every file system can tell.
 	}
 	free := disk.Bavail
-	if os.Geteuid() == 0 {
+	if os.Geteuid() == 0 && !unprivileged {
 		free = disk.Bfree
 	}
-	if free*uint64(disk.Bsize) < least {
+	if free*uint64(disk.Bsize) < least+uint64(max(bytes, 0)) {
 		return &fs.PathError{Op: "write to", Path: resolve(path), Err: syscall.ENOSPC}
 	}
 	return nil

@@ -137,7 +137,7 @@ func (a agent) change(ctx context.Context, do func() error) error {
 	if err == nil {
 		err = do()
 	}
-	return explain(err)
+	return a.explain(err)
 }
 
 // changeMember is change, for a member and what was last asked of it.
@@ -155,13 +155,18 @@ func (a agent) changeMember(ctx context.Context, name string, do func(member, de
 	})
 }
 
-// Hello raises the fence. An owner also puts members that lost their supervisor under a new one.
+// Hello raises the fence. An owner also puts members that lost their supervisor under a new one,
+// and clears away uploads that were cut short.
 func (a agent) Hello(ctx context.Context) error {
 	if a.claim.Epoch == 0 {
 		_, err := a.admitRead()
 		return explain(err)
 	}
 	return a.change(ctx, func() error {
+		a.discardCutUploads()
+		if exists(a.path(selfPath)) {
+			_ = a.keepProgram() // The old one still works, and the next start tries again.
+		}
 		a.adoptOrphans()
 		return nil
 	})

@@ -3,10 +3,8 @@ package agent
 import (
 	"errors"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
-	"syscall"
 
 	"github.com/drover/drover/internal/model"
 )
@@ -36,6 +34,11 @@ func (s *supervisor) startNext() error {
 	if err != nil {
 		return err
 	}
+	if s.hostMode {
+		if err := s.handOver(s.want.Bundle.Run); err != nil {
+			return err
+		}
+	}
 	if command != nil {
 		return s.start(phaseInitializing, command)
 	}
@@ -58,6 +61,9 @@ func (m member) switchBundles(want desired) error {
 		}
 	}
 	if err := writeFiles(m.path(bundlesDir, want.BootFrom), want.Boot.Files); err != nil {
+		return err
+	}
+	if err := m.share(want.Bundle.Run, m.path(bundlesDir, want.BootFrom)); err != nil {
 		return err
 	}
 	return errors.Join(
@@ -112,16 +118,15 @@ func (s *supervisor) endInit() error {
 // start records the intent before it starts the process, so that a successor knows to look for one.
 func (s *supervisor) start(next phase, words []string) error {
 	run := s.want.Bundle.Run
-	s.now.Phase, s.now.Process = next, process{Boot: bootID()}
-	s.now.Started, s.now.StopTimeout = sinceBoot(), run.StopTimeout
+	command, err := s.command(run, words, s.hostMode)
+	if err != nil {
+		return err
+	}
+	s.now.Phase, s.now.Process = next, process{Boot: bootID(), Ticks: ticksNow()}
+	s.now.Started, s.now.StopTimeout, s.now.Parent = sinceBoot(), run.StopTimeout, run.Parent && next == phaseRunning
 	if err := s.status().write(s.now); err != nil {
 		return err
 	}
-	command := &exec.Cmd{
-		Path: programPath(s.dir, words[0]), Dir: s.dir, Env: s.environment(run.Env),
-		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
-	}
-	command.Args = slices.Concat([]string{command.Path}, words[1:])
 	// It writes straight to the file, so it needs no supervisor to go on and never blocks on a pipe.
 	if log, err := s.openLog(); err == nil {
 		defer log.Close()
@@ -134,13 +139,6 @@ func (s *supervisor) start(next phase, words []string) error {
 	s.save()
 	s.follow(command.Wait)
 	return nil
-}
-
-func programPath(dir, word string) string {
-	if filepath.IsAbs(word) {
-		return word
-	}
-	return filepath.Join(dir, word)
 }
 
 func (m member) clearInitializing() error {

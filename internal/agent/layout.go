@@ -13,6 +13,9 @@ const (
 	fenceName    = "fence"
 	artifactsDir = "artifacts"
 	membersDir   = "members"
+	ledgerName   = "ledger"
+	// selfPath is the agent's own copy of its program, in host mode.
+	selfPath = "self/drover"
 )
 
 // In a member's folder, beside the folders that model names.
@@ -26,6 +29,8 @@ const (
 	oldLogName       = "log.1"
 	supervisorLock   = "supervisor.lock"
 	initializingMark = "initializing"
+	accountName      = "account"
+	workDir          = "work"
 	hadDataMark      = "had-data"
 )
 

@@ -9,6 +9,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"syscall"
 
 	"github.com/drover/drover/internal/host"
@@ -18,24 +19,33 @@ const usage = `Drover runs this command itself, on each machine.
 
   drover agent serve FOLDER ID           answers Drover on standard input and output
   drover agent serve FOLDER ID --host    does so as root, on a host of its own
-  drover agent supervise FOLDER          keeps the member in FOLDER running`
+  drover agent supervise FOLDER          keeps the member in FOLDER running
+  drover agent reboot FOLDER --host      carries out the reboot that the machine was asked for`
+
+const hostFlag = "--host"
 
 // Main runs `drover agent` with the arguments that follow that word, and returns the exit status.
 func Main(args []string) int {
 	if len(args) > 0 && args[0] == "agent" {
 		args = args[1:]
 	}
+	hostMode := len(args) > 0 && args[len(args)-1] == hostFlag
+	if hostMode {
+		args = args[:len(args)-1]
+	}
 	var err error
 	switch {
+	case hostMode && os.Geteuid() != 0:
+		err = errors.New(hostFlag + " needs root: log in as root, or as a user who may use sudo")
 	case len(args) == 3 && args[0] == "serve" && validName(args[2]):
 		prepareProcess()
-		err = serve(args[1], args[2], false)
-	case len(args) == 4 && args[0] == "serve" && validName(args[2]) && args[3] == "--host":
-		prepareProcess()
-		err = serve(args[1], args[2], true)
+		err = serve(args[1], args[2], hostMode)
 	case len(args) == 2 && args[0] == superviseWord:
 		prepareProcess()
-		err = supervise(member{args[1]})
+		err = supervise(member{args[1]}, hostMode)
+	case len(args) == 2 && args[0] == rebootWord && hostMode:
+		prepareProcess()
+		err = machine{dir: args[1]}.goDown()
 	default:
 		fmt.Fprintln(os.Stderr, usage)
 		return 2
@@ -63,9 +73,6 @@ func prepareProcess() {
 }
 
 func serve(folder, id string, hostMode bool) error {
-	if hostMode && os.Geteuid() != 0 {
-		return errors.New("--host needs root: log in as root, or as a user who may use sudo")
-	}
 	folder, err := filepath.Abs(folder)
 	if err != nil {
 		return err
@@ -73,7 +80,16 @@ func serve(folder, id string, hostMode bool) error {
 	if err := os.Chdir("/"); err != nil {
 		return err
 	}
-	machine := machine{dir: resolve(folder), id: id, hostMode: hostMode, backend: detached{}}
+	machine := machine{dir: resolve(folder), id: id, hostMode: hostMode, backend: detached{hostMode}}
+	if hostMode {
+		// A login's PATH may lack the folders of system programs.
+		if err := os.Setenv("PATH", strings.TrimSuffix(standardPath+":"+os.Getenv("PATH"), ":")); err != nil {
+			return err
+		}
+		if systemdRuns() {
+			machine.backend = systemd{dir: unitDir, machine: id}
+		}
+	}
 	stdio := struct {
 		io.Reader
 		io.WriteCloser

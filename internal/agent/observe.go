@@ -10,7 +10,13 @@ import (
 // State waits for no lock.
 func (a agent) State(context.Context) (host.State, error) {
 	members, err := a.reports()
-	return host.State{Members: members}, err
+	state := host.State{Members: members}
+	if err != nil || !a.hostMode {
+		return state, err
+	}
+	kept, err := a.ledger().read()
+	state.Reboots, state.LoginKeys = kept.Reboot.completed(thisBoot()), a.loginKeysDigest(kept)
+	return state, explain(err)
 }
 
 func (a agent) reports() (map[string]model.Process, error) {
@@ -55,8 +61,9 @@ func (m machine) sight(member member) (sighting, error) {
 		}
 		seen.process = member.liveProcess(seen.status)
 		seen.uptime = sinceBoot() - seen.status.Started
-		seen.supervised = m.backend.supervised(member)
+		seen.supervised = member.supervised()
 		seen.data = member.checkData(want)
+		seen.unmounted = seen.data == dataLost && member.checkMounts(want.Bundle.Run) != nil
 		if want, err = member.desired().read(); err == nil && want.Serial == seen.want.Serial {
 			return seen, nil
 		}
@@ -64,9 +71,10 @@ func (m machine) sight(member member) (sighting, error) {
 	return sighting{}, err
 }
 
-func (s sighting) orphaned() bool { return s.alive() && !s.supervised }
+func (s sighting) orphaned() bool { return (s.alive() || s.uncleaned()) && !s.supervised }
 
-// adoptOrphans gives a supervisor to each member that runs without one. It needs the lock.
+// adoptOrphans gives a supervisor to each member that runs without one, or has yet to be cleaned up after.
+// It needs the lock.
 // A failure costs nothing now, and is met again by the next start or stop.
 func (m machine) adoptOrphans() {
 	members, _ := m.members()

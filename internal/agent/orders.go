@@ -22,7 +22,7 @@ func (a agent) Start(ctx context.Context, name string, start host.Start) error {
 		if err != nil {
 			return err
 		}
-		if err := checkVolumePaths(next.Bundle.Run); err != nil {
+		if err := a.checkVolumePlaces(m, next.Bundle.Run); err != nil {
 			return err
 		}
 		if start.NeedsData && next.Bundle.Run.DataPath != "" && !exists(m.hadData(want)) {
@@ -44,14 +44,38 @@ func (a agent) Start(ctx context.Context, name string, start host.Start) error {
 		if err := a.preflight(m, seen, next); err != nil {
 			return err
 		}
-		if err := m.reserve(&next); err != nil {
-			return err
-		}
-		if err := a.backend.wake(m); err != nil {
-			return err
-		}
-		return m.desired().write(next)
+		return a.order(m, next)
 	})
+}
+
+// order gives a start to the member's supervisor.
+func (m machine) order(member member, next desired) error {
+	if err := member.reserve(&next); err != nil {
+		return err
+	}
+	if next.Rank == 0 {
+		next.Rank = m.nextRank()
+	}
+	if err := m.keepProgram(); err != nil {
+		return err
+	}
+	if err := m.backend.install(member, next.Bundle.Run); err != nil {
+		return err
+	}
+	if err := m.backend.wake(member); err != nil {
+		return err
+	}
+	return member.desired().write(next)
+}
+
+func (m machine) nextRank() int {
+	members, _ := m.members()
+	highest := 0
+	for _, member := range members {
+		want, _ := member.desired().read()
+		highest = max(highest, want.Rank)
+	}
+	return highest + 1
 }
 
 // plan returns the desired state that a start asks for.
@@ -107,7 +131,11 @@ func (a agent) Stop(ctx context.Context, name string) error {
 		if err != nil || want.Order == orderNone {
 			return err
 		}
-		if seen.supervised || seen.status.Phase != phaseIdle {
+		next := want
+		if want.Order != orderStop {
+			next.Order, next.Serial = orderStop, want.Serial+1
+		}
+		if seen.supervised || seen.status.Phase != phaseIdle || next.cleanupDue(seen.status) {
 			if err := a.backend.wake(m); err != nil {
 				return err
 			}
@@ -115,8 +143,7 @@ func (a agent) Stop(ctx context.Context, name string) error {
 		if want.Order == orderStop {
 			return nil
 		}
-		want.Order, want.Serial = orderStop, want.Serial+1
-		return m.desired().write(want)
+		return m.desired().write(next)
 	})
 }
 
@@ -140,13 +167,11 @@ func (a agent) Reload(ctx context.Context, name, digest string) error {
 		}
 		// A process that is on its way out keeps its files, and the supervisor switches them after it.
 		if seen.serving() || !seen.alive() {
-			if err := m.switchLive(staged); err != nil {
+			if err := m.switchLive(seen, staged); err != nil {
 				return err
 			}
 		}
-		if signal := reloadSignal(want.Bundle.Run); signal != 0 && seen.serving() {
-			seen.process.signal(signal)
-		}
+		want.Bundle.Run.LiveListen = staged.Run.LiveListen
 		want.LiveFrom, want.Bundle.Digests.Live = staged.folder, staged.Digests.Live
 		want.Bundle.Renew, want.Bundle.Expire = staged.Renew, staged.Expire
 		if !sameCertificates(inUse.Files, staged.Files) {
@@ -160,11 +185,29 @@ func (a agent) Reload(ctx context.Context, name, digest string) error {
 	})
 }
 
-func (m member) switchLive(bundle storedBundle) error {
+// switchLive puts a bundle's live files in use, and tells the process if it runs.
+func (m member) switchLive(seen sighting, bundle storedBundle) error {
+	if seen.serving() {
+		if err := checkPorts(bundle.Run.LiveListen, m.listening(seen.want), false); err != nil {
+			return err
+		}
+	}
 	if err := m.unpack(bundle); err != nil {
 		return err
 	}
-	return setLink(m.path(model.LiveDir), filepath.Join(bundlesDir, bundle.folder, model.LiveDir))
+	if err := setLink(m.path(model.LiveDir), filepath.Join(bundlesDir, bundle.folder, model.LiveDir)); err != nil {
+		return err
+	}
+	// Software that watches the files it opened, and not their names, learns of it only this way.
+	if former := seen.want.LiveFrom; former != bundle.folder {
+		if err := removeTree(m.path(bundlesDir, former, model.LiveDir)); err != nil {
+			return err
+		}
+	}
+	if signal := reloadSignal(seen.want.Bundle.Run); signal != 0 && seen.serving() {
+		seen.process.signal(signal)
+	}
+	return nil
 }
 
 // earlier returns the first of two times, of which a zero one is never.

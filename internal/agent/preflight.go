@@ -28,6 +28,11 @@ func checkBundle(bundle host.Bundle) error {
 	case run.ReloadSignal != "" && reloadSignal(run) == 0:
 		return api.Errorf(api.CodeInvalid, "%q is not the name of a signal", run.ReloadSignal)
 	}
+	for _, folder := range run.Path {
+		if !filepath.IsLocal(folder) || strings.Contains(folder, ":") {
+			return api.Errorf(api.CodeInvalid, "the folder %q for PATH must lie inside the member's, and have no colon", folder)
+		}
+	}
 	for name, volume := range run.Volumes {
 		if !validName(name) || volume.Path != "" && !filepath.IsAbs(volume.Path) {
 			return api.Errorf(api.CodeInvalid, "volume %q needs a plain name, and a path that is absolute or empty", name)
@@ -44,12 +49,28 @@ func checkBundle(bundle host.Bundle) error {
 	return nil
 }
 
+// checkRun fails if this machine cannot run such a member.
+func (m machine) checkRun(member member, want desired, run model.Run) error {
+	switch {
+	case run.Root && os.Geteuid() != 0:
+		return api.Errorf(api.CodeFailed, "%s must run as root, and the agent of the machine in %s is user %d", member.name(), m.dir, os.Geteuid()).
+			WithRemedy("Give this pool hosts of its own, from the ssh or the sandbox provider.")
+	case m.hostMode && !run.Root && looseData(run):
+		return api.Errorf(api.CodeInvalid, "the data path %q of an unprivileged member does not lie in a volume", run.DataPath)
+	}
+	if err := m.checkVolumePlaces(member, run); err != nil {
+		return err
+	}
+	return checkPorts(listens(run), member.listening(want), m.hostMode)
+}
+
 func reloadSignal(run model.Run) syscall.Signal {
 	return unix.SignalNum("SIG" + strings.TrimPrefix(run.ReloadSignal, "SIG"))
 }
 
-// checkPorts fails if an address cannot be listened on, unless it is one of the member's own.
-func checkPorts(addresses, own []string) error {
+// checkPorts fails if an address cannot be listened on, unless it is one of the member's own. With
+// mayWait, one that the machine does not have yet passes.
+func checkPorts(addresses, own []string, mayWait bool) error {
 	for _, address := range addresses {
 		if slices.Contains(own, address) {
 			continue
@@ -59,6 +80,7 @@ func checkPorts(addresses, own []string) error {
 		switch {
 		case err == nil:
 			listener.Close()
+		case mayWait && errors.Is(err, syscall.EADDRNOTAVAIL):
 		case errors.Is(err, syscall.EADDRINUSE):
 			_, port, _ := net.SplitHostPort(address)
 			return api.Errorf(api.CodeFailed, "cannot listen on %s: the port is already in use", address).
@@ -79,7 +101,7 @@ func (m member) checkProgram(folder string, command []string) error {
 	if len(command) == 0 {
 		return api.Errorf(api.CodeInvalid, "a command for the member in %s is empty", m.dir)
 	}
-	path := programPath(m.dir, command[0])
+	path := m.programPath(m.dir, command[0])
 	if strings.HasPrefix(filepath.Clean(command[0]), model.SoftwareDir+"/") {
 		path = m.path(bundlesDir, folder, command[0])
 	}
@@ -122,7 +144,7 @@ func (a agent) preflight(m member, seen sighting, next desired) error {
 	if err := m.checkVolumes(run); err != nil {
 		return err
 	}
-	if err := m.checkDisks(); err != nil {
+	if err := m.checkDisks(a.hostMode && !run.Root); err != nil {
 		return err
 	}
 	// Unless its supervisor has seen all of its last run end, the member may still hold its ports.
@@ -130,5 +152,28 @@ func (a agent) preflight(m member, seen sighting, next desired) error {
 	if seen.status.Phase != phaseIdle {
 		own = m.listening(seen.want)
 	}
-	return checkPorts(run.Listen, own)
+	if err := a.checkSiblings(m, listens(run)); err != nil {
+		return err
+	}
+	// One that runs is not stopped only to wait for its address.
+	return checkPorts(listens(run), own, a.hostMode && !seen.alive())
+}
+
+// checkSiblings fails if another member has been told to listen on one of the addresses, although
+// it may not hold it at this instant.
+func (m machine) checkSiblings(starting member, addresses []string) error {
+	members, err := m.members()
+	for _, other := range members {
+		want, _ := other.desired().read()
+		if other == starting || want.Order != orderRun {
+			continue
+		}
+		for _, address := range addresses {
+			if slices.Contains(listens(want.Bundle.Run), address) {
+				return api.Errorf(api.CodeFailed, "%s cannot listen on %s: %s, on the same machine, uses it", starting.name(), address, other.name()).
+					WithRemedy("Choose another port for one of them.")
+			}
+		}
+	}
+	return err
 }

@@ -23,8 +23,8 @@ type process struct {
 
 type processInfo struct {
 	process
-	group int
-	dead  bool
+	parent, group, session int
+	dead                   bool
 }
 
 func bootID() string {
@@ -41,13 +41,15 @@ func sinceBoot() time.Duration {
 
 func inspect(pid int) processInfo {
 	// These count from the field after the name, which may itself hold spaces and brackets.
-	const state, group, threads, started = 0, 2, 17, 19
+	const state, parent, group, session, threads, started = 0, 1, 2, 3, 17, 19
 	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
 	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
 	if len(fields) <= started {
 		return processInfo{dead: true}
 	}
 	info := processInfo{process: process{PID: pid, Boot: bootID()}}
+	info.parent, _ = strconv.Atoi(fields[parent])
+	info.session, _ = strconv.Atoi(fields[session])
 	info.group, _ = strconv.Atoi(fields[group])
 	info.Ticks, _ = strconv.ParseUint(fields[started], 10, 64)
 	// A zombie whose other threads are still exiting holds on to its ports and files.
@@ -94,7 +96,7 @@ func (m member) liveProcess(last status) process {
 	// It was being started, and its supervisor has not recorded it, or died before it could.
 	var oldest process
 	for _, found := range m.processes() {
-		if found.group == found.PID && !isSupervisor(found.PID) && (oldest.PID == 0 || found.Ticks < oldest.Ticks) {
+		if found.session == found.PID && found.Ticks >= last.Process.Ticks && !isSupervisor(found.PID) && (oldest.PID == 0 || found.Ticks < oldest.Ticks) {
 			oldest = found.process
 		}
 	}
@@ -112,15 +114,20 @@ func (m machine) processes() []processInfo {
 // findProcesses returns the other processes that belong to a member whose folder is wanted. It
 // needs no file of the member's. A working folder is no proof: anyone's shell may be in there.
 func findProcesses(wanted func(memberDir string) bool) []processInfo {
+	return selectProcesses(func(pid int) bool { return belongs(pid, wanted) })
+}
+
+// selectProcesses never returns this process or the machine's first.
+func selectProcesses(matches func(pid int) bool) []processInfo {
 	entries, _ := os.ReadDir("/proc")
 	var found []processInfo
 	for _, entry := range entries {
 		pid, err := strconv.Atoi(entry.Name())
-		if err != nil || pid == os.Getpid() || !belongs(pid, wanted) {
+		if err != nil || pid == 1 || pid == os.Getpid() || !matches(pid) {
 			continue
 		}
 		// The second look shows that the PID did not change hands in between.
-		if info := inspect(pid); !info.dead && belongs(pid, wanted) {
+		if info := inspect(pid); !info.dead && matches(pid) {
 			found = append(found, info)
 		}
 	}
@@ -148,19 +155,4 @@ func isSupervisor(pid int) bool {
 func procList(pid int, name string) []string {
 	content, _ := os.ReadFile(fmt.Sprintf("/proc/%d/%s", pid, name))
 	return strings.Split(string(content), "\x00")
-}
-
-// environment is all that a member's processes get. Drover's own may hold secrets, and
-// variables that the software would take for settings.
-func (m member) environment(extra map[string]string) []string {
-	variables := []string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "HOME=" + m.dir}
-	for _, name := range []string{"PATH", "TZ", "LANG"} {
-		if value := os.Getenv(name); value != "" {
-			variables = append(variables, name+"="+value)
-		}
-	}
-	for name, value := range extra {
-		variables = append(variables, name+"="+value)
-	}
-	return variables // Of two with one name, os/exec keeps the later.
 }

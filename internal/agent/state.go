@@ -38,6 +38,9 @@ type desired struct {
 	Bundle host.Bundle `json:"bundle,omitzero"`
 	Boot   model.Boot  `json:"boot,omitzero"`
 
+	// Rank is its place in the order in which the machine's members were first started.
+	Rank int `json:"rank,omitempty"`
+
 	// Life counts the times that the data was set aside, and Generation names the last of them.
 	Life       int `json:"life,omitempty"`
 	Generation int `json:"generation,omitempty"`
@@ -55,6 +58,7 @@ const (
 	phaseInitializing phase = "initializing"
 	phasePreparing    phase = "preparing"
 	phaseRunning      phase = "running"
+	phaseCleaning     phase = "cleaning"
 )
 
 // status is what a supervisor has done. Only it writes this, and its successor goes on from it.
@@ -62,13 +66,20 @@ type status struct {
 	// Serial is that of the order that the rest is about.
 	Serial int64 `json:"serial"`
 	Phase  phase `json:"phase,omitempty"`
-	// Process has no PID between the decision to start it and the news that it started.
+	// Process has no PID between the decision to start it and the news that it started. Its Ticks
+	// are then the earliest at which it can have.
 	Process process `json:"process,omitzero"`
 	// Started is on the clock of sinceBoot, and LogOffset is where the run's output begins.
 	Started     time.Duration `json:"started,omitempty"`
 	LogOffset   int64         `json:"logOffset,omitempty"`
 	StopTimeout time.Duration `json:"stopTimeout,omitempty"`
+	// Parent is set if the process is to be ended without its children.
+	Parent bool `json:"parent,omitempty"`
 
+	// Cleaned is the Serial of the last stop whose Cleanup commands have all been run.
+	Cleaned int64 `json:"cleaned,omitempty"`
+	// Wipes counts those that began to run them. A wipe writes it once the supervisor is dead.
+	Wipes int `json:"wipes,omitempty"`
 	// Initialized is the desired.BootFrom whose Init commands have all succeeded.
 	Initialized string `json:"initialized,omitempty"`
 	// Prepared is the same for Prepare commands.
@@ -92,7 +103,12 @@ type sighting struct {
 	uptime     time.Duration
 	supervised bool
 	data       dataState
+	// unmounted is set if its data is missing only because a disk is not mounted.
+	unmounted bool
 }
+
+// uncleaned reports whether a stop has Cleanup commands left to run.
+func (s sighting) uncleaned() bool { return s.want.cleanupDue(s.status) }
 
 func (s sighting) alive() bool { return s.process.PID != 0 }
 
@@ -110,9 +126,9 @@ func (s sighting) serving() bool {
 func (s sighting) steady() bool { return s.status.Phase == phaseRunning && s.uptime >= steadyAfter }
 
 func (s sighting) state() model.ProcessState {
-	underWay := s.alive() || s.supervised && s.want.Order == orderRun
+	underWay := s.alive() || s.uncleaned() || s.supervised && s.want.Order == orderRun
 	switch {
-	case !s.alive() && s.data == dataLost:
+	case !s.alive() && s.data == dataLost && !s.unmounted:
 		return model.ProcessLost
 	case underWay && s.current() && s.status.Crashes >= crashLimit && !s.steady():
 		return model.ProcessCrashing
@@ -131,7 +147,7 @@ func (s sighting) state() model.ProcessState {
 func (s sighting) report() model.Process {
 	bundle := s.want.Bundle
 	report := model.Process{
-		State: s.state(), HasData: s.data == dataPresent,
+		State: s.state(), HasData: s.data == dataPresent || s.unmounted,
 		Restart: bundle.Digests.Restart, Live: bundle.Digests.Live, BundleVersion: bundle.Version,
 		Renew: bundle.Renew, Expire: bundle.Expire,
 	}

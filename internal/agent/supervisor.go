@@ -28,9 +28,10 @@ const (
 type supervisor struct {
 	member
 	// claim is the open supervisorLock.
-	claim *os.File
-	want  desired
-	now   status
+	claim    *os.File
+	hostMode bool
+	want     desired
+	now      status
 
 	// exited is nil unless a process runs. It gets nil if the process was a child and succeeded.
 	exited chan error
@@ -42,9 +43,15 @@ type supervisor struct {
 	lookForData <-chan time.Time
 	// initDone and prepareDone count the Init and Prepare commands that have succeeded in this attempt.
 	initDone, prepareDone int
+	// cleanupDone counts the Cleanup commands that have ended since the stop.
+	cleanupDone int
+	// waitingSince is set while the member waits for a disk or an address.
+	waitingSince time.Time
+	// shutdown is nil but in host mode, where SIGTERM means that the host or the unit is stopping.
+	shutdown chan os.Signal
 }
 
-func supervise(m member) error {
+func supervise(m member, hostMode bool) error {
 	wake := make(chan os.Signal, 1)
 	signal.Notify(wake, wakeSignal)
 	claim, err := m.lockSupervisor()
@@ -54,7 +61,12 @@ func supervise(m member) error {
 	defer claim.Close()
 	fmt.Print(readyWord) // If the agent has died, there is all the more reason to go on.
 
-	s := &supervisor{member: m, claim: claim}
+	s := &supervisor{member: m, claim: claim, hostMode: hostMode}
+	if hostMode {
+		s.shutdown = make(chan os.Signal, 1)
+		signal.Notify(s.shutdown, syscall.SIGTERM)
+		raiseFileLimit()
+	}
 	if s.now, err = m.status().read(); err != nil {
 		return err
 	}
@@ -67,7 +79,6 @@ func supervise(m member) error {
 		}
 		releaseProgram()
 		if !s.await(wake, changed) {
-			s.abandon()
 			return nil
 		}
 	}
@@ -89,12 +100,16 @@ func (m member) watch() <-chan struct{} {
 	return changed
 }
 
-// await does the chores until there is reason to reconcile. It returns false if the folder is gone.
+// await does the chores until there is reason to reconcile. It returns false once the folder is
+// gone or the host is shutting down.
 func (s *supervisor) await(wake <-chan os.Signal, changed <-chan struct{}) bool {
 	for !s.displaced() {
 		select {
 		case <-wake:
 			return true
+		case <-s.shutdown:
+			s.endRun()
+			return false
 		case <-s.retry:
 			s.retry = nil
 			return true
@@ -110,6 +125,7 @@ func (s *supervisor) await(wake <-chan os.Signal, changed <-chan struct{}) bool 
 			}
 		}
 	}
+	s.abandon()
 	return false
 }
 
@@ -132,20 +148,40 @@ func (s *supervisor) reconcile() (done bool, err error) {
 	switch {
 	case s.exited != nil && wanted:
 		s.watchData()
+	case s.now.Phase == phaseCleaning && want.Order == orderStop:
 	case s.exited != nil:
 		s.terminate()
-	case want.Order != orderRun || s.checkData(want) == dataLost:
+	case want.Order == orderRun:
+		done = !s.keepRunning()
+	default:
+		done = !s.cleanUp()
+	}
+	if done {
 		// Letting go under the machine's lock means that no agent counts on this supervisor in vain.
 		s.claim.Close()
-		return true, nil
-	case !wanted:
-		s.now = status{Serial: want.Serial, Initialized: s.now.Initialized, Prepared: s.now.Prepared}
-		s.retry, s.initDone, s.prepareDone = nil, 0, 0
-		s.launch()
-	case s.retry == nil:
+	}
+	return done, nil
+}
+
+// keepRunning starts the member unless it must wait. It returns false if its data is lost.
+func (s *supervisor) keepRunning() bool {
+	lacking := s.lacking()
+	if lacking == nil && s.checkData(s.want) == dataLost {
+		return false
+	}
+	if s.want.Serial != s.now.Serial {
+		s.now = status{Serial: s.want.Serial, Initialized: s.now.Initialized, Prepared: s.now.Prepared}
+		s.retry, s.initDone, s.prepareDone, s.cleanupDone, s.waitingSince = nil, 0, 0, 0, time.Time{}
+	}
+	switch {
+	case s.retry != nil:
+	case lacking != nil:
+		s.waitFor(lacking)
+	default:
+		s.endWait()
 		s.launch()
 	}
-	return false, nil
+	return true
 }
 
 // takeOver goes on with the process that an earlier supervisor left, and ends anything else of that run.
@@ -167,7 +203,7 @@ func (s *supervisor) takeOver() {
 	left.signalGroup(syscall.SIGKILL)
 	left.pollExit()
 	for _, stray := range s.processes() {
-		if left.PID == 0 || stray.group == left.PID {
+		if !s.now.Parent && (left.PID == 0 && stray.Ticks >= left.Ticks || stray.group == left.PID) {
 			stray.signal(syscall.SIGKILL)
 			stray.pollExit()
 		}
@@ -176,15 +212,15 @@ func (s *supervisor) takeOver() {
 	s.save()
 }
 
-// follow waits in the background for the recorded process and all its group to end.
+// follow waits in the background for the recorded process to end, and all its group unless it is a parent.
 func (s *supervisor) follow(wait func() error) {
-	exited, leader := make(chan error, 1), s.now.Process.PID
+	exited, leader, parent := make(chan error, 1), s.now.Process.PID, s.now.Parent
 	s.exited = exited
 	go func() {
 		err := wait()
 		// Children that outlive it would run beside its successor. A group's number is not
 		// given out again while the group has members.
-		if leader > 1 && syscall.Kill(-leader, syscall.SIGKILL) == nil {
+		if !parent && leader > 1 && syscall.Kill(-leader, syscall.SIGKILL) == nil {
 			for _, child := range s.processes() {
 				if child.group == leader {
 					child.pollExit()
@@ -200,10 +236,21 @@ func (s *supervisor) terminate() {
 	if s.killer != nil {
 		return
 	}
-	target := s.now.Process
-	target.signalGroup(syscall.SIGTERM)
-	target.signalGroup(syscall.SIGCONT)
-	s.killer = time.AfterFunc(cmp.Or(s.now.StopTimeout, defaultStopTimeout), func() { target.signalGroup(syscall.SIGKILL) })
+	send := s.now.Process.signalGroup
+	if s.now.Parent {
+		send = s.now.Process.signal
+	}
+	send(syscall.SIGTERM)
+	send(syscall.SIGCONT)
+	s.killer = time.AfterFunc(cmp.Or(s.now.StopTimeout, defaultStopTimeout), func() { send(syscall.SIGKILL) })
+}
+
+// endRun stops the process, if there is one, and leaves the order as it stands.
+func (s *supervisor) endRun() {
+	if s.exited != nil {
+		s.terminate()
+		s.ended(<-s.exited)
+	}
 }
 
 // ended records the end of the process.
@@ -218,6 +265,8 @@ func (s *supervisor) ended(err error) {
 	switch {
 	case asked:
 		s.save()
+	case was == phaseCleaning:
+		s.cleanupEnded(err)
 	case was == phaseInitializing && err == nil:
 		s.initDone++
 		s.save()
@@ -240,7 +289,7 @@ func (s *supervisor) failed(how string, quick bool) {
 		s.now.Crashes = 0
 	}
 	// On a full disk it could not log why.
-	if err := s.checkDisks(); err != nil {
+	if err := s.checkDisks(s.hostMode && !s.want.Bundle.Run.Root); err != nil {
 		how += " (" + err.Error() + ")"
 	}
 	s.now.Phase, s.now.Process, s.initDone, s.prepareDone = phaseIdle, process{}, 0, 0
@@ -287,6 +336,5 @@ func (s *supervisor) abandon() {
 			return
 		}
 	}
-	s.terminate()
-	s.ended(<-s.exited)
+	s.endRun()
 }

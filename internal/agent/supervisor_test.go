@@ -178,7 +178,7 @@ func TestMemberOutlivesItsSupervisor(t *testing.T) {
 	size := r.app.logSize()
 	r.until("more log", func() bool { return r.app.logSize() > size })
 	r.untouched(first)
-	equal(t, "supervised after a read", detached{}.supervised(r.app), false)
+	equal(t, "supervised after a read", r.app.supervised(), false)
 
 	r.link = r.connect(2)
 	r.supervisor()

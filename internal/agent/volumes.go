@@ -93,9 +93,9 @@ func (m member) checkVolumes(run model.Run) error {
 }
 
 // checkDisks fails if the member's folder or one of its volumes is on a full disk.
-func (m member) checkDisks() error {
+func (m member) checkDisks(unprivileged bool) error {
 	for _, path := range append(m.volumeFolders(), m.dir) {
-		if err := checkRoom(path); err != nil {
+		if err := checkRoom(path, 0, unprivileged); err != nil {
 			return err
 		}
 	}

@@ -21,6 +21,8 @@ type Client struct {
 	shared  *SharedDisk
 	session *yamux.Session
 	conn    io.Closer
+	// pushes holds a channel with room for one for each digest, which its pusher fills.
+	pushes sync.Map
 }
 
 var _ Host = (*Client)(nil)

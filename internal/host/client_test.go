@@ -83,7 +83,7 @@ func TestFrozenAgentHoldsNoCallPastItsContext(t *testing.T) {
 	for name, call := range map[string]func(context.Context) error{
 		"hello": client.Hello,
 		"stage": func(ctx context.Context) error { return client.Stage(ctx, "app", big) },
-		"push":  func(ctx context.Context) error { return client.send(ctx, Artifact{Dir: "."}) },
+		"push":  func(ctx context.Context) error { return client.send(ctx, Artifact{Dir: "."}, false) },
 		"dial":  func(ctx context.Context) error { _, err := client.Dial(ctx, "nowhere"); return err },
 	} {
 		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)

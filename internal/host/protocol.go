@@ -19,7 +19,7 @@ import (
 // Opening a stream waits for nothing, so a call costs one round trip. Closing it cancels the call.
 
 // protocolVersion rises with any change that an older agent would misread.
-const protocolVersion = 1
+const protocolVersion = 2
 
 // maxFrame bounds a request or a reply, and so a bundle.
 const maxFrame = 64 << 20
@@ -58,6 +58,8 @@ type request struct {
 	Follow     bool     `json:"follow,omitempty"`
 	Address    string   `json:"address,omitempty"`
 	Digest     string   `json:"digest,omitempty"`
+	Size       int64    `json:"size,omitempty"`
+	Compressed bool     `json:"compressed,omitempty"`
 	Dir        string   `json:"dir,omitempty"`
 	Stamp      string   `json:"stamp,omitempty"`
 	Bundle     Bundle   `json:"bundle,omitzero"`

@@ -2,6 +2,7 @@ package host
 
 import (
 	"archive/tar"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -12,19 +13,48 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"time"
+
+	"github.com/klauspost/compress/s2"
 
 	"github.com/drover/drover/api"
 )
 
-// Push implements Host.
+// farAway is the round trip from which a link's window, and not the processor, limits an upload.
+const farAway = 15 * time.Millisecond
+
+// Push implements Host. Callers with the same artifact take turns, so it is sent once.
 func (c *Client) Push(ctx context.Context, artifact Artifact) error {
+	stored, _ := c.pushes.LoadOrStore(artifact.Digest, make(chan struct{}, 1))
+	turn := stored.(chan struct{})
+	select {
+	case turn <- struct{}{}:
+		defer func() { <-turn }()
+	case <-ctx.Done():
+		return broken(ctx, ctx.Err())
+	}
+	// The ping travels with the question, and so costs no time.
+	roundTrip := make(chan time.Duration, 1)
+	go func() {
+		span, _ := c.session.Ping()
+		roundTrip <- span
+	}()
 	answer, err := c.call(ctx, request{Verb: verbKeep, Digest: artifact.Digest}, nil)
 	if err != nil || answer.Has {
 		return err
 	}
-	if c.shared == nil {
-		return c.send(ctx, artifact)
+	if c.shared != nil {
+		return c.link(ctx, artifact)
 	}
+	select {
+	case span := <-roundTrip:
+		return c.send(ctx, artifact, span >= farAway)
+	case <-ctx.Done():
+		return broken(ctx, ctx.Err())
+	}
+}
+
+func (c *Client) link(ctx context.Context, artifact Artifact) error {
 	dir, err := filepath.Abs(artifact.Dir)
 	if err != nil {
 		return unreadable(artifact, err)
@@ -37,24 +67,53 @@ func (c *Client) Push(ctx context.Context, artifact Artifact) error {
 }
 
 // send streams the artifact as a tar archive, which the agent verifies.
-func (c *Client) send(ctx context.Context, artifact Artifact) error {
+func (c *Client) send(ctx context.Context, artifact Artifact, compress bool) error {
+	size, err := treeSize(artifact.Dir)
+	if err != nil {
+		return unreadable(artifact, err)
+	}
 	body, sink := io.Pipe()
 	packed := make(chan error, 1)
 	go func() {
-		archive := tar.NewWriter(sink)
-		err := archive.AddFS(os.DirFS(artifact.Dir))
-		if err == nil {
-			err = archive.Close()
-		}
+		err := pack(sink, artifact.Dir, compress)
 		sink.CloseWithError(err)
 		packed <- err
 	}()
-	_, err := c.call(ctx, request{Verb: verbReceive, Digest: artifact.Digest}, body)
+	_, err = c.call(ctx, request{Verb: verbReceive, Digest: artifact.Digest, Size: size, Compressed: compress}, body)
 	body.Close()
 	if fault := <-packed; fault != nil && !errors.Is(fault, io.ErrClosedPipe) {
 		return unreadable(artifact, fault)
 	}
 	return err
+}
+
+// pack compresses with S2, which is cheap enough to run for many hosts at once, and which sends
+// blocks that do not shrink as they are.
+func pack(to io.Writer, dir string, compress bool) (err error) {
+	if compress {
+		compressor := s2.NewWriter(to, s2.WriterConcurrency(1), s2.WriterBlockSize(256<<10))
+		defer func() { err = cmp.Or(err, compressor.Close()) }()
+		to = compressor
+	}
+	archive := tar.NewWriter(to)
+	if err := archive.AddFS(os.DirFS(dir)); err != nil {
+		return err
+	}
+	return archive.Close()
+}
+
+func treeSize(dir string) (size int64, err error) {
+	err = fs.WalkDir(os.DirFS(dir), ".", func(_ string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		info, err := entry.Info()
+		if err == nil {
+			size += info.Size()
+		}
+		return err
+	})
+	return size, err
 }
 
 func unreadable(artifact Artifact, cause error) error {

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/hashicorp/yamux"
+	"github.com/klauspost/compress/s2"
 
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/model"
@@ -26,8 +27,8 @@ type Agent interface {
 	Keep(ctx context.Context, digest string) (bool, error)
 	// Link takes a verified artifact from a folder that still has the TreeStamp given.
 	Link(ctx context.Context, artifact Artifact, stamp string) error
-	// Receive takes an artifact from a tar archive, and verifies it.
-	Receive(ctx context.Context, digest string, archive io.Reader) error
+	// Receive takes an artifact of about that size from a tar archive, and verifies it.
+	Receive(ctx context.Context, digest string, size int64, archive io.Reader) error
 
 	Stage(ctx context.Context, member string, bundle Bundle) error
 	Start(ctx context.Context, member string, start Start) error
@@ -75,7 +76,11 @@ func serveCall(ctx context.Context, stream net.Conn, agent func(Claim) Agent) {
 	case verbDial:
 		serveDial(ctx, stream, agent(ask.Claim), ask.Address)
 	case verbReceive:
-		_ = writeFrame(stream, reply{}.with(agent(ask.Claim).Receive(ctx, ask.Digest, stream)))
+		var archive io.Reader = stream
+		if ask.Compressed {
+			archive = s2.NewReader(stream)
+		}
+		_ = writeFrame(stream, reply{}.with(agent(ask.Claim).Receive(ctx, ask.Digest, ask.Size, archive)))
 	case verbLogs:
 		write, err := agent(ask.Claim).Logs(untilClosed(ctx, stream), ask.Member, ask.Lines, ask.Follow)
 		if writeFrame(stream, reply{}.with(err)) == nil && err == nil {
