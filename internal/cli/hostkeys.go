@@ -51,7 +51,7 @@ func (a *app) askAboutKeys(ctx context.Context, unknown []api.HostKey, refusal e
 	}
 	defer keyboard.Close()
 	a.stderr.Lines(keyLines("These host keys are not known yet:", unknown)...)
-	a.stderr.Lines("Compare each with what its host prints for: " + screen.Cyan.Of("ssh-keyscan localhost | ssh-keygen -lf -"))
+	a.stderr.Lines("Compare each with what its host prints for: " + screen.Cyan.Of("cat /etc/ssh/*.pub | ssh-keygen -lf -"))
 	err := a.expect(ctx, bufio.NewReader(keyboard), screen.Format("%s [y/N] ", screen.Bold.Of("Trust them?")), "y", "yes")
 	if err == nil {
 		a.stderr.Lines("")

@@ -86,7 +86,7 @@ func keysNeedConsent(problems []api.Problem) *api.Error {
 	return &api.Error{
 		Code: api.CodeConsent, Problems: problems,
 		Message: "Nothing was changed: a host's key has not been accepted, and --yes never covers one.",
-		Remedy: "Compare each with what its host prints for: ssh-keyscan localhost | ssh-keygen -lf -\n" +
+		Remedy: "Compare each with what its host prints for: cat /etc/ssh/*.pub | ssh-keygen -lf -\n" +
 			"To go on, add: --accept-host-keys",
 	}
 }

@@ -65,7 +65,7 @@ func roundTrips() map[string]roundTrip {
 		"Status":         {[]any{".."}, api.Status{Name: "a", CertificatesExpire: when}},
 		"Why":            {[]any{"a"}, api.Why{Summary: "ready"}},
 		"Access":         {[]any{"a", "billing & co"}, api.Access{Files: map[string][]byte{"key": {1, 2}}}},
-		"Logs":           {[]any{api.LogQuery{Cluster: "a", Node: "main-1", Lines: 9, Follow: true}}, "one\ntwo\n"},
+		"Logs":           {[]any{api.LogQuery{Cluster: "a", Node: "main-1", Member: "etcd", Lines: 9, Follow: true}}, "one\ntwo\n"},
 		"History":        {[]any{"a"}, []api.Revision{{Number: 2, Spec: manifest.Clusters["a"]}}},
 		"Export":         {[]any{"shop", true}, api.Export{Manifest: manifest, Handover: map[string][]byte{"a/ca.key": {3}}}},
 		"CreateBackup":   {[]any{"a"}, backup},
