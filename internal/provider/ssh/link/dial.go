@@ -30,12 +30,17 @@ type wire struct {
 	net.Conn
 	// reads counts the times that something arrived.
 	reads atomic.Int64
+	// broke is set if the other end went away.
+	broke atomic.Bool
 }
 
 func (w *wire) Read(buffer []byte) (int, error) {
 	n, err := w.Conn.Read(buffer)
 	if n > 0 {
 		w.reads.Add(1)
+	}
+	if err != nil && !errors.Is(err, net.ErrClosed) && !errors.Is(err, io.ErrClosedPipe) {
+		w.broke.Store(true)
 	}
 	return n, err
 }
@@ -166,13 +171,16 @@ func handshake(ctx context.Context, stream *wire, known *trust.Known, user *logi
 	if unknown, is := errors.AsType[*trust.UnknownError](err); is {
 		return nil, false, unknown
 	}
-	if explained, is := errors.AsType[*api.Error](err); is {
-		return nil, false, explained
-	}
+	explained, refused := errors.AsType[*api.Error](err)
 	_, incompatible := errors.AsType[*ssh.AlgorithmNegotiationError](err)
 	switch {
 	case ctx.Err() != nil:
 		return nil, false, unreachable(user.hop, "", errors.New("it takes the connection, and does not answer"))
+	case refused && user.begun && stream.broke.Load():
+		// The library takes a break for a refusal, and goes on to the next key.
+		return nil, false, unreachable(user.hop, "", errors.New("the connection broke during the login"))
+	case refused:
+		return nil, false, explained
 	case incompatible:
 		return nil, false, api.Errorf(api.CodeFailed, "cannot speak to %s: %v", user.hop, err).WithRemedy("Upgrade its sshd, or allow it current algorithms.")
 	case user.begun && strings.Contains(err.Error(), "authentication failures"):
