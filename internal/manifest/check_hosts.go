@@ -46,16 +46,22 @@ func (c *checker) placement(path string, pool api.Pool) {
 		return
 	}
 	if pool.Count > len(hosts) {
-		c.failf(path+".count", "needs %s, one for each node, and %s has %d that the pool can use; add hosts, or lower the count",
+		c.shortf(path+".count", "needs %s, one for each node, and %s has %d that the pool can use; add hosts, or lower the count",
 			countOf(pool.Count, "host"), pool.Provider, len(hosts))
 		return
 	}
 	before, listed := c.hostsUsed[pool.Provider], len(provider.AllHosts())
 	c.hostsUsed[pool.Provider] += max(pool.Count, 0)
 	if before <= listed && before+pool.Count > listed {
-		c.failf(path+".count", "needs %s, and other pools take %d of the %d that %s has; each host holds one node, so add hosts, or lower a count",
+		c.shortf(path+".count", "needs %s, and other pools take %d of the %d that %s has; each host holds one node, so add hosts, or lower a count",
 			countOf(pool.Count, "host"), before, listed, pool.Provider)
 	}
+}
+
+// shortf only warns of too few hosts. A plan refuses that, but destroy must still read the file,
+// and a command may have lowered the count.
+func (c *checker) shortf(path, format string, args ...any) {
+	c.report(api.Problem{Path: path, Warning: true, Message: printable(fmt.Sprintf(format, args...))})
 }
 
 // selected returns the hosts that have all the labels that a pool asks for.

@@ -126,8 +126,6 @@ func TestOneSlipAboutHostsGivesOneFault(t *testing.T) {
 		{"hosts: {disk: nvme}", "hosts: {dsik: nvme}", `24:48: clusters.coord.pools.main.hosts.dsik: no host of rack has this label; did you mean "disk"?`},
 		{"hosts: {disk: nvme}", "hosts: {disk: ssd}", `24:48: clusters.coord.pools.main.hosts.disk: no host of rack has the value "ssd" for it; choose from nvme`},
 		{"zones: [a]", "zones: [a, b]", `24:72: clusters.coord.pools.main.zones.1: no host that the pool can use is in the zone "b"`},
-		{"count: 1, provider: rack", "count: 3, provider: rack", "24:14: clusters.coord.pools.main.count: needs 3 hosts, one for each node, and rack has 1"},
-		{"count: 3, provider: sandbox", "count: 4, provider: rack", "24:14: clusters.coord.pools.main.count: needs 1 host, and other pools take 4 of the 4"},
 		{"zones: [a]", "labels: {a: b}", "24:61: clusters.coord.pools.main.labels: is for clusters of the kind kubernetes, and this one is etcd"},
 		{"version: 3.6.17", "version: 3.6.17\n    kubernetes: {cni: none}", "22:5: clusters.coord.kubernetes: is for clusters of the kind kubernetes"},
 		{"provider: booted, ", "", "30:7: clusters.apps.pools.edge.provider: the pool is local and work is not"},
@@ -140,5 +138,18 @@ func TestOneSlipAboutHostsGivesOneFault(t *testing.T) {
 			continue
 		}
 		wantFaults(t, err, slip[2])
+	}
+}
+
+func TestTooFewHostsGiveAWarning(t *testing.T) {
+	for _, slip := range [][3]string{
+		{"count: 1, provider: rack", "count: 3, provider: rack", "24:14: clusters.coord.pools.main.count: needs 3 hosts, one for each node, and rack has 1"},
+		{"count: 3, provider: sandbox", "count: 4, provider: rack", "24:14: clusters.coord.pools.main.count: needs 1 host, and other pools take 4 of the 4"},
+	} {
+		loaded, err := loadOnHosts(strings.Replace(onHosts, slip[0], slip[1], 1))
+		if err != nil {
+			t.Fatal(err)
+		}
+		wantFaults(t, Faults(loaded.Warnings), slip[2])
 	}
 }
