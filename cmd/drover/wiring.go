@@ -14,6 +14,7 @@ import (
 	"github.com/drover/drover/internal/driver/etcd"
 	"github.com/drover/drover/internal/driver/haproxy"
 	"github.com/drover/drover/internal/driver/kafka"
+	"github.com/drover/drover/internal/driver/kubernetes"
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/internal/manifest"
 	"github.com/drover/drover/internal/model"
@@ -27,8 +28,9 @@ import (
 // drivers lists the kinds of cluster.
 func drivers() map[string]driver.Driver {
 	return map[string]driver.Driver{
-		"etcd":  haproxy.Front(etcd.New()),
-		"kafka": haproxy.Front(kafka.New()),
+		"etcd":       haproxy.Front(etcd.New()),
+		"kafka":      haproxy.Front(kafka.New()),
+		"kubernetes": kubernetes.New(),
 	}
 }
 
@@ -55,8 +57,9 @@ func connect(ctx context.Context, executable string, agents map[string]string) (
 	if err != nil {
 		return nil, err
 	}
+	options.Builds = otherBuilds(options.Cache, executable, agents)
 	options.Ledger = new(engine.Ledger)
-	options.Drivers, options.Providers = drivers(), providers(options.Home, executable, agents, options.Ledger)
+	options.Drivers, options.Providers = drivers(), providers(options.Home, executable, options.Builds.Programs, options.Ledger)
 	opened, err := engine.Open(ctx, options)
 	if err != nil {
 		return nil, err

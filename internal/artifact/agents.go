@@ -19,7 +19,7 @@ const (
 // LoadAgent copies a build of this release of Drover for another platform, for a bundle.
 func (c *Cache) LoadAgent(ctx context.Context, release, platform, program string) (Cargo, error) {
 	ref := model.ArtifactRef{Package: agentPackage, Version: agentEdition, Source: &api.Source{Kind: api.SourcePath, Path: program}}
-	cargo, err := c.Load(ctx, Package{Name: agentPackage, Program: agentPackage}, ref, platform, "")
+	cargo, err := c.Load(ctx, Package{Name: agentPackage, Program: agentPackage, VersionArgs: []string{"--help"}}, ref, platform, "")
 	cargo.Build = release
 	return cargo, err
 }

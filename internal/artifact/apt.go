@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/model"
@@ -158,7 +159,8 @@ func (a apt) unpack(ctx context.Context, debs []deb, work string) (debTrees, err
 	}
 	var trees debTrees
 	for _, wanted := range debs {
-		at := slices.IndexFunc(files, func(file os.DirEntry) bool { return strings.HasPrefix(file.Name(), wanted.name+"_") })
+		prefix := wanted.name + "_" + strings.Replace(wanted.version, ":", "%3a", 1) + "_"
+		at := slices.IndexFunc(files, func(file os.DirEntry) bool { return strings.HasPrefix(file.Name(), prefix) })
 		if at < 0 {
 			return nil, &miss{reason: "apt-get did not download " + wanted.String()}
 		}
@@ -216,9 +218,22 @@ func (a apt) withLists(ctx context.Context, job job, use func(aptLists) error) e
 	if err != nil {
 		return err
 	}
+	return lists.serve(ctx, use)
+}
+
+// serve updates the lists unless that was just done and they serve, since a node needs several packages.
+func (l aptLists) serve(ctx context.Context, use func(aptLists) error) error {
+	const fresh = 5 * time.Minute
+	stamp := filepath.Join(l.dir, "updated")
+	if info, err := os.Stat(stamp); err == nil && time.Since(info.ModTime()).Abs() < fresh && use(l) == nil {
+		return nil
+	}
 	// One broken repository fails the update, and matters only if what is wanted is then missing.
-	_, stale := lists.run(ctx, "/", "update", "--error-on=any")
-	err = use(lists)
+	_, stale := l.run(ctx, "/", "update", "--error-on=any")
+	if err := os.WriteFile(stamp, []byte("\n"), 0o644); err != nil {
+		return err
+	}
+	err := use(l)
 	if failure, missed := errors.AsType[*miss](err); missed && stale != nil && strings.Contains(failure.reason, "Unable to locate") {
 		return stale
 	}

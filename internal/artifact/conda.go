@@ -34,7 +34,11 @@ func (conda) canGive(pin string) bool { return strings.HasPrefix(pin, condaPin) 
 func (c conda) check(ctx context.Context, job job) error {
 	offered, err := c.versions(ctx, job)
 	if err == nil && !slices.Contains(offered, job.version) {
-		return unknownVersion(job.version, offered)
+		failure := unknownVersion(job.version, offered)
+		if job.platform() != "linux/amd64" {
+			failure.reason = "for " + job.platform() + ", " + failure.reason
+		}
+		return failure
 	}
 	return err
 }
@@ -77,6 +81,10 @@ func (c conda) obtain(ctx context.Context, job job, scratch scratch) (string, er
 	prefix := filepath.Join(scratch.work, "prefix")
 	// Copies, since sealing a hard link would change micromamba's own cache.
 	if _, err := c.run(ctx, job, "create", append([]string{"--yes", "--no-deps", "--always-copy", "--prefix", prefix}, wanted...)...); err != nil {
+		// Its solver does not say that the version is what it lacks.
+		if unknown := c.check(ctx, job); isAbsent(unknown) {
+			return "", unknown
+		}
 		return "", err
 	}
 	pin, err := condaPinOf(prefix)

@@ -86,6 +86,7 @@ drover artifact bundle -f shop.yaml --out shop.bundle --platform linux/amd64,lin
 	}
 	addFileFlag(command, &files)
 	flags.addTo(command)
+	a.agents.addTo(command)
 	command.Flags().StringVar(&out, "out", "", "the `FILE` to write")
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		if out == "" || out == stdinName {
@@ -233,6 +234,10 @@ func (a *app) withBundles(command *cobra.Command) *cobra.Command {
 			if _, err := a.importBundle(command.Context(), path); err != nil {
 				return err
 			}
+		}
+		// A new connection finds the agents that they brought.
+		if err := a.disconnect(); err != nil {
+			return err
 		}
 		return run(command, args)
 	}
