@@ -70,3 +70,17 @@ func TestLinkCopiesAcrossDisks(t *testing.T) {
 	must(t, r.dial(host.Claim{Cluster: "c1", Epoch: 1}, &host.SharedDisk{}).Push(r.ctx, artifact))
 	equal(t, "digest", digested(t, r.machine().artifact(artifact.Digest)).Digest, artifact.Digest)
 }
+
+func TestNothingIsDeletedThroughAMount(t *testing.T) {
+	theirs := smallDisk(t, 0)
+	r := newRigIn(t, t.TempDir())
+	must(t, os.WriteFile(theirs+"/db", nil, 0o600))
+	r.run(r.bundle("v1", idle))
+	point := r.app.path("volumes/data/mounted")
+	must(t, os.Mkdir(point, 0o700))
+	must(t, syscall.Mount(theirs, point, "", syscall.MS_BIND, ""))
+	refused(t, removeTree(r.app.path("volumes")), api.CodeFailed, point, "Unmount")
+	must(t, r.Wipe(r.ctx, nil))
+	equal(t, "the machine is there", exists(r.machine().dir), false)
+	equal(t, "what was mounted is there", exists(theirs+"/db"), true)
+}

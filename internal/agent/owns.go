@@ -31,6 +31,9 @@ func (m machine) own(paths []string) error {
 	}
 	before := len(kept.Owns)
 	for _, path := range paths {
+		if !filepath.IsAbs(path) || filepath.Clean(path) != path || filepath.Dir(path) == "/" {
+			return api.Errorf(api.CodeInvalid, "a member cannot own %q: that needs a plain absolute path, at least two folders deep", path)
+		}
 		if slices.ContainsFunc(kept.Owns, func(ours ownedPath) bool { return within(path, ours.Path) }) {
 			continue
 		}
@@ -47,9 +50,6 @@ func (m machine) own(paths []string) error {
 }
 
 func (m machine) vacant(path string) (ownedPath, error) {
-	if !filepath.IsAbs(path) || filepath.Clean(path) != path || filepath.Dir(path) == "/" {
-		return ownedPath{}, api.Errorf(api.CodeInvalid, "a member cannot own %q: that needs a plain absolute path, at least two folders deep", path)
-	}
 	owned := ownedPath{Path: path, Real: resolve(path)}
 	entries, err := os.ReadDir(owned.Real)
 	entries = slices.DeleteFunc(entries, func(entry os.DirEntry) bool { return entry.Name() == lostAndFound })

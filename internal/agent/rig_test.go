@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -15,11 +16,16 @@ import (
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/host"
 	"github.com/drover/drover/internal/model"
+	"github.com/drover/drover/internal/sandbox"
 )
 
 // TestMain lets the test binary be the agent, the supervisor and a member.
 func TestMain(m *testing.M) {
 	switch {
+	case len(os.Args) > 2 && os.Args[1] == "agent" && os.Args[2] == "sandbox":
+		os.Exit(sandbox.Main(os.Args[3:]))
+	case len(os.Args) > 2 && os.Args[1] == "listen":
+		runListener(os.Args[2])
 	case len(os.Args) > 1 && os.Args[1] == "agent":
 		os.Exit(Main(os.Args[2:]))
 	case len(os.Args) > 1 && os.Args[1] == "only-one":
@@ -35,6 +41,16 @@ func runOnlyOne() {
 		_ = os.WriteFile("overlap", nil, 0o600)
 	}
 	time.Sleep(time.Hour)
+}
+
+// runListener is a member that holds an address.
+func runListener(address string) {
+	listener, err := net.Listen("tcp", address)
+	fmt.Println("listening:", err)
+	if err == nil {
+		_, _ = listener.Accept()
+	}
+	os.Exit(1)
 }
 
 // Members are shell commands, and these are the usual ones.
