@@ -85,9 +85,11 @@ func (p Proxy) config() (text, fingerprint string) {
 	return "global\n    description " + fingerprint + "\n" + b.String(), fingerprint
 }
 
+// write leaves a comment for what has no address yet, so that a plan shows each reload.
 func (f Frontend) write(b *strings.Builder) {
 	address := hostPort(f.Address, f.Port)
 	if !bindable(address) {
+		fmt.Fprintf(b, "\n# %s %s\n", word(f.Name), model.Digest(f))
 		return
 	}
 	fmt.Fprintf(b, "\nlisten %s\n    bind %s\n%s", word(f.Name), socket(address), awaitChecks)
@@ -109,6 +111,7 @@ func (f Frontend) write(b *strings.Builder) {
 	for _, backend := range f.Backends {
 		address := hostPort(backend.Address, backend.Port)
 		if !bindable(address) {
+			fmt.Fprintf(b, "    # %s %s\n", word(backend.Name), word(address))
 			continue
 		}
 		fmt.Fprintf(b, "    server %s %s%s", word(backend.Name), socket(address), options)

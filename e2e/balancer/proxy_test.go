@@ -1,0 +1,168 @@
+//go:build e2e
+
+package balancer_test
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+
+	"github.com/drover/drover/e2e/harness"
+	"github.com/drover/drover/internal/driver/haproxy"
+	"github.com/drover/drover/internal/model"
+)
+
+const member = model.MemberID("edge-1/proxy")
+
+// A bare proxy is a bundle that the test runs as a supervisor would, but with no check of its ports.
+type bare struct {
+	haproxy.Proxy
+	home    *harness.Home
+	address string
+	process *exec.Cmd
+}
+
+func (*bare) Dial(ctx context.Context, _, address string) (net.Conn, error) {
+	return new(net.Dialer).DialContext(ctx, "tcp", address)
+}
+
+func newBare(t *testing.T) *bare {
+	t.Helper()
+	c := balancedEtcd(t, 1)
+	b := &bare{home: c.Home, address: fmt.Sprintf("127.79.%d.%d", rand.IntN(250), rand.IntN(250)+1)}
+	b.Status, b.Root = b.address+":10280", os.Geteuid() == 0
+	harness.Must(t, os.MkdirAll(c.Path(model.SoftwareDir), 0o700))
+	harness.Must(t, os.Symlink(fetched(c, haproxy.PackageName), c.Path(model.SoftwareDir, haproxy.PackageName)))
+	return b
+}
+
+// load starts or reloads it.
+func (b *bare) load() {
+	t, bundle := b.home.T, b.Bundle()
+	t.Helper()
+	b.home.Write(model.LiveDir+"/"+bundle.Live[0].Path, []byte(bundle.Live[0].Text))
+	command := func(words []string) *exec.Cmd {
+		cmd := exec.Command("./"+words[0], words[1:]...)
+		cmd.Dir, cmd.SysProcAttr = b.home.Root, &syscall.SysProcAttr{Setpgid: true}
+		return cmd
+	}
+	if said, err := command(bundle.Run.Check).CombinedOutput(); err != nil || strings.Contains(string(said), "WARNING") {
+		t.Fatalf("HAProxy does not like its configuration: %v\n%s", err, said)
+	}
+	if b.process != nil {
+		harness.Must(t, b.process.Process.Signal(syscall.SIGUSR2))
+		return
+	}
+	b.process = command(bundle.Run.Command)
+	harness.Must(t, b.process.Start())
+	t.Cleanup(func() {
+		_ = syscall.Kill(-b.process.Process.Pid, syscall.SIGKILL)
+		_ = b.process.Wait()
+	})
+}
+
+func (b *bare) await(health model.Health, detail string) {
+	b.home.T.Helper()
+	harness.Eventually(b.home.T, func() error {
+		view := &model.View{Facts: model.Facts{Members: map[model.MemberID]model.MemberFacts{
+			member: {Process: model.Process{State: model.ProcessRunning, Live: b.Bundle().Digests().Live}},
+		}}}
+		b.Observe(context.Background(), b, view, member)
+		if facts := view.Facts.Members[member]; facts.Health != health || !strings.Contains(facts.Detail, detail) {
+			return fmt.Errorf("it is %q: %s", facts.Health, facts.Detail)
+		}
+		return nil
+	})
+}
+
+func TestReloadThatDidNotTake(t *testing.T) {
+	b := newBare(t)
+	b.load()
+	b.await(model.Healthy, "")
+
+	release := b.home.TakePort(b.address, 8001)
+	b.Frontends = []haproxy.Frontend{{Name: "web", Address: b.address, Port: 8001}}
+	b.load()
+	b.await(model.Unhealthy, "another program listens on "+b.address+":8001")
+	harness.Eventually(t, func() error { return masterWaits(b.process.Process.Pid) })
+
+	release()
+	b.load()
+	b.await(model.Healthy, "")
+}
+
+// masterWaits fails while the master is still trying to bind, and so ignores the signal to reload.
+func masterWaits(pid int) error {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	var caught uint64
+	if _, rest, found := strings.Cut(string(status), "SigCgt:"); found {
+		_, err = fmt.Sscanf(rest, "%x", &caught)
+	}
+	if err == nil && caught&(1<<(syscall.SIGUSR2-1)) == 0 {
+		err = fmt.Errorf("process %d takes no signal to reload", pid)
+	}
+	return err
+}
+
+// A backend that listens and is not ready gets no connection, not even in the instant after a reload.
+func TestUnreadyBackendStaysOutThroughReloads(t *testing.T) {
+	b := newBare(t)
+	service := haproxy.Service{ReadyPath: "/readyz"}
+	for i, status := range []int{http.StatusServiceUnavailable, http.StatusOK} {
+		server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(status) }))
+		t.Cleanup(server.Close)
+		service.Backends = append(service.Backends, haproxy.Backend{
+			Name: fmt.Sprint("api-", i), ID: i + 1, Address: "127.0.0.1", Port: server.Listener.Addr().(*net.TCPAddr).Port,
+		})
+	}
+	b.Frontends = []haproxy.Frontend{{Name: "api", Address: b.address, Port: 6443, Service: service}}
+	b.load()
+	b.await(model.Healthy, "")
+
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	var answered atomic.Int64
+	ended := make(chan error, 1)
+	go func() { ended <- requestUntil(ctx, "https://"+b.address+":6443/", &answered) }()
+	for i := range 8 {
+		b.Frontends[0].Name = fmt.Sprint("api", i)
+		b.load()
+		b.await(model.Healthy, "")
+		before := answered.Load()
+		harness.Eventually(t, func() error {
+			if answered.Load() < before+5 && len(ended) == 0 {
+				return io.ErrNoProgress
+			}
+			return nil
+		})
+	}
+	stop()
+	harness.Must(t, <-ended)
+}
+
+// requestUntil makes each request on a new connection, and ends at the first that is not answered with 200.
+func requestUntil(ctx context.Context, url string, answered *atomic.Int64) error {
+	client := http.Client{Timeout: retryLimit, Transport: &http.Transport{DisableKeepAlives: true, TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}}
+	for ; ctx.Err() == nil; answered.Add(1) {
+		response, err := client.Get(url)
+		if err != nil {
+			return err
+		}
+		response.Body.Close()
+		if response.StatusCode != http.StatusOK {
+			return fmt.Errorf("request %d reached the backend that is not ready", answered.Load())
+		}
+	}
+	return nil
+}
