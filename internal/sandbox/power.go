@@ -57,3 +57,17 @@ func (h *Host) Processes(ctx context.Context) (Processes, error) {
 	}
 	return Processes{Keeper: answer.Keeper, Init: answer.Init}, err
 }
+
+// Reset cuts the host's power and makes it as new, at the same address. If that is cut short,
+// the host is only fit to be reset or destroyed.
+func (h *Host) Reset(ctx context.Context) error {
+	if err := h.PowerOff(ctx); err != nil {
+		return err
+	}
+	for _, name := range []string{layerDir, workDir, diskDir} {
+		if err := os.RemoveAll(filepath.Join(h.dir, name)); err != nil {
+			return err
+		}
+	}
+	return h.makeFolders()
+}
