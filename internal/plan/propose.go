@@ -145,6 +145,9 @@ func newDraft(rules model.Rules, record model.Record, facts model.Facts, ask Ask
 	if _, named := d.target.Providers[api.LocalProvider]; !named {
 		d.target.Providers[api.LocalProvider] = api.Provider{Kind: api.LocalProvider}
 	}
+	if _, named := d.target.Providers[api.SandboxProvider]; !named {
+		d.target.Providers[api.SandboxProvider] = api.Provider{Kind: api.SandboxProvider}
+	}
 	d.plan = api.ClusterPlan{
 		Name: d.cluster.Name, Revision: d.target.Revision, Resumes: d.unfinished != nil,
 		Risks: []api.Risk{}, Steps: []api.Step{},
