@@ -49,7 +49,7 @@ func learnReboots(view *model.View) {
 func endTrial(marks *model.MemberMarks, facts model.MemberFacts, serial int64) {
 	landed := facts.Process.Restart == marks.Given
 	switch {
-	case landed && (facts.Version == "" || facts.Version == facts.Process.BundleVersion):
+	case landed && (facts.Version == "" || facts.Process.BundleVersion == "" || facts.Version == facts.Process.BundleVersion):
 		marks.Proven, marks.Trial = marks.Trial, 0
 	case !landed && marks.Trial != serial:
 		// The restart was asked for under an earlier target and never happened.

@@ -98,7 +98,8 @@ func (m *member) unconfirmed() bool {
 
 func (m *member) wrongVersion() bool {
 	reported := m.facts.Version
-	return m.running() && reported != "" && reported != m.facts.Process.BundleVersion
+	given := m.facts.Process.BundleVersion
+	return m.running() && reported != "" && given != "" && reported != given
 }
 
 // inMotion reports whether the member is between two resting states, and will get there by itself.

@@ -195,3 +195,20 @@ func TestASlotIsGivenAgainOnlyOnceItsNodeHasGone(t *testing.T) {
 		t.Errorf("slots %v, want 3 and 1", slots)
 	}
 }
+
+func TestRetiringTheLastAddressIsAnOutageUnlessABalancerStands(t *testing.T) {
+	spec := specOf("1.0.0", api.Pool{Count: 1})
+	spec.Pools["edge"] = api.Pool{Count: 1, Roles: []string{api.BalancerRole}}
+	spec.Balancers = map[string]api.Balancer{"api": {Pool: "edge", Port: 1, Target: api.BalancerTarget{Name: "api"}}}
+	r := newRig(t, plain{})
+	r.run(Ask{File: spec})
+	replaced := r.run(Ask{Command: &api.Command{Verb: api.VerbReplace, Node: "edge-1"}, Published: [][]string{{"edge-1"}}}).Plan
+	if len(replaced.Risks) > 0 || len(replaced.Warnings) != 1 {
+		t.Errorf("replacing the balancer: risks %v, warnings %v", replaced.Risks, replaced.Warnings)
+	}
+	bare := *spec
+	bare.Balancers = nil
+	if dropped := r.run(Ask{File: &bare, Published: [][]string{{"edge-2"}}}).Plan; !slices.Equal(dropped.Risks, []api.Risk{api.RiskOutage}) {
+		t.Errorf("dropping the balancer: risks %v", dropped.Risks)
+	}
+}

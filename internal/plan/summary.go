@@ -222,21 +222,6 @@ func (d *draft) lastCopy(node string) string {
 	return ""
 }
 
-// riskAddresses finds clients that would be left with no address that works.
-func (d *draft) riskAddresses() {
-	if d.target.Delete || d.target.Life != d.cluster.Target.Life {
-		return
-	}
-	before, after := nodeSet(d.cluster.Target.Nodes), nodeSet(d.target.Nodes)
-	for _, given := range d.ask.Published {
-		if slices.ContainsFunc(given, func(name string) bool { return before[name] }) &&
-			!slices.ContainsFunc(given, func(name string) bool { return after[name] }) {
-			d.risk(api.RiskOutage, fmt.Sprintf("clients were once given the addresses of %s, and none of those remains; they need a new drover env %s", list(given), d.cluster.Name))
-			return
-		}
-	}
-}
-
 func (d *draft) risk(risk api.Risk, reason string) {
 	if !slices.Contains(d.plan.Risks, risk) {
 		d.plan.Risks = append(d.plan.Risks, risk)

@@ -1,0 +1,51 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/model"
+)
+
+// riskAddresses finds clients that would be left with no address that works. That is an outage
+// unless a balancer or a name is left standing.
+func (d *draft) riskAddresses() {
+	if d.target.Delete || d.target.Life != d.cluster.Target.Life {
+		return
+	}
+	before, after := answering(&d.cluster.Target), answering(&d.target)
+	for _, given := range d.ask.Published {
+		if !slices.ContainsFunc(given, func(name string) bool { return before[name] }) ||
+			slices.ContainsFunc(given, func(name string) bool { return after[name] }) {
+			continue
+		}
+		reason := fmt.Sprintf("clients were once given the addresses of %s, and none of those remains; they need a new drover env %s", list(given), d.cluster.Name)
+		if spec := d.target.Spec; len(frontPools(&d.target)) > 0 || spec.Kubernetes != nil && spec.Kubernetes.Endpoint != "" {
+			d.warn(reason)
+		} else {
+			d.risk(api.RiskOutage, reason)
+		}
+		return
+	}
+}
+
+// answering returns the nodes at which the cluster's own clients could be served.
+func answering(target *model.Target) map[string]bool {
+	nodes, fronts := map[string]bool{}, frontPools(target)
+	for _, node := range target.Nodes {
+		nodes[node.Name] = fronts[node.Pool] || !slices.Equal(node.Roles, []string{api.BalancerRole})
+	}
+	return nodes
+}
+
+// frontPools returns the pools whose balancers stand before the cluster's own service.
+func frontPools(target *model.Target) map[string]bool {
+	pools := map[string]bool{}
+	for _, balancer := range target.Spec.Balancers {
+		if balancer.Target.Name != "" && target.Spec.Pools[balancer.Pool].Count > 0 {
+			pools[balancer.Pool] = true
+		}
+	}
+	return pools
+}
