@@ -205,3 +205,9 @@ func TestRebootsLoginKeysAndShellsReachTheirMachines(t *testing.T) {
 		t.Errorf("a local node's shell gave %v", err)
 	}
 }
+
+func TestALocalClusterCannotMoveToHosts(t *testing.T) {
+	f, r := newRack(t)
+	f.do(file(specs{"a": f.spec()}))
+	f.refused(second(f.Plan(f.ctx, f.onRack(r.provider(2), "a"))), api.CodeInvalid, "clusters.a.pools.main.provider: is ssh and main-1 is local")
+}

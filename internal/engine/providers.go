@@ -95,6 +95,10 @@ func (p *planning) checkProviders(ctx context.Context, c *change) error {
 			}
 		}
 		c.remote = c.remote || config.Kind != api.LocalProvider
+		if err := c.checkReach(config); err != nil {
+			faults = append(faults, at("pools."+name+".provider", err))
+			continue
+		}
 		source, ok := p.shared.Providers[config.Kind]
 		if !ok {
 			faults = append(faults, at("pools."+name+".provider", api.Errorf(api.CodeInvalid, "this build of Drover has no provider of kind %q", config.Kind)))
@@ -114,6 +118,23 @@ func (p *planning) checkProviders(ctx context.Context, c *change) error {
 		c.addPlatform("linux/" + runtime.GOARCH) // No host has been asked.
 	}
 	return merge(faults)
+}
+
+// checkReach refuses a move to or from local, in which new nodes would have to join old ones that
+// they cannot reach.
+func (c *change) checkReach(config api.Provider) error {
+	state := &c.record.Cluster.State
+	if state.Life != c.proposal.Target.Life || !state.Bootstrapped {
+		return nil
+	}
+	for _, node := range slices.Sorted(maps.Keys(state.Machines)) {
+		machine := state.Machines[node]
+		if machine.Created && (machine.Provider.Kind == api.LocalProvider) != (config.Kind == api.LocalProvider) {
+			return api.Errorf(api.CodeInvalid, "is %s and %s is %s, and local nodes have loopback addresses that no other machine can reach",
+				config.Kind, node, machine.Provider.Kind).WithRemedy("Make a new cluster there, and move the data to it, as by a backup.")
+		}
+	}
+	return nil
 }
 
 func (c *change) addPlatform(platform string) {
