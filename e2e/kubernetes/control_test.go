@@ -1,0 +1,233 @@
+//go:build e2e
+
+package kubernetes_test
+
+import (
+	"bytes"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/drover/drover/api"
+	"github.com/drover/drover/e2e/harness"
+)
+
+const password = "correct-horse-battery"
+
+func (p *plane) storeSecret() {
+	p.T.Helper()
+	p.kubectl("create", "secret", "generic", "login", "--from-literal=password="+password)
+}
+
+func (p *plane) requireSecret() {
+	p.T.Helper()
+	harness.Equal(p.Home, "the secret", p.kubectl("get", "secret", "login", "--output=go-template={{.data.password|base64decode}}"), password)
+}
+
+func (p *plane) requireToken(token string) {
+	p.T.Helper()
+	user, err := p.tryKubectl(p.asToken(token), "auth", "whoami")
+	harness.Must(p.T, err)
+	requireContains(p.T, "the token's user", user, "system:serviceaccount:default:default")
+}
+
+// One control node goes through all that needs no peers.
+func TestControlPlaneOfOne(t *testing.T) {
+	p := newPlane(t, olderRelease, 1)
+	p.Spec.Metrics = &api.Metrics{Port: 2381}
+	p.Apply()
+	p.requireSettled()
+	p.storeSecret()
+	token := p.kubectl("create", "token", "default")
+
+	p.stage("it is locked down", p.requireLockedDown)
+	p.stage("metrics can be scraped with a token", p.requireMetrics)
+	p.stage("a setting restarts only its component", func() {
+		before := p.processes()
+		p.Set("controller-manager.node-monitor-period", "4s")
+		p.Apply()
+		p.requireRestarted(before, "control-1/controller-manager")
+		p.requireControllers()
+	})
+	p.stage("a setting that is refused is undone", func() {
+		p.Set("apiserver.no-such-flag", "1")
+		p.Try(p.Applying()...).Complains(harness.Consent, "--allow outage")
+		p.Try(p.Applying("--allow", "outage")...).Complains(harness.Failed, "unknown flag: --no-such-flag", "undone")
+		delete(p.Spec.Config, "apiserver.no-such-flag")
+		p.Apply()
+		p.requireSettled()
+	})
+	p.stage("a new name and new certificates restart nothing", func() {
+		before, client := p.processes(), p.client()
+		p.Spec.TLS = &api.TLS{Names: []string{"api.example.test"}}
+		p.Apply()
+		old, err := client.served(p.endpoint(), "api.example.test")
+		harness.Must(p.T, err)
+		p.Do("rotate-certificates")
+		renewed, err := client.served(p.endpoint(), "api.example.test")
+		harness.Must(p.T, err)
+		harness.Equal(p.Home, "the same certificate", renewed.Equal(old), false)
+		p.requireRestarted(before)
+	})
+	p.stage("the CA rotates", func() {
+		old := p.kubeconfig()
+		offered := func() int {
+			return strings.Count(p.kubectl("get", "configmap", "kube-root-ca.crt", "--output=yaml"), "BEGIN CERTIFICATE")
+		}
+		p.Do("rotate-certificates", "--ca", "--allow", "outage")
+		harness.Equal(p.Home, "CAs that pods get", offered(), 2)
+		_, err := p.tryKubectl(old, "get", "namespaces")
+		harness.Must(p.T, err)
+		p.Do("rotate-certificates", "--finish", "--allow", "outage")
+		harness.Equal(p.Home, "CAs that pods get", offered(), 1)
+		if _, err := p.tryKubectl(old, "get", "namespaces"); err == nil {
+			p.T.Fatal("the old CA's kubeconfig still works")
+		}
+		p.requireToken(token)
+		p.requireControllers()
+	})
+	p.stage("it stops and starts", func() {
+		p.Do("stop")
+		harness.Equal(p.Home, "processes", len(p.Processes()), 0)
+		p.Do("start")
+		p.requireSettled()
+		p.requireSecret()
+	})
+	p.stage("a restore brings back a deleted object", func() {
+		backup := harness.JSON[api.Backup](p.Home, "backup", "create", p.Name)
+		harness.Equal(p.Home, "the secret is readable in the backup", bytes.Contains(p.Read(backup.Path), []byte(password)), false)
+		p.kubectl("delete", "secret", "login")
+		p.kubectl("create", "configmap", "later")
+		p.Do("backup restore", backup.ID, "--allow", "data-loss")
+		p.requireSettled()
+		p.requireSecret()
+		harness.Equal(p.Home, "what came after the backup", p.kubectl("get", "configmap", "later", "--ignore-not-found"), "")
+		p.requireToken(token)
+		p.requireControllers()
+	})
+	p.stage("it upgrades, and only a restore leads back", func() {
+		before := p.processes()
+		p.Spec.Version = newerRelease
+		p.Fetch(p.Spec)
+		p.Try(p.Applying("--allow", "outage")...).Complains(harness.Consent, "irreversible")
+		p.Apply("--allow", "outage,irreversible")
+		p.requireSettled()
+		p.requireRestarted(before, "control-1/apiserver", "control-1/controller-manager", "control-1/scheduler")
+		p.Spec.Version = olderRelease
+		p.Try(p.Applying()...).Complains(harness.BadInput, "no downgrade")
+
+		backup := harness.JSON[struct{ Backups []api.Backup }](p.Home, "backup", "list", p.Name).Backups[0]
+		harness.Equal(p.Home, "the version of the upgrade's backup", backup.Version, olderRelease)
+		p.Do("destroy")
+		p.Do("backup restore", backup.ID)
+		requireContains(p.T, "the version", p.kubectl("get", "--raw", "/version"), "v"+olderRelease)
+		p.requireSecret()
+	})
+}
+
+func (p *plane) requireLockedDown() {
+	client := p.client()
+	if life := time.Until(client.config.Certificates[0].Leaf.NotAfter); life > 24*time.Hour {
+		p.T.Errorf("env's certificate lives for %s", life)
+	}
+	requireContains(p.T, "cluster-info", p.kubectl("get", "configmap", "cluster-info", "--namespace=kube-public", "--output=yaml"), p.endpoint())
+	for _, user := range [][]string{{"--as=nobody"}, {"--as=system:node:work-1", "--as-group=system:nodes"}} {
+		_, err := p.tryKubectl(p.kubeconfig(), append(user, "get", "secret", "login")...)
+		requireContains(p.T, "the answer to "+user[0], fmt.Sprint(err), "Forbidden")
+	}
+	// etcd has a CA of its own, and so lets in no administrator of the API.
+	unverified := client.config.Clone()
+	unverified.InsecureSkipVerify = true
+	unverified.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &unverified.Certificates[0], nil }
+	_, err := scrape(&http.Client{Transport: &http.Transport{TLSClientConfig: unverified}}, "https://"+p.Node("control-1").Address+":2379", "")
+	requireContains(p.T, "etcd's answer", fmt.Sprint(err), "unknown certificate authority")
+}
+
+func (p *plane) requireMetrics() {
+	p.kubectl("create", "serviceaccount", "scraper")
+	p.kubectl("create", "clusterrolebinding", "scraper", "--clusterrole=system:monitoring", "--serviceaccount=default:scraper")
+	token, endpoints := p.kubectl("create", "token", "scraper"), p.Status().Endpoints
+	client := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: p.client().config.RootCAs}}}
+	for _, component := range []string{"etcd", "apiserver", "controller-manager", "scheduler"} {
+		url := endpoints[component+"-metrics"][0]
+		page, err := scrape(client, url, token)
+		harness.Must(p.T, err)
+		requireContains(p.T, "the metrics of "+component, page, "process_cpu_seconds_total")
+		if _, err := scrape(client, url, ""); err == nil && component != "etcd" {
+			p.T.Errorf("%s gives its metrics to anyone", component)
+		}
+	}
+}
+
+func scrape(client *http.Client, url, token string) (string, error) {
+	request, err := http.NewRequest(http.MethodGet, url+"/metrics", nil)
+	if err != nil {
+		return "", err
+	}
+	if token != "" {
+		request.Header.Set("Authorization", "Bearer "+token)
+	}
+	response, err := client.Do(request)
+	if err != nil {
+		return "", err
+	}
+	defer response.Body.Close()
+	page, err := io.ReadAll(response.Body)
+	if response.StatusCode != http.StatusOK {
+		err = errors.New(response.Status)
+	}
+	return string(page), err
+}
+
+// Certificates that have expired are replaced without the API's help, in a cluster that runs and in one that was stopped.
+func TestControlPlaneOutlivesItsCertificates(t *testing.T) {
+	const lifetime = "DROVER_CERTIFICATE_LIFETIME"
+	p := newPlane(t, newerRelease, 1)
+	p.Apply()
+	p.storeSecret()
+	for _, stopped := range []bool{false, true} {
+		p.Setenv(lifetime, "10s")
+		p.Do("rotate-certificates")
+		p.Setenv(lifetime, "")
+		client, endpoint := p.client(), p.endpoint()
+		harness.Eventually(t, func() error {
+			if _, err := client.served(endpoint, "kubernetes"); !strings.Contains(fmt.Sprint(err), "expired") {
+				return fmt.Errorf("the certificate has not expired: %w", err)
+			}
+			return nil
+		})
+		if stopped {
+			p.Do("stop")
+			p.Do("start")
+		} else {
+			p.Apply()
+		}
+		p.requireSettled()
+		p.requireSecret()
+		p.requireControllers()
+	}
+}
+
+func TestControlPlaneNeedsNoRoot(t *testing.T) {
+	p := newPlane(t, newerRelease, 1)
+	// An ordinary user cannot read this cache, and so is handed its software as for an air gap.
+	p.Run("artifact", "bundle", "-f", p.File(), "--out", "software.tar")
+	p.DropRoot()
+	p.Run("artifact", "import", "software.tar")
+	p.Apply()
+	p.requireSettled()
+	p.requireControllers()
+	for member, pid := range p.processes() {
+		status, err := os.ReadFile(filepath.Join("/proc", fmt.Sprint(pid), "status"))
+		harness.Must(t, err)
+		harness.Equal(p.Home, member+" runs as root", slices.Contains(strings.Split(string(status), "\n"), "Uid:\t0\t0\t0\t0"), false)
+	}
+}

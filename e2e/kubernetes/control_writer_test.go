@@ -1,0 +1,164 @@
+//go:build e2e
+
+package kubernetes_test
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/drover/drover/e2e/harness"
+)
+
+// writePatience is how long a client retries one write.
+const writePatience = 5 * time.Second
+
+// An apiClient is what a kubeconfig describes.
+type apiClient struct {
+	server, cas string
+	config      *tls.Config
+	http        *http.Client
+}
+
+func readKubeconfig(path string) (*apiClient, error) {
+	var file struct {
+		Clusters []struct {
+			Cluster struct {
+				Server string
+				CAs    []byte `json:"certificate-authority-data"`
+			}
+		}
+		Users []struct {
+			User struct {
+				Cert []byte `json:"client-certificate-data"`
+				Key  []byte `json:"client-key-data"`
+			}
+		}
+	}
+	text, err := os.ReadFile(path)
+	if err = errors.Join(err, json.Unmarshal(text, &file)); err != nil {
+		return nil, err
+	}
+	cluster, user := file.Clusters[0].Cluster, file.Users[0].User
+	pair, err := tls.X509KeyPair(user.Cert, user.Key)
+	config := &tls.Config{Certificates: []tls.Certificate{pair}, RootCAs: x509.NewCertPool()}
+	config.RootCAs.AppendCertsFromPEM(cluster.CAs)
+	transport := &http.Transport{TLSClientConfig: config.Clone(), ForceAttemptHTTP2: true}
+	return &apiClient{cluster.Server, string(cluster.CAs), config, &http.Client{Transport: transport, Timeout: 2 * time.Second}}, err
+}
+
+func (p *plane) client() *apiClient {
+	p.T.Helper()
+	client, err := readKubeconfig(p.Env()["KUBECONFIG"])
+	harness.Must(p.T, err)
+	return client
+}
+
+// served returns the certificate that an address presents, verified for a name.
+func (c *apiClient) served(address, name string) (*x509.Certificate, error) {
+	config := c.config.Clone()
+	config.ServerName = name
+	conn, err := tls.Dial("tcp", address, config)
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	return conn.ConnectionState().PeerCertificates[0], nil
+}
+
+// create takes a conflict for an earlier try that landed.
+func (c *apiClient) create(name string) error {
+	body := fmt.Sprintf(`{"metadata":{"name":%q,"labels":{"written":"yes"}}}`, name)
+	response, err := c.http.Post(c.server+"/api/v1/namespaces/default/configmaps", "application/json", strings.NewReader(body))
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	answer, _ := io.ReadAll(response.Body)
+	if response.StatusCode != http.StatusCreated && response.StatusCode != http.StatusConflict {
+		return fmt.Errorf("%s: %s", response.Status, answer)
+	}
+	return nil
+}
+
+// A writer creates objects throughout a change, and takes a new env every second.
+type writer struct {
+	client  atomic.Pointer[apiClient]
+	written []string
+	faults  []error
+	slowest time.Duration
+}
+
+// underWrites fails if a write during the change outlasts its retries, or is missing afterwards.
+func (p *plane) underWrites(change func()) {
+	p.T.Helper()
+	var w writer
+	w.client.Store(p.client())
+	path := p.Env()["KUBECONFIG"]
+	ctx, stop := context.WithCancel(p.T.Context())
+	var group sync.WaitGroup
+	group.Go(func() { every(ctx, 50*time.Millisecond, w.write) })
+	group.Go(func() { every(ctx, time.Second, func() { w.reload(p.Dir, p.Name, path) }) })
+	func() {
+		defer group.Wait()
+		defer stop()
+		change()
+	}()
+	p.T.Logf("%d writes, the slowest in %s", len(w.written), w.slowest.Round(time.Millisecond))
+	harness.Must(p.T, errors.Join(w.faults...))
+	if len(w.written) == 0 {
+		p.T.Fatal("nothing was written")
+	}
+	stored := p.kubectl("get", "configmaps", "--selector=written", "--output=name") + "\n"
+	for _, name := range w.written {
+		requireContains(p.T, "the cluster", stored, "/"+name+"\n")
+	}
+}
+
+func every(ctx context.Context, interval time.Duration, act func()) {
+	for ticks := time.Tick(interval); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticks:
+			act()
+		}
+	}
+}
+
+func (w *writer) write() {
+	began := time.Now()
+	name := fmt.Sprintf("write-%d", began.UnixNano())
+	err := w.client.Load().create(name)
+	for ; err != nil && time.Since(began) < writePatience; err = w.client.Load().create(name) {
+		time.Sleep(50 * time.Millisecond)
+	}
+	if w.slowest = max(w.slowest, time.Since(began)); err != nil {
+		w.faults = append(w.faults, fmt.Errorf("the write at %s failed: %w", began.Format(harness.Clock), err))
+		return
+	}
+	w.written = append(w.written, name)
+}
+
+// reload keeps its connection while the endpoint and the CAs are the same, and what it has if env fails.
+func (w *writer) reload(home, cluster, path string) {
+	command := exec.Command(os.Getenv("DROVER_E2E_PROGRAM"), "env", cluster)
+	command.Env = append(os.Environ(), "DROVER_HOME="+home)
+	if command.Run() != nil {
+		return
+	}
+	if next, err := readKubeconfig(path); err == nil && (next.server != w.client.Load().server || next.cas != w.client.Load().cas) {
+		w.client.Swap(next).http.CloseIdleConnections()
+	}
+}
