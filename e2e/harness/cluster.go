@@ -33,7 +33,7 @@ type Outcome struct {
 // Manifest writes a manifest, and returns its path from Root.
 func (h *Home) Manifest(name string, clusters map[string]api.Spec) string {
 	h.T.Helper()
-	text, err := json.MarshalIndent(api.Manifest{APIVersion: api.Version, Name: name, Clusters: clusters}, "", "  ")
+	text, err := json.MarshalIndent(api.Manifest{APIVersion: api.Version, Name: name, Providers: h.Providers, Clusters: clusters}, "", "  ")
 	Must(h.T, err)
 	h.Write(name+".json", text)
 	return name + ".json"

@@ -33,6 +33,8 @@ type Home struct {
 	Root, Dir string
 	// Patience bounds each command.
 	Patience time.Duration
+	// Providers go into each manifest.
+	Providers map[string]api.Provider
 
 	variables []string
 	user      *syscall.Credential
