@@ -211,3 +211,13 @@ func TestALocalClusterCannotMoveToHosts(t *testing.T) {
 	f.do(file(specs{"a": f.spec()}))
 	f.refused(second(f.Plan(f.ctx, f.onRack(r.provider(2), "a"))), api.CodeInvalid, "clusters.a.pools.main.provider: is ssh and main-1 is local")
 }
+
+func TestADroppedClusterIsReachedByTheNewKey(t *testing.T) {
+	f, r := newRack(t)
+	f.do(f.onRack(r.provider(2), "a"))
+	r.with(func() { r.login = "the second login" })
+	f.do(f.onRack(r.provider(2)), "data-loss")
+	if len(r.claims) > 0 {
+		t.Errorf("the claims %v are left", r.claims)
+	}
+}

@@ -90,9 +90,6 @@ func (p *planning) checkProviders(ctx context.Context, c *change) error {
 		config, ok := target.Providers[pool.Provider]
 		if !ok {
 			config = api.Provider{Kind: api.LocalProvider}
-			if pool.Provider == api.SandboxProvider {
-				config.Kind = api.SandboxProvider
-			}
 		}
 		c.remote = c.remote || config.Kind != api.LocalProvider
 		if err := c.checkReach(config); err != nil {

@@ -112,6 +112,7 @@ func (d *draft) beginLife() {
 // dropFromManifest plans the deletion of a cluster that its manifest no longer names.
 func (d *draft) dropFromManifest() error {
 	d.cause = "apply"
+	maps.Copy(d.target.Providers, d.ask.Providers) // Its hosts may take only the manifest's new key.
 	if d.target.Delete && d.unfinished != nil || !d.target.Delete && !d.target.KeepUntil.IsZero() {
 		return nil
 	}
