@@ -180,6 +180,7 @@ func TestSharedNodesWithoutRoot(t *testing.T) {
 	program := c.Write("software/etcd", c.Read(filepath.Join(fetched(c, "etcd"), "etcd")))
 	c.Spec.Source = &api.Source{Kind: api.SourcePath, Path: program}
 	c.DropRoot()
+	c.Fetch(c.Spec)
 	random := harness.Random(t)
 	c.KillThroughout(random, c.Applying()...)
 	writes := startWriter(c, "a")

@@ -1,0 +1,156 @@
+//go:build e2e
+
+package kubeapi_test
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/drover/drover/e2e/harness"
+	"github.com/drover/drover/internal/driver/kubernetes/kube"
+	"github.com/drover/drover/internal/model"
+)
+
+func TestDrainAndResume(t *testing.T) {
+	s := newScene(t)
+	s.pod("web", s.name, replicaSet)
+	s.pod("daemon", s.name, strings.Replace(replicaSet, "ReplicaSet", "DaemonSet", 1))
+	s.pod("mirror", s.name, "annotations: {kubernetes.io/config.mirror: x}")
+	s.pod("finished", s.name, "")
+	s.setReady(s.path("finished"), "Succeeded", "False")
+	s.budget("web", 1, 2, 2)
+	expect(t, s.facts() == model.MemberFacts{}, "nothing is in the way")
+
+	s.waits("/web has yet to end")
+	s.end("web")
+	s.budget("web", 1, 0, 2)
+	s.now = s.now.Add(time.Minute)
+	s.waits("budget " + s.name + "/web has 0 healthy pods and needs 1")
+	s.budget("web", 1, 1, 2)
+	s.finishes()
+	for _, pod := range []string{"daemon", "mirror", "finished"} {
+		expect(t, s.state(pod) == "running", pod+" is left alone")
+	}
+	for range 2 {
+		harness.Must(t, s.drainer().Resume(t.Context(), s.step()))
+		expect(t, !s.cordoned() && !s.facts().Cordoned && !s.facts().Drained, "it takes pods again")
+	}
+}
+
+func TestStrictBudget(t *testing.T) {
+	s := newScene(t)
+	s.pod("web", s.name, replicaSet)
+	s.budget("tenant", 1, 1, 1)
+	why := []string{"pod " + s.name + "/web", "budget " + s.name + "/tenant", "too strict"}
+	says(t, s.facts().Obstacle, why...)
+	s.waits(why...)
+	s.now = s.now.Add(6 * time.Minute)
+	s.waits(append(why, "not empty after 5m", "kubernetes.drain.force")...)
+	expect(t, s.state("web") == "running", "the time limit deletes nothing")
+
+	s.view.Target.Spec.Kubernetes.Drain.Force, s.view.Target.Spec.Kubernetes.Drain.Timeout = true, "10m"
+	s.waits(why...)
+	s.now = s.now.Add(5 * time.Minute)
+	s.waits("has yet to end")
+	s.end("web")
+	s.finishes()
+}
+
+func TestUnhealthyPodUsesUpBudget(t *testing.T) {
+	s := newScene(t)
+	s.pod("dns-1", s.name, replicaSet)
+	s.pod("dns-2", "elsewhere", replicaSet)
+	s.setReady(s.path("dns-2"), "Running", "False")
+	s.budget("dns", 1, 1, 2)
+	s.waits("/dns-1 is held by budget", "/dns-2 is unhealthy")
+	s.budget("dns", 1, 2, 2)
+	s.waits("has yet to end")
+	s.end("dns-1")
+	s.finishes()
+}
+
+func TestPodsThatNeverStartOrEnd(t *testing.T) {
+	s := newScene(t)
+	s.pending("creating", s.name, replicaSet)
+	s.pod("stuck", s.name, replicaSet+", finalizers: [example.com/keep]")
+	s.waits("/creating has yet to end")
+	s.now = s.now.Add(6 * time.Minute)
+	s.waits("not empty after 5m", "/creating", "finalizer example.com/keep")
+	s.view.Target.Spec.Kubernetes.Drain.Force = true
+	s.waits()
+	expect(t, s.state("creating") == "gone", "force ends it")
+	s.finishes()
+}
+
+func TestSameNameElsewhere(t *testing.T) {
+	s := newScene(t)
+	s.pod("kafka-0", s.name, replicaSet)
+	var before kube.Pod
+	harness.Must(t, s.client.Get(t.Context(), s.path("kafka-0"), &before))
+	s.waits()
+	s.end("kafka-0")
+	s.pod("kafka-0", "elsewhere", replicaSet)
+	expect(t, kube.IsConflict(s.client.Evict(t.Context(), before)), "an eviction that lands late is refused")
+	s.finishes()
+	expect(t, s.state("kafka-0") == "running", "its successor is left alone")
+}
+
+func TestOverlappingBudgets(t *testing.T) {
+	s := newScene(t)
+	s.pod("web", s.name, replicaSet)
+	s.budget("one", 1, 3, 3)
+	s.budget("two", 1, 3, 3)
+	s.waits("/one", "/two", "several")
+}
+
+func TestUnmanagedPod(t *testing.T) {
+	s := newScene(t)
+	s.pod("bare", s.name, "")
+	says(t, s.facts().Obstacle, "/bare has no controller")
+	s.waits("/bare has no controller")
+	s.view.Target.Spec.Kubernetes.Drain.Force = true
+	s.waits("has yet to end")
+	s.end("bare")
+	s.finishes()
+}
+
+func TestUsersCordon(t *testing.T) {
+	s := newScene(t)
+	s.merge(kube.NodePath(s.name), kube.Object{"spec": kube.Object{"unschedulable": true}})
+	expect(t, s.facts() == model.MemberFacts{}, "the cordon is not taken for a drain")
+	harness.Must(t, s.drainer().Drain(t.Context(), s.view, s.step()))
+	expect(t, s.facts().Drained, "a node without pods is drained at once")
+	harness.Must(t, s.drainer().Resume(t.Context(), s.step()))
+	expect(t, s.cordoned() && !s.facts().Cordoned, "the cordon stays")
+}
+
+func TestDeadNodes(t *testing.T) {
+	s := newScene(t)
+	s.pod("web", s.name, replicaSet)
+	s.view.Facts.Machines[s.name] = model.MachineFacts{}
+	expect(t, !s.facts().Empty, "a node that only Drover cannot reach is not empty")
+	s.view.Facts.Machines[s.name] = model.MachineFacts{Gone: true}
+	expect(t, s.facts().Empty, "one whose machine is gone is")
+	clear(s.view.Facts.Machines)
+	s.setReady(kube.NodePath(s.name), "Running", "Unknown")
+	expect(t, s.facts().Empty, "a silent one is")
+	harness.Must(t, s.client.Delete(t.Context(), kube.NodePath(s.name), ""))
+	expect(t, s.facts().Empty, "one that is not registered is")
+	harness.Must(t, s.drainer().Drain(t.Context(), s.view, s.step()))
+	harness.Must(t, s.drainer().Resume(t.Context(), s.step()))
+}
+
+func TestLocalVolume(t *testing.T) {
+	s := newScene(t)
+	s.node("neighbour")
+	volume := func(name, label string) {
+		s.put(`{apiVersion: v1, kind: PersistentVolume, metadata: {name: %s}, spec: {capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce],
+  local: {path: /data}, claimRef: {namespace: shop, name: db},
+  nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: %s, operator: In, values: [%s]}]}]}}}}`, name, label, s.name)
+	}
+	volume("zonal", "zone")
+	expect(t, s.facts().LastCopy == "", "a volume that another node reaches is safe")
+	volume("pinned", "host")
+	says(t, s.facts().LastCopy, "volume pinned", "shop/db")
+}
