@@ -6,6 +6,11 @@ import "context"
 // needs a client with a SharedDisk. If the machine lacks the artifact, mirror makes hard links
 // to its files and returns their folder as the agent sees it. If that fails, the artifact is sent.
 func (c *Client) PushMirrored(ctx context.Context, artifact Artifact, mirror func() (string, error)) error {
+	done, err := c.takeTurn(ctx, artifact)
+	if err != nil {
+		return err
+	}
+	defer done()
 	answer, err := c.call(ctx, request{Verb: verbKeep, Digest: artifact.Digest}, nil)
 	if err != nil || answer.Has {
 		return err

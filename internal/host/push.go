@@ -25,14 +25,11 @@ const farAway = 15 * time.Millisecond
 
 // Push implements Host. Callers with the same artifact take turns, so it is sent once.
 func (c *Client) Push(ctx context.Context, artifact Artifact) error {
-	stored, _ := c.pushes.LoadOrStore(artifact.Digest, make(chan struct{}, 1))
-	turn := stored.(chan struct{})
-	select {
-	case turn <- struct{}{}:
-		defer func() { <-turn }()
-	case <-ctx.Done():
-		return broken(ctx, ctx.Err())
+	done, err := c.takeTurn(ctx, artifact)
+	if err != nil {
+		return err
 	}
+	defer done()
 	// The ping travels with the question, and so costs no time.
 	roundTrip := make(chan time.Duration, 1)
 	go func() {
@@ -51,6 +48,18 @@ func (c *Client) Push(ctx context.Context, artifact Artifact) error {
 		return c.send(ctx, artifact, span >= farAway)
 	case <-ctx.Done():
 		return broken(ctx, ctx.Err())
+	}
+}
+
+// takeTurn waits until nobody else is pushing the artifact through this client.
+func (c *Client) takeTurn(ctx context.Context, artifact Artifact) (done func(), err error) {
+	stored, _ := c.pushes.LoadOrStore(artifact.Digest, make(chan struct{}, 1))
+	turn := stored.(chan struct{})
+	select {
+	case turn <- struct{}{}:
+		return func() { <-turn }, nil
+	case <-ctx.Done():
+		return nil, broken(ctx, ctx.Err())
 	}
 }
 
