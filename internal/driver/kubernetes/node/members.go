@@ -83,10 +83,10 @@ func Members(in Input) ([]model.Member, error) {
 			continue
 		}
 		members = append(members,
-			m.member(Containerd, m.containerd(), true, 70*mebibyte),
 			m.member(APIProxy, in.apiProxy().Bundle(), true, 20*mebibyte),
 			m.member(CoreDNS, m.coreDNS(), true, 60*mebibyte),
 			m.member(KubeProxy, m.kubeProxy(), true, 50*mebibyte),
+			m.member(Containerd, m.containerd(), true, 70*mebibyte),
 			// A new kubelet takes pods for unready until it has probed them, so it waits for a drain
 			// wherever they have another node to go to.
 			m.member(Kubelet, m.kubelet(), len(in.workers()) == 1, 90*mebibyte),

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/drover/drover/internal/driver"
+	"github.com/drover/drover/internal/driver/kubernetes/node/launch"
 	"github.com/drover/drover/internal/model"
 )
 
@@ -54,6 +55,7 @@ func (l *look) probe(ctx context.Context, network driver.Network, address, path 
 	default:
 		l.facts.Health = model.Healthy
 	}
+	l.facts.Version = answer.header.Get(launch.VersionHeader)
 	l.clock, _ = http.ParseTime(answer.header.Get("Date")) // Without it every heartbeat counts.
 }
 

@@ -9,17 +9,18 @@ import (
 // The members of a worker. Each has the one role of its own name.
 const (
 	Network    = "network"
-	Containerd = "containerd"
 	APIProxy   = "api-proxy"
 	CoreDNS    = "coredns"
 	KubeProxy  = "kube-proxy"
+	Containerd = "containerd"
 	Kubelet    = "kubelet"
 )
 
 // Names lists the members of a worker, in the order of Roles.
-func Names() []string { return []string{Network, Containerd, APIProxy, CoreDNS, KubeProxy, Kubelet} }
+func Names() []string { return []string{Network, APIProxy, CoreDNS, KubeProxy, Containerd, Kubelet} }
 
-// Roles follow the control plane's in a goal. The kubelet comes last, so that it stops first.
+// Roles follow the control plane's in a goal. They stop from the last, so pods end while they
+// still have names and Services.
 func Roles(in Input) []model.Role {
 	proxy := []string{in.ServerRole, APIProxy}
 	kubelet := []string{in.ServerRole, APIProxy, Network, Containerd}
@@ -30,10 +31,10 @@ func Roles(in Input) []model.Role {
 	}
 	return []model.Role{
 		{Name: Network, Needs: &model.Needs{}},
-		{Name: Containerd, Needs: &model.Needs{}},
 		{Name: APIProxy, Needs: &model.Needs{}},
 		{Name: CoreDNS, Needs: &model.Needs{Roles: []string{in.ServerRole, APIProxy, Network}, Resources: []string{ObjectsResource}}},
 		{Name: KubeProxy, Needs: &model.Needs{Roles: proxy}},
+		{Name: Containerd, Needs: &model.Needs{}},
 		{
 			Name: Kubelet, Registers: true, DrainToRestart: true, DrainToRemove: true,
 			Keep: in.keep(), Needs: &model.Needs{Roles: kubelet},

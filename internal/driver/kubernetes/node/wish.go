@@ -43,8 +43,7 @@ func (in Input) wish(node model.Node) wish {
 	}
 	maps.Copy(w.Labels, pool.Labels)
 	maps.Copy(w.Annotations, pool.Annotations)
-	// For another network the controller manager gives the ranges.
-	if pods, ok := PodRange(in.PodNetwork, node.Slot); ok && in.CNI == VXLAN {
+	if pods, ok := PodRange(in.PodNetwork, node.Slot); ok {
 		w.PodCIDR = pods.String()
 	}
 	return w
