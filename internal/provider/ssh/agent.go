@@ -131,11 +131,11 @@ func (s site) upgrade(ctx context.Context) (platform string, err error) {
 }
 
 func (s site) install(ctx context.Context, talk *script.Talk, program *build.Build) error {
-	digest, err := program.Digest()
+	checksum, err := program.Checksum()
 	if err != nil {
 		return api.Errorf(api.CodeUnavailable, "cannot read the agent for %s: %v", s, err)
 	}
-	_, err = talk.Ask(ctx, s.whileOurs().Then("receive", program.Name, strconv.FormatInt(program.Size, 10), digest), program.Content())
+	_, err = talk.Ask(ctx, s.whileOurs().Then("receive", program.Name, strconv.FormatInt(program.Size, 10), checksum), program.Content())
 	return err
 }
 

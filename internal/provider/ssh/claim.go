@@ -59,7 +59,7 @@ func clusterOf(machineID string) string { return machineID[strings.LastIndex(mac
 func (s site) taken(found claim) *api.Error {
 	if found.installation != s.owner {
 		return api.Errorf(api.CodeFailed, "%s is claimed by another installation of Drover (%s), for the machine %s", s, found.installation, found.machine).
-			WithRemedy("Release it from that installation, or choose another host.")
+			WithRemedy("Release it from that installation, or choose another host. If that installation is lost, stop the members there and remove %s and %s.", found.folder, s.claimPath)
 	}
 	return api.Errorf(api.CodeFailed, "%s is claimed for the machine %s", s, found.machine).
 		WithRemedy("Choose another host. If no cluster has that machine any more, wipe it: drover host release -f FILE %s", s.host.Address)

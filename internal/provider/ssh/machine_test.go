@@ -240,6 +240,14 @@ func TestAnAgentThatIsMissingOrUselessIsReplaced(t *testing.T) {
 	}
 }
 
+func TestADamagedUploadIsNotInstalled(t *testing.T) {
+	r := newRig(t)
+	r.server.standIn("head", `PATH=/usr/bin:/bin; head "$@" | tr x y`)
+	_, err := r.Ensure(t.Context(), r.machine())
+	wantError(t, err, api.CodeUnavailable, "did not arrive whole")
+	wantCount(t, "files in the agent's folder", int32(len(r.agents())), 0)
+}
+
 func TestAFullDiskIsNamed(t *testing.T) {
 	r := newRig(t)
 	r.server.standIn("head", "echo 'head: No space left on device' >&2; exit 1")

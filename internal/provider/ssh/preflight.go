@@ -41,12 +41,12 @@ func (p *Provider) Preflight(ctx context.Context, cluster string, demand model.D
 	var err error
 	if v.site, err = p.onlyHost(ctx, demand.Machine.Provider); err == nil {
 		v.machineID = demand.Machine.ID
-		err = v.take(ctx)
+		err = v.conduct(ctx)
 	}
 	if errors.Is(err, script.ErrSudo) {
 		v.refuse(api.AsError(err))
 		v.root = false
-		err = v.take(ctx)
+		err = v.conduct(ctx)
 	}
 	if unknown, is := errors.AsType[*trust.UnknownError](err); is {
 		v.report.Unknown = &unknown.Key
@@ -58,7 +58,7 @@ func (p *Provider) Preflight(ctx context.Context, cluster string, demand model.D
 	return v.report
 }
 
-func (v *survey) take(ctx context.Context) error {
+func (v *survey) conduct(ctx context.Context) error {
 	talk, err := script.Begin(ctx, v.pool, v.hops, script.Options{Claim: v.claimPath, Unprivileged: !v.root})
 	if err != nil {
 		return err

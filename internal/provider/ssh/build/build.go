@@ -2,11 +2,11 @@
 package build
 
 import (
+	"bytes"
 	"cmp"
 	"crypto/sha256"
 	"debug/elf"
 	"encoding/binary"
-	"encoding/hex"
 	"fmt"
 	"io"
 	"os"
@@ -22,9 +22,9 @@ type Build struct {
 	// Name is the same for two programs only if their content is.
 	Name string
 	Size int64
-	// Digest returns its SHA-256. Only an upload needs that.
-	Digest func() (string, error)
-	file   *os.File
+	// Checksum returns what cksum prints for it. Only an upload needs that.
+	Checksum func() (string, error)
+	file     *os.File
 }
 
 // Content reads the program from its start.
@@ -130,22 +130,18 @@ func identify(file *os.File, architecture string) (*Build, error) {
 		return nil, fmt.Errorf("it is built for %s", actual)
 	}
 	build := &Build{Size: info.Size(), file: file}
-	build.Digest = sync.OnceValues(func() (string, error) {
-		sum := sha256.New()
-		_, err := io.Copy(sum, build.Content())
-		return hex.EncodeToString(sum.Sum(nil)), err
-	})
-	var id string
+	build.Checksum = sync.OnceValues(func() (string, error) { return cksum(build.Content()) })
+	identity := build.Content()
 	if section := program.Section(".note.go.buildid"); section != nil {
-		note, _ := section.Data()
-		id = string(note)
-	}
-	if strings.Count(id, "/") < 3 {
-		if id, err = build.Digest(); err != nil {
-			return nil, err
+		if note, _ := section.Data(); bytes.Count(note, []byte("/")) >= 3 {
+			identity = bytes.NewReader(fmt.Append(note, build.Size))
 		}
 	}
-	build.Name = fmt.Sprintf("drover-%.8x", sha256.Sum256(fmt.Append(nil, id, build.Size)))
+	sum := sha256.New()
+	if _, err := io.Copy(sum, identity); err != nil {
+		return nil, err
+	}
+	build.Name = fmt.Sprintf("drover-%.8x", sum.Sum(nil))
 	return build, nil
 }
 

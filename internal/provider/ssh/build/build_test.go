@@ -51,3 +51,11 @@ func TestBuildsAreFoundAsAReleaseLaysThemOut(t *testing.T) {
 		}
 	}
 }
+
+func TestCksumAgreesWithCoreutils(t *testing.T) {
+	for content, want := range map[string]string{"": "4294967295 0", strings.Repeat("y\n", 50000): "2937202772 100000"} {
+		if got, err := cksum(strings.NewReader(content)); got != want || err != nil {
+			t.Errorf("got %q, %v; want %q", got, err, want)
+		}
+	}
+}

@@ -106,14 +106,14 @@ take() {
 
 abandon() { rm -f "$part"; fail "$1"; }
 
-# receive NAME SIZE SHA256 reads the agent from standard input. Any failure must end the shell,
+# receive NAME SIZE CHECKSUM reads the agent from standard input. Any failure must end the shell,
 # which would otherwise read the rest of the program.
 receive() {
 	part=$folder/agent/.part.$$
 	mkdir -p "$folder/agent" || fail write
 	rm -f "$folder"/agent/.part.*
 	head -c "$2" >"$part" || abandon write
-	[ "$(sha256sum <"$part")" = "$3  -" ] || abandon damaged
+	[ "$(cksum <"$part")" = "$3" ] || abandon damaged
 	chmod 755 "$part" || abandon write
 	words=$("$part" agent 2>&1 </dev/null)
 	[ $? = 2 ] || { printf '%s\n' "$words" >&2; abandon execute; }

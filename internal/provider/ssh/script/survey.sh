@@ -70,7 +70,7 @@ tell_listeners() {
 }
 
 tell_missing_tools() {
-	for tool in cat chmod head ln ls mkdir mv rm rmdir sha256sum stat sync; do
+	for tool in cat chmod cksum head ln ls mkdir mv rm rmdir stat sync; do
 		command -v "$tool" >/dev/null || say lacks "$tool"
 	done
 }
