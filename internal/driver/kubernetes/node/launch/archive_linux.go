@@ -32,7 +32,7 @@ func readArchive(name string, read func(io.Reader) error) error {
 	return read(file)
 }
 
-// imageNames returns the names that containerd gives the images of an archive.
+// imageNames returns the names of an archive's images. Docker's may lack their registry.
 func imageNames(file string) ([]string, error) {
 	var names []string
 	err := readArchive(file, func(reader io.Reader) (err error) {
@@ -76,7 +76,7 @@ func scan(archive *tar.Reader) ([]string, error) {
 	var names []string
 	for _, image := range index.Manifests {
 		name := cmp.Or(image.Annotations["io.containerd.image.name"], image.Annotations["org.opencontainers.image.ref.name"])
-		if strings.ContainsAny(name, "/:@") && !strings.HasPrefix(name, "-") {
+		if strings.ContainsAny(name, "/:@") {
 			names = append(names, name)
 		}
 	}
@@ -84,22 +84,7 @@ func scan(archive *tar.Reader) ([]string, error) {
 		return names, nil
 	}
 	for _, image := range docker {
-		for _, tag := range image.RepoTags {
-			names = append(names, fullName(tag))
-		}
+		names = append(names, image.RepoTags...)
 	}
 	return names, nil
-}
-
-// fullName spells out what Docker leaves unsaid in a tag.
-func fullName(tag string) string {
-	const hub = "docker.io/"
-	first, _, nested := strings.Cut(tag, "/")
-	if !nested || first != "localhost" && !strings.ContainsAny(first, ".:") {
-		tag = hub + tag
-	}
-	if name, onHub := strings.CutPrefix(tag, hub); onHub && !strings.Contains(name, "/") {
-		return hub + "library/" + name
-	}
-	return tag
 }

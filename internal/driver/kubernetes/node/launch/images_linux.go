@@ -72,7 +72,7 @@ func (l *loader) load(ctx context.Context) error {
 }
 
 func (l *loader) importArchive(ctx context.Context, file string) ([]string, error) {
-	names, err := imageNames(file)
+	given, err := imageNames(file)
 	if err != nil {
 		return nil, err
 	}
@@ -83,6 +83,14 @@ func (l *loader) importArchive(ctx context.Context, file string) ([]string, erro
 	if err != nil {
 		return nil, err
 	}
+	listing, err := l.run(ctx, nil, "list", "--quiet")
+	if err != nil {
+		return nil, err
+	}
+	// containerd puts the default registry before a short name.
+	names := slices.DeleteFunc(strings.Fields(listing), func(name string) bool {
+		return !slices.ContainsFunc(given, func(short string) bool { return strings.HasSuffix("/"+name, "/"+short) })
+	})
 	for _, name := range names {
 		if _, err := l.run(ctx, nil, "label", name, pinLabel+"=pinned", ownLabel+"=true"); err != nil {
 			return nil, err
