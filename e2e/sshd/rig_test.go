@@ -48,9 +48,11 @@ func (r *rig) use(hosts ...*lab.Host) {
 	r.Spec.Pools["main"] = api.Pool{Count: len(hosts), Provider: "rack"}
 }
 
-func (r *rig) file() string {
+func (r *rig) file() string { return r.manifest(map[string]api.Spec{r.Name: r.Spec}) }
+
+func (r *rig) manifest(clusters map[string]api.Spec) string {
 	text, err := json.Marshal(api.Manifest{
-		APIVersion: api.Version, Name: r.Name, Providers: map[string]api.Provider{"rack": r.provider}, Clusters: map[string]api.Spec{r.Name: r.Spec},
+		APIVersion: api.Version, Name: r.Name, Providers: map[string]api.Provider{"rack": r.provider}, Clusters: clusters,
 	})
 	harness.Must(r.T, err)
 	return r.Write("manifest.json", text)

@@ -9,6 +9,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/crypto/ssh/agent"
@@ -95,7 +96,7 @@ func TestARebuiltHostIsRefusedUntilItsKeyIsForgotten(t *testing.T) {
 	r.Try("ssh", r.Name, node.Name, "--", "true").Says(rebuilt.Address+" has changed", old, ssh.FingerprintSHA256(rebuilt.Key), "host forget-key "+rebuilt.Address)
 	r.Try("status", r.Name).Says("has changed")
 	r.Run("host", "forget-key", rebuilt.Address)
-	r.Do("node replace", node.Name, "--accept-host-keys")
+	r.Do("replace", node.Name, "--accept-host-keys")
 	r.Find("is new on it", func(other api.NodeStatus) bool { return other.Host == rebuilt.Address && other.Name != node.Name })
 }
 
@@ -185,4 +186,36 @@ func TestAnotherInstallationsHostIsRefused(t *testing.T) {
 	r.RequireUntouched(pids)
 	r.Do("destroy")
 	r.requireClean(host)
+}
+
+func TestAnAbandonedHostIsReleased(t *testing.T) {
+	r := newRig(t)
+	host := r.lab.Host(lab.Options{Systemd: true, Disks: map[string]int{"/mnt/data": 200}})
+	r.use(host)
+	r.Spec.Pools["main"] = api.Pool{Count: 1, Provider: "rack", Volumes: map[string]api.Volume{"data": {Path: "/mnt/data"}}}
+	r.apply().Exits(0)
+	pids := r.PIDs()
+	r.Try("host", "release", "-f", r.file(), host.Address, "--yes").Says("holds main-1")
+	r.RequireUntouched(pids)
+	r.Do("destroy", "--abandon")
+	r.apply().Complains(failed, host.Address+" is claimed for the machine", "host release")
+	r.Run("host", "release", "-f", r.file(), host.Address, "--yes")
+	r.requireClean(host)
+}
+
+func TestThirtyHostsShareADistantBastion(t *testing.T) {
+	r := newRig(t)
+	bastion := r.lab.Host(lab.Options{Minimal: true})
+	proxy := bastion.Proxy(100 * time.Millisecond)
+	hosts := r.lab.Hosts(30, lab.Options{Minimal: true, Behind: bastion})
+	r.provider = r.lab.Provider(hosts...)
+	clusters := map[string]api.Spec{}
+	r.Spec.Pools["main"] = api.Pool{Count: 3, Provider: "rack"}
+	for i := range hosts {
+		r.provider.AllHosts()[i].Bastion = lab.PlainUser + "@" + proxy.Entry().Address
+		clusters[fmt.Sprint("coord", i/3)] = r.Spec
+	}
+	r.Run("plan", "-f", r.file())
+	r.Run("plan", "-f", r.manifest(clusters)).Says(hosts[29].Address)
+	harness.Equal(r.Home, "connections to the bastion for two plans", proxy.Connections(), 2)
 }
