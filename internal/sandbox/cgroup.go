@@ -48,8 +48,8 @@ func planCgroups(membership, mounts, name string) []cgroup {
 			continue
 		}
 		parent := filepath.Join(group.Mount, fields[2])
-		if !exists(parent) {
-			parent = group.Mount // A container can have its own cgroup mounted as the top.
+		if !exists(parent) || !strings.HasPrefix(parent+"/", group.Mount+"/") {
+			parent = group.Mount // A container may see only a part of the hierarchy.
 		}
 		if group.unified() && !hybrid {
 			parent = delegatingAncestor(parent, group.Mount)
@@ -63,7 +63,7 @@ func planCgroups(membership, mounts, name string) []cgroup {
 // delegatingAncestor returns the nearest cgroup that hands down all that a kubelet needs, or else
 // the top. With cgroup v2 one that holds processes, as the caller's does, hands down nothing.
 func delegatingAncestor(dir, top string) string {
-	for dir != top && strings.HasPrefix(dir, top) && len(withheld(dir, top)) > 0 {
+	for dir != top && len(withheld(dir, top)) > 0 {
 		dir = filepath.Dir(dir)
 	}
 	return dir
@@ -72,7 +72,7 @@ func delegatingAncestor(dir, top string) string {
 // withheld lists the controllers that a kubelet needs and the top has, which dir does not hand down.
 func withheld(dir, top string) []string {
 	available, given := words(top, "cgroup.controllers"), words(dir, "cgroup.subtree_control")
-	return slices.DeleteFunc([]string{"cpu", "cpuset", "hugetlb", "memory", "pids"}, func(controller string) bool {
+	return slices.DeleteFunc([]string{"cpu", "cpuset", "memory", "pids"}, func(controller string) bool {
 		return !slices.Contains(available, controller) || slices.Contains(given, controller)
 	})
 }

@@ -115,7 +115,8 @@ const bootID = "cat /proc/sys/kernel/random/boot_id"
 func TestAHostIsApartFromTheComputer(t *testing.T) {
 	network := newNetwork(t)
 	host := up(t, network, Spec{Name: "one", Hide: []string{"/usr/share"}})
-	before, _ := os.ReadFile("/proc/sys/vm/swappiness")
+	const retries = "/proc/sys/net/ipv4/tcp_retries2"
+	before, _ := os.ReadFile(retries)
 	for script, want := range map[string]string{
 		"uname -n; tr '\\0' ' ' </proc/1/cmdline":               "one\ndrover agent sandbox init",
 		"find /root /home /usr/share /var/lib -mindepth 1":      "",
@@ -130,7 +131,7 @@ func TestAHostIsApartFromTheComputer(t *testing.T) {
 			t.Errorf("%s gives %q, want %q", script, got, want)
 		}
 	}
-	if after, _ := os.ReadFile("/proc/sys/vm/swappiness"); exists("/etc/sandbox-test") || string(before) != string(after) {
+	if after, _ := os.ReadFile(retries); exists("/etc/sandbox-test") || string(before) != string(after) {
 		t.Error("the computer has changed")
 	}
 	for program, want := range map[string]int{"false": 1, "no-such-program": cannotRun} {
@@ -231,4 +232,22 @@ func TestDeletingItsFolderEndsAHost(t *testing.T) {
 	eventually(t, "its cgroups and link are gone", func() bool {
 		return !exists(groups[len(groups)-1].Dir) && !exists("/sys/class/net/"+host.record.Subnet.uplink())
 	})
+}
+
+func TestASubnetThatAnotherHasIsNeitherTakenNorRemoved(t *testing.T) {
+	first, second := newNetwork(t), newNetwork(t)
+	host := up(t, first, Spec{Name: "one"})
+	// The second had this subnet before the computer rebooted.
+	sleeper := &Host{network: second, dir: filepath.Join(second.Dir, hostsDir, "one"), record: host.record}
+	must(t, sleeper.makeFolders())
+	must(t, writeJSON(filepath.Join(sleeper.dir, recordFile), sleeper.record))
+	must(t, writeJSON(filepath.Join(second.Dir, subnetFile), lease{Subnet: host.record.Subnet}))
+	if err := sleeper.Boot(t.Context()); err == nil || !strings.Contains(err.Error(), "another route") {
+		t.Errorf("booting gives %v", err)
+	}
+	must(t, second.Destroy(t.Context(), "one"))
+	sh(t, host, "true")
+	if !exists("/sys/class/net/" + host.record.Subnet.uplink()) {
+		t.Error("the first has lost its link")
+	}
 }

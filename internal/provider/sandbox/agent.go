@@ -82,7 +82,7 @@ func makeBelow(on *sandbox.Host, dir string) error {
 		return err
 	}
 	defer disk.Close()
-	return disk.MkdirAll(strings.TrimPrefix(dir, sandbox.DiskPath+"/"), 0o755)
+	return disk.MkdirAll(strings.TrimPrefix(dir, sandbox.DiskPath+"/"), 0o700)
 }
 
 // removeOthers spares what is recent, which another Drover may be about to run.

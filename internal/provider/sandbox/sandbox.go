@@ -109,7 +109,7 @@ func hostName(machine model.Machine) string {
 }
 
 func makeFolder(made *sandbox.Host) error {
-	if err := os.MkdirAll(outside(made, folder), 0o700); err != nil {
+	if err := makeBelow(made, folder); err != nil {
 		return err
 	}
 	// Members run as a user of their own, who must get through.
