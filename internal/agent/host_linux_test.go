@@ -231,3 +231,16 @@ func TestHostFullDiskIsAWait(t *testing.T) {
 	must(t, h.Wipe(h.ctx, nil))
 	equal(t, "on the machine's own disk", h.sh(`ls -A "$F"`), "")
 }
+
+func TestHostThatRefusesARebootIsAskedOnceAndSaysWhy(t *testing.T) {
+	h := newHostRig(t, true)
+	h.sh(`printf '#!/bin/sh\necho asked >> /var/lib/asked; echo inhibited by backup >&2; exit 1\n' > /usr/local/sbin/systemctl; chmod +x /usr/local/sbin/systemctl`)
+	var err error
+	h.until("a refusal", func() bool {
+		err = h.Reboot(h.ctx, 1)
+		return err != nil
+	})
+	refused(t, err, api.CodeUnavailable, "has not rebooted", "inhibited by backup")
+	equal(t, "attempts", h.sh("cat /var/lib/asked"), "asked")
+	equal(t, "reboots", h.state().Reboots, 0)
+}

@@ -20,6 +20,8 @@ const (
 	rebootLog = "reboot.log"
 	// answerGrace is the longest that a reboot waits for its caller to get the answer.
 	answerGrace = 5 * time.Second
+	// rebootRetry is the least time between attempts, since one that comes during a shutdown holds it up.
+	rebootRetry = time.Minute
 )
 
 // A rebootOrder is the last reboot that was asked for.
@@ -28,6 +30,8 @@ type rebootOrder struct {
 	// During is the boot in which it was asked for, and Before the count completed by then.
 	During string `json:"during"`
 	Before int    `json:"before,omitempty"`
+	// Tried is the time of the last attempt, on the clock of sinceBoot.
+	Tried time.Duration `json:"tried,omitempty"`
 }
 
 // thisBoot also tells the boots of a host that shares its kernel apart.
@@ -40,7 +44,7 @@ func (r rebootOrder) completed(boot string) int {
 	return r.Count
 }
 
-// Reboot tries again each time that it is repeated within one boot.
+// Reboot, when it is repeated within one boot, reports how the last attempt failed and may make another.
 func (a agent) Reboot(ctx context.Context, count int) error {
 	if !a.hostMode {
 		return api.Errorf(api.CodeInvalid, "the machine in %s is a folder on this computer, which Drover does not reboot", a.dir).
@@ -54,14 +58,21 @@ func (a agent) Reboot(ctx context.Context, count int) error {
 			return err
 		}
 		var failure []byte
-		if kept.Reboot.During == boot {
+		last, next := kept.Reboot, rebootOrder{Count: max(count, kept.Reboot.Count), During: boot, Before: done, Tried: kept.Reboot.Tried}
+		if last.During == boot {
 			failure, _ = os.ReadFile(a.path(rebootLog))
 		}
-		kept.Reboot = rebootOrder{Count: max(count, kept.Reboot.Count), During: boot, Before: done}
-		if err := a.ledger().write(kept); err != nil {
-			return err
+		// The rebooter comes first, so that no order is on disk with nobody to carry it out.
+		if last.During != boot || sinceBoot()-last.Tried > rebootRetry {
+			if err := a.startRebooter(ctx); err != nil {
+				return err
+			}
+			next.Tried = sinceBoot()
 		}
-		if err := a.startRebooter(ctx); err != nil || len(failure) == 0 {
+		if kept.Reboot = next; next != last {
+			err = a.ledger().write(kept)
+		}
+		if err != nil || len(failure) == 0 {
 			return err
 		}
 		return api.Errorf(api.CodeUnavailable, "the host has not rebooted: %s", strings.TrimSpace(string(failure))).
@@ -96,6 +107,16 @@ func (m machine) startRebooter(ctx context.Context) error {
 
 // goDown reboots the host, if the machine's ledger says that this boot is to end.
 func (m machine) goDown() error {
+	answered, done := context.WithTimeout(context.Background(), answerGrace)
+	go func() {
+		_, _ = io.Copy(io.Discard, os.Stdin)
+		done()
+	}()
+	<-answered.Done()
+	// The lock is free once the agent has written the order, or has failed to.
+	if held, err := m.lock(context.Background()); err == nil {
+		held.release()
+	}
 	kept, err := m.ledger().read()
 	if err != nil {
 		return err
@@ -103,12 +124,6 @@ func (m machine) goDown() error {
 	if kept.Reboot.During != thisBoot() {
 		return errors.New("no reboot has been asked of the machine in " + m.dir)
 	}
-	answered, done := context.WithTimeout(context.Background(), answerGrace)
-	go func() {
-		_, _ = io.Copy(io.Discard, os.Stdin)
-		done()
-	}()
-	<-answered.Done()
 	// If systemd refuses, it has a reason, or is already on its way down.
 	if systemdRuns() {
 		return runTool("systemctl", "reboot")
