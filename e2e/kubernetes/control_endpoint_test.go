@@ -58,7 +58,7 @@ func TestControlEndpointMoves(t *testing.T) {
 		p.requireClosed(old)
 	})
 	p.stage("to the balancer's replacement", func() {
-		p.moves("edge-2", 8443, func() { p.Do("replace", "edge-1", "--allow", "outage") })
+		p.moves("edge-2", 8443, func() { p.Do("replace", "edge-1") })
 	})
 	p.stage("nowhere while a name does not lead to the API", func() {
 		// The balancer's own address has nothing on this port.
@@ -66,7 +66,7 @@ func TestControlEndpointMoves(t *testing.T) {
 		p.Spec.Kubernetes.Endpoint, p.Spec.Balancers = p.Node("edge-2").Address+":9443", nil
 		delete(p.Spec.Pools, "edge")
 		p.underWrites(func() {
-			apply := p.Start(p.Applying("--allow", "outage")...)
+			apply := p.Start(p.Applying()...)
 			apply.Await("nothing is retired until it can")
 			apply.Kill()
 		})

@@ -4,7 +4,12 @@ package kubernetes_test
 
 import (
 	"bytes"
+	"crypto/rand"
 	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/base64"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"io"
@@ -102,6 +107,7 @@ func TestControlPlaneOfOne(t *testing.T) {
 		p.requireSecret()
 	})
 	p.stage("a restore brings back a deleted object", func() {
+		p.kubectl("create", "--filename", p.Write("ghost.json", []byte(`{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "ghost"}}`)))
 		backup := harness.JSON[api.Backup](p.Home, "backup", "create", p.Name)
 		harness.Equal(p.Home, "the secret is readable in the backup", bytes.Contains(p.Read(backup.Path), []byte(password)), false)
 		p.kubectl("delete", "secret", "login")
@@ -110,6 +116,7 @@ func TestControlPlaneOfOne(t *testing.T) {
 		p.requireSettled()
 		p.requireSecret()
 		harness.Equal(p.Home, "what came after the backup", p.kubectl("get", "configmap", "later", "--ignore-not-found"), "")
+		harness.Equal(p.Home, "Nodes without a machine", p.kubectl("get", "nodes", "--output=name"), "")
 		p.requireToken(token)
 		p.requireControllers()
 	})
@@ -147,28 +154,34 @@ func (p *plane) requireLockedDown() {
 	unverified := client.config.Clone()
 	unverified.InsecureSkipVerify = true
 	unverified.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &unverified.Certificates[0], nil }
-	_, err := scrape(&http.Client{Transport: &http.Transport{TLSClientConfig: unverified}}, "https://"+p.Node("control-1").Address+":2379", "")
+	_, err := fetchPage(&http.Client{Transport: &http.Transport{TLSClientConfig: unverified}}, "https://"+p.Node("control-1").Address+":2379", "")
 	requireContains(p.T, "etcd's answer", fmt.Sprint(err), "unknown certificate authority")
 }
 
-func (p *plane) requireMetrics() {
+// scraper returns a client without a certificate, and a token that may read metrics.
+func (p *plane) scraper() (*http.Client, string) {
 	p.kubectl("create", "serviceaccount", "scraper")
 	p.kubectl("create", "clusterrolebinding", "scraper", "--clusterrole=system:monitoring", "--serviceaccount=default:scraper")
-	token, endpoints := p.kubectl("create", "token", "scraper"), p.Status().Endpoints
-	client := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: p.client().config.RootCAs}}}
+	transport := &http.Transport{TLSClientConfig: &tls.Config{RootCAs: p.client().config.RootCAs}}
+	return &http.Client{Transport: transport}, p.kubectl("create", "token", "scraper")
+}
+
+func (p *plane) requireMetrics() {
+	client, token := p.scraper()
+	endpoints := p.Status().Endpoints
 	for _, component := range []string{"etcd", "apiserver", "controller-manager", "scheduler"} {
-		url := endpoints[component+"-metrics"][0]
-		page, err := scrape(client, url, token)
+		url := endpoints[component+"-metrics"][0] + "/metrics"
+		page, err := fetchPage(client, url, token)
 		harness.Must(p.T, err)
 		requireContains(p.T, "the metrics of "+component, page, "process_cpu_seconds_total")
-		if _, err := scrape(client, url, ""); err == nil && component != "etcd" {
+		if _, err := fetchPage(client, url, ""); err == nil && component != "etcd" {
 			p.T.Errorf("%s gives its metrics to anyone", component)
 		}
 	}
 }
 
-func scrape(client *http.Client, url, token string) (string, error) {
-	request, err := http.NewRequest(http.MethodGet, url+"/metrics", nil)
+func fetchPage(client *http.Client, url, token string) (string, error) {
+	request, err := http.NewRequest(http.MethodGet, url, nil)
 	if err != nil {
 		return "", err
 	}
@@ -216,8 +229,12 @@ func TestControlPlaneOutlivesItsCertificates(t *testing.T) {
 	}
 }
 
+// An ordinary user runs a control plane under their own CA, which also signs certificate requests.
 func TestControlPlaneNeedsNoRoot(t *testing.T) {
-	p := newPlane(t, newerRelease, 1)
+	p, authority := newPlane(t, newerRelease, 1), harness.NewAuthority(t, "own")
+	p.Spec.TLS = &api.TLS{CA: &api.CA{
+		Cert: &api.Secret{File: p.Write("ca.crt", authority.CertPEM)}, Key: &api.Secret{File: p.Write("ca.key", authority.KeyPEM)},
+	}}
 	// An ordinary user cannot read this cache, and so is handed its software as for an air gap.
 	p.Run("artifact", "bundle", "-f", p.File(), "--out", "software.tar")
 	p.DropRoot()
@@ -230,4 +247,23 @@ func TestControlPlaneNeedsNoRoot(t *testing.T) {
 		harness.Must(t, err)
 		harness.Equal(p.Home, member+" runs as root", slices.Contains(strings.Split(string(status), "\n"), "Uid:\t0\t0\t0\t0"), false)
 	}
+	p.storeSecret()
+	p.requireLockedDown()
+	harness.Must(t, p.requestCertificate().CheckSignatureFrom(authority.Certificate))
+}
+
+func (p *plane) requestCertificate() *x509.Certificate {
+	request, err := x509.CreateCertificateRequest(rand.Reader, &x509.CertificateRequest{Subject: pkix.Name{CommonName: "ann"}},
+		p.client().config.Certificates[0].PrivateKey)
+	harness.Must(p.T, err)
+	p.kubectl("create", "--filename", p.Write("request.json", fmt.Appendf(nil, `{
+		"apiVersion": "certificates.k8s.io/v1", "kind": "CertificateSigningRequest", "metadata": {"name": "ann"},
+		"spec": {"signerName": "kubernetes.io/kube-apiserver-client", "usages": ["client auth"], "request": %q}}`,
+		base64.StdEncoding.EncodeToString(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE REQUEST", Bytes: request})))))
+	p.kubectl("certificate", "approve", "ann")
+	p.kubectl("wait", "csr/ann", "--for=jsonpath={.status.certificate}", "--timeout=3m", "--request-timeout=3m")
+	block, _ := pem.Decode([]byte(p.kubectl("get", "csr/ann", "--output=go-template={{.status.certificate|base64decode}}")))
+	certificate, err := x509.ParseCertificate(block.Bytes)
+	harness.Must(p.T, err)
+	return certificate
 }

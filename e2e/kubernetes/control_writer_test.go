@@ -21,8 +21,7 @@ import (
 	"github.com/drover/drover/e2e/harness"
 )
 
-// writePatience is how long a client retries one write.
-const writePatience = 5 * time.Second
+const clientPatience = 5 * time.Second
 
 // An apiClient is what a kubeconfig describes.
 type apiClient struct {
@@ -108,7 +107,7 @@ func (p *plane) underWrites(change func()) {
 	path := p.Env()["KUBECONFIG"]
 	ctx, stop := context.WithCancel(p.T.Context())
 	var group sync.WaitGroup
-	group.Go(func() { every(ctx, 50*time.Millisecond, w.write) })
+	group.Go(func() { every(ctx, 100*time.Millisecond, w.write) })
 	group.Go(func() { every(ctx, time.Second, func() { w.reload(p.Dir, p.Name, path) }) })
 	func() {
 		defer group.Wait()
@@ -137,18 +136,24 @@ func every(ctx context.Context, interval time.Duration, act func()) {
 	}
 }
 
-func (w *writer) write() {
+// retried is a client that tries for up to clientPatience.
+func retried(try func() error) (took time.Duration, err error) {
 	began := time.Now()
-	name := fmt.Sprintf("write-%d", began.UnixNano())
-	err := w.client.Load().create(name)
-	for ; err != nil && time.Since(began) < writePatience; err = w.client.Load().create(name) {
+	for err = try(); err != nil && time.Since(began) < clientPatience; err = try() {
 		time.Sleep(50 * time.Millisecond)
 	}
-	if w.slowest = max(w.slowest, time.Since(began)); err != nil {
-		w.faults = append(w.faults, fmt.Errorf("the write at %s failed: %w", began.Format(harness.Clock), err))
-		return
+	if err != nil {
+		err = fmt.Errorf("the request at %s failed: %w", began.Format(harness.Clock), err)
 	}
-	w.written = append(w.written, name)
+	return time.Since(began), err
+}
+
+func (w *writer) write() {
+	name := fmt.Sprintf("write-%d", time.Now().UnixNano())
+	took, err := retried(func() error { return w.client.Load().create(name) })
+	if w.slowest, w.faults = max(w.slowest, took), append(w.faults, err); err == nil {
+		w.written = append(w.written, name)
+	}
 }
 
 // reload keeps its connection while the endpoint and the CAs are the same, and what it has if env fails.

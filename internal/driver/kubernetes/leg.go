@@ -3,6 +3,7 @@ package kubernetes
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/model"
@@ -65,10 +66,11 @@ func nextLeg(view *model.View, nodes []model.Node) (leg, error) {
 	if next.Compare(s.reached) <= 0 {
 		return leg{servers: release{next, view}, others: release{next, view}}, nil
 	}
-	first := leg{servers: release{next, view}, others: release{s.reached, formerTuning(view)}}
+	first := leg{servers: release{next, view}}
 	if next.Minor > s.reached.Minor {
 		first.tasks, first.hold = s.backup(view, next)
 	}
+	first.others = release{s.reached, formerTuning(view, first.tasks)}
 	return first, nil
 }
 
@@ -138,17 +140,22 @@ func (s standing) backup(view *model.View, to model.Version) (tasks []model.Reso
 	task := model.Resource{
 		ID: upgradeTask, Kind: model.BackupResource, Phase: model.Before, Task: true, EnsureRisk: api.RiskIrreversible,
 		Digest: fmt.Sprintf("%s to %s in revision %d", from, to.Series(), view.Target.Revision),
+		Parts:  []string{settingsDigest(view.Target.Spec)},
 		Reason: fmt.Sprintf("before Kubernetes %s becomes %s, from which only a restore leads back", from, to.Series()),
 	}
 	return []model.Resource{task}, recorded.Digest != task.Digest
 }
 
 // formerTuning keeps a new source and new settings from members that stay on the old version for
-// now. They may suit only the new one, and would cost a restart of their own.
-func formerTuning(view *model.View) *model.View {
+// now. They may suit only the new one, and would cost a restart of their own. Settings that were
+// edited after the backup do get through, since they may be the cure and there is no way back.
+func formerTuning(view *model.View, backups []model.Resource) *model.View {
 	var tuning api.Spec
 	if json.Unmarshal([]byte(view.State.Marks[tuningMark]), &tuning) != nil {
 		return view
+	}
+	if spec := view.Target.Spec; len(backups) > 0 && !slices.Contains(backups[0].Parts, settingsDigest(spec)) {
+		tuning.Config, tuning.Pools = spec.Config, nil
 	}
 	return tuned(view, tuning)
 }

@@ -78,6 +78,18 @@ func TestASourceAndSettingsComeWithTheirVersion(t *testing.T) {
 	equal(t, "the setting", r.flag("control-1/scheduler", "only-in-the-new"), "true")
 }
 
+func TestASettingEditedInMidUpgradeIsNotHeldBack(t *testing.T) {
+	r := created(t, balanced("1.33.4", 0))
+	r.spec.Version, r.until = "1.34.3", restarts("control-2/apiserver")
+	r.apply()
+	broken := r.facts.Members["control-1/scheduler"]
+	broken.Process.State, broken.Health = model.ProcessCrashing, model.HealthUnknown
+	r.facts.Members["control-1/scheduler"] = broken
+	r.spec.Config["scheduler.cure"], r.until = "true", restarts("control-3/apiserver")
+	r.apply()
+	equal(t, "the cure", r.flag("control-1/scheduler", "cure")+" "+r.facts.Members["control-1/scheduler"].Version, "true 1.33.4")
+}
+
 func TestVersionsThatCannotBeReachedAreRefused(t *testing.T) {
 	r := created(t, specOf("1.33.4", 1, 0))
 	r.spec.Version = "1.32.3"

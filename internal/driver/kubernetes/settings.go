@@ -121,6 +121,14 @@ func tuningOf(spec api.Spec) api.Spec {
 	return tuning
 }
 
+// settingsDigest changes with any of the spec's settings, and with nothing else.
+func settingsDigest(spec api.Spec) string {
+	tuning := tuningOf(spec)
+	tuning.Source = nil
+	maps.DeleteFunc(tuning.Pools, func(_ string, pool api.Pool) bool { return len(pool.Config)+len(pool.Nodes) == 0 })
+	return model.Digest(tuning)
+}
+
 // tuned returns the view with another tuning in its spec.
 func tuned(view *model.View, tuning api.Spec) *model.View {
 	other := *view
