@@ -31,7 +31,9 @@ func cutOff(t *testing.T) *harness.Home {
 	h.OwnCache()
 	h.Setenv("PATH", h.Path("nothing"))
 	h.Setenv("DROVER_SOURCES", "")
-	h.Setenv("DROVER_ETCD_MIRROR", mirror.URL)
+	for _, name := range []string{"ETCD", "KAFKA", "JAVA"} {
+		h.Setenv("DROVER_"+name+"_MIRROR", mirror.URL)
+	}
 	return h
 }
 
