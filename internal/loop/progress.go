@@ -30,7 +30,7 @@ func (t *turn) title(key stepKey) string {
 
 // observed reports whether an action is only asked for, and ends when its member comes to rest.
 func observed(action model.Action) bool {
-	return action == model.Start || action == model.Restart || action == model.Stop
+	return action == model.Start || action == model.Restart || action == model.Stop || action == model.Reboot
 }
 
 func (t *turn) openSteps() map[stepKey]bool {
