@@ -160,7 +160,11 @@ func TestAHostBootsAgainWithItsDisk(t *testing.T) {
 			if got := sh(t, host, "systemctl list-units --plain --no-legend --type=service,timer | cut -d' ' -f1"); got != "systemd-journald.service" {
 				t.Errorf("these units run: %s", got)
 			}
-			_, _ = host.Output(t.Context(), "systemctl", "reboot")
+			began := time.Now()
+			_, _ = host.Output(t.Context(), "sh", "-c", "trap '' TERM HUP; systemctl reboot; exec sleep 600")
+			if time.Since(began) > time.Minute {
+				t.Error("a command held the reboot up until systemd lost patience")
+			}
 		},
 		"power": func(t *testing.T, host *Host) {
 			must(t, host.PowerOff(t.Context()))

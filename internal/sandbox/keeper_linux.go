@@ -204,9 +204,9 @@ func (k *keeper) run(conn *net.UnixConn, ask request, files []*os.File) (reply, 
 	command := ownCommand()
 	command.Stdin, command.Stdout, command.Stderr = files[0], files[1], files[2]
 	command.Env, command.SysProcAttr.Setctty = append(command.Env, ask.Env...), ask.Terminal
+	var running *life
 	err := k.switching(func() error {
-		running := k.running.Load()
-		if running == nil {
+		if running = k.running.Load(); running == nil || running.goingDown() {
 			return ErrDown
 		}
 		command.Args = append(ownArgs(wordEnter, fmt.Sprint(running.first.Pid)), ask.Args...)
@@ -222,9 +222,11 @@ func (k *keeper) run(conn *net.UnixConn, ask request, files []*os.File) (reply, 
 	closeAll(files...)
 	_ = json.NewEncoder(conn).Encode(reply{}) // If the caller has gone, the read below ends.
 	go func() {
-		_, _ = io.Copy(io.Discard, conn)
+		awaitHangUp(conn, running)
 		_ = command.Process.Kill()
 	}()
+	// On its way down systemd waits for every process, but only looks when a child of its own ends.
+	defer func() { _ = running.first.Signal(syscall.SIGCHLD) }()
 	if err := command.Wait(); command.ProcessState == nil {
 		return reply{}, err
 	}
@@ -233,6 +235,16 @@ func (k *keeper) run(conn *net.UnixConn, ask request, files []*os.File) (reply, 
 		return reply{Status: 128 + int(status.Signal())}, nil
 	}
 	return reply{Status: status.ExitStatus()}, nil
+}
+
+// awaitHangUp returns when the caller has gone, or when a real host would have ended its logins.
+func awaitHangUp(conn *net.UnixConn, running *life) {
+	for !running.goingDown() {
+		_ = conn.SetReadDeadline(time.Now().Add(250 * time.Millisecond))
+		if _, err := io.Copy(io.Discard, conn); !errors.Is(err, os.ErrDeadlineExceeded) {
+			return
+		}
+	}
 }
 
 func patiently() (context.Context, context.CancelFunc) {

@@ -77,6 +77,12 @@ func (l *life) over() bool {
 	}
 }
 
+// goingDown reports whether systemd has stopped its units, and now waits for all else to end.
+func (l *life) goingDown() bool {
+	program, _ := os.Readlink(fmt.Sprintf("/proc/%d/exe", l.first.Pid))
+	return strings.HasSuffix(program, "/systemd-shutdown")
+}
+
 func (k *keeper) begin(next *life) (err error) {
 	if next.cgroups, err = makeCgroups(); err != nil {
 		return fmt.Errorf("cannot make the host's cgroups: %w", err)
