@@ -156,6 +156,9 @@ func stepRows(steps []api.Step) []*stepRow {
 	known := map[api.Step]*stepRow{}
 	for _, step := range steps {
 		key := api.Step{Batch: step.Batch, Action: step.Action, Reason: step.Reason}
+		if step.Host != "" { // The list of hosts names it, so that steps on many make one row.
+			key.Reason = strings.Replace(step.Reason, "on "+step.Host+" ", "on a host ", 1)
+		}
 		if step.Shares && step.Resource == "" {
 			key.Member = step.Member
 		}

@@ -189,6 +189,12 @@ func TestRebootsLoginKeysAndShellsReachTheirMachines(t *testing.T) {
 	request.Manifest.Clusters["a"] = spec
 	f.do(request)
 	f.do(commands(api.Command{Verb: api.VerbRestart, Cluster: "a", Node: "h2", Reboot: true}), "outage")
+	begun := slices.DeleteFunc(must(f.Events(f.ctx, api.EventQuery{})), func(event api.Event) bool {
+		return event.Step == nil || event.Step.Action != "reboot"
+	})
+	if len(begun) != 2 || begun[1].Type != api.EventStepDone {
+		t.Errorf("one reboot gave the events %+v", begun)
+	}
 	one, two := f.machine("a", "main-1"), f.machine("a", "main-2")
 	if one.reboots != 0 || two.reboots != 1 || !slices.Equal(one.loginKeys, spec.SSHKeys) {
 		t.Errorf("they rebooted %d and %d times, and have the keys %q", one.reboots, two.reboots, one.loginKeys)

@@ -53,7 +53,8 @@ type parkedWorld struct {
 	timer *time.Timer
 }
 
-const parkedFor = 2 * time.Second
+// parkedFor outlasts the checks of hosts that come between a plan's observation and its answer.
+const parkedFor = 10 * time.Second
 
 // put reports false if the world is not wanted.
 func (p *parkedWorlds) put(clusterID string, w *world.World) bool {

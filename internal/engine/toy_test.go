@@ -165,6 +165,7 @@ type toyMachine struct {
 	staged, bundle *host.Bundle
 	process        model.Process
 	starts         []host.Start
+	rebootAsks     int
 	reboots        int
 	loginKeys      []string
 	// broken counts the times that its connections were cut.
@@ -267,7 +268,11 @@ func (h *toyHost) State(ctx context.Context) (state host.State, err error) {
 }
 
 func (h *toyHost) Reboot(_ context.Context, count int) error {
-	return h.change(func(m *toyMachine) { m.reboots = count })
+	return h.change(func(m *toyMachine) {
+		if m.rebootAsks++; m.rebootAsks%3 == 0 { // It takes a while to go down.
+			m.reboots = count
+		}
+	})
 }
 
 func (h *toyHost) Authorize(_ context.Context, keys []string) error {

@@ -83,7 +83,9 @@ func (b batch) do(ctx context.Context, step model.Step) error {
 	case model.DeleteMachine:
 		return b.deleteMachine(ctx, step)
 	case model.Reboot:
-		return b.onAgent(ctx, step, func(ctx context.Context, agent host.Host) error { return agent.Reboot(ctx, step.Count) })
+		// The machine answers for a while yet, and the step stays open for as long as it is repeated.
+		err := b.onAgent(ctx, step, func(ctx context.Context, agent host.Host) error { return agent.Reboot(ctx, step.Count) })
+		return cmp.Or(err, model.NotYetf("%s is shutting down", step.Node))
 	case model.Authorize:
 		return b.onAgent(ctx, step, func(ctx context.Context, agent host.Host) error { return agent.Authorize(ctx, step.Keys) })
 	case model.Stage:

@@ -31,7 +31,7 @@ type links struct {
 	open       map[string]host.Host
 	connecting map[string]chan struct{}
 	// silent holds the machines that an observation gave up on, and their looks if those go on.
-	silent map[string]*look
+	silent map[string]*silence
 	closed bool
 }
 
@@ -39,7 +39,7 @@ func newLinks(shared Shared, claim host.Claim) *links {
 	life, end := context.WithCancel(context.Background())
 	return &links{
 		shared: shared, claim: claim, life: life, end: end,
-		open: map[string]host.Host{}, connecting: map[string]chan struct{}{}, silent: map[string]*look{},
+		open: map[string]host.Host{}, connecting: map[string]chan struct{}{}, silent: map[string]*silence{},
 	}
 }
 

@@ -20,8 +20,10 @@ type sleeper struct {
 	provider.Provider
 	host.Host
 
-	mu     sync.Mutex
-	hangs  bool
+	mu    sync.Mutex
+	hangs bool
+	// gives, if set, is how long a hang lasts before it fails.
+	gives  time.Duration
 	claims []host.Claim
 }
 
@@ -35,6 +37,10 @@ func (s *sleeper) answer(ctx context.Context) error {
 	s.mu.Lock()
 	hangs := s.hangs
 	s.mu.Unlock()
+	if hangs && s.gives > 0 {
+		time.Sleep(s.gives)
+		return api.Errorf(api.CodeUnavailable, "no route")
+	}
 	if hangs {
 		<-ctx.Done()
 	}
@@ -157,6 +163,22 @@ func TestNodesWithManyStepsRunTogether(t *testing.T) {
 		})
 		if taken := time.Since(began); taken != time.Second || errs[123].Error() != "123" {
 			t.Errorf("it took %s, and step 123 gave %v", taken, errs[123])
+		}
+	})
+}
+
+func TestAMachineThatIsSlowToFailHoldsUpOneObservation(t *testing.T) {
+	withLinks(t, func(t *testing.T, source *sleeper, l *links, machine model.Machine) {
+		source.hangs, source.gives = true, 3*time.Second
+		began := time.Now()
+		for range 100 {
+			if _, err := l.observe(t.Context(), machine, lookLimit); err == nil || err.Error() != "no route" {
+				t.Fatalf("the observation gave %v", err)
+			}
+			time.Sleep(time.Second)
+		}
+		if waited := time.Since(began) - 100*time.Second; waited != source.gives {
+			t.Errorf("a hundred observations waited %s in all", waited)
 		}
 	})
 }

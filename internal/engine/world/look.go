@@ -18,9 +18,12 @@ type look struct {
 	done  chan struct{}
 	state host.State
 	err   error
-	// hung is set if it failed only after the observation's patience had run out.
+	// hung is set if it was slow to fail, as with a host that is switched off.
 	hung bool
 }
+
+// slowFailure is the longest that a failure may take and still be waited for at each observation.
+const slowFailure = time.Second
 
 func noAnswer(machine model.Machine) error {
 	return api.Errorf(api.CodeUnavailable, "%s does not answer", machine.Node.Name)
@@ -29,9 +32,10 @@ func noAnswer(machine model.Machine) error {
 // observe is state, except that a machine that hangs holds up only the first observation.
 // After that it is asked in the background, and waited for again once it has answered there.
 func (l *links) observe(ctx context.Context, machine model.Machine, patience time.Duration) (host.State, error) {
-	if l.isSilent(machine) {
-		return host.State{}, noAnswer(machine)
+	if err := l.silence(machine); err != nil {
+		return host.State{}, err
 	}
+	cause := noAnswer(machine)
 	now := l.look(ctx, machine, patience)
 	timer := time.NewTimer(patience)
 	defer timer.Stop()
@@ -40,37 +44,44 @@ func (l *links) observe(ctx context.Context, machine model.Machine, patience tim
 		if !now.hung {
 			return now.state, now.err
 		}
+		cause = now.err
 	case <-ctx.Done():
 		return host.State{}, ctx.Err()
 	case <-timer.C:
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.silent[machine.ID] = now
-	return host.State{}, noAnswer(machine)
+	l.silent[machine.ID] = &silence{now, cause}
+	return host.State{}, cause
 }
 
-// isSilent reports whether the machine hung and has not been heard from since. It sees to it
+// A silence is why a machine is not waited for, with the look that may end that.
+type silence struct {
+	look  *look
+	cause error
+}
+
+// silence returns an error if the machine hung and has not been heard from since. It sees to it
 // that such a machine is being asked.
-func (l *links) isSilent(machine model.Machine) bool {
+func (l *links) silence(machine model.Machine) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	last := l.silent[machine.ID]
-	if last == nil {
-		return false
+	silent := l.silent[machine.ID]
+	if silent == nil {
+		return nil
 	}
 	select {
-	case <-last.done:
-		if !last.hung {
+	case <-silent.look.done:
+		if !silent.look.hung {
 			delete(l.silent, machine.ID) // Its answer is too old to use.
-			return false
+			return nil
 		}
 		if !l.closed {
-			l.silent[machine.ID] = l.look(l.life, machine, last.patience)
+			silent.look = l.look(l.life, machine, silent.look.patience)
 		}
 	default:
 	}
-	return true
+	return silent.cause
 }
 
 // look keeps the values of ctx, and ends only with the links.
@@ -85,7 +96,7 @@ func (l *links) look(ctx context.Context, machine model.Machine, patience time.D
 			now.state, err = l.state(ctx, machine)
 			return err
 		})
-		now.hung = api.HasCode(now.err, api.CodeUnavailable) && time.Since(began) >= patience
+		now.hung = api.HasCode(now.err, api.CodeUnavailable) && time.Since(began) >= min(patience, slowFailure)
 	})
 	return now
 }

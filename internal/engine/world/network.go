@@ -25,8 +25,8 @@ func (n network) Dial(ctx context.Context, node, address string) (net.Conn, erro
 	if !machine.Created {
 		return nil, api.Errorf(api.CodeUnavailable, "%s has no machine", node)
 	}
-	if n.w.links.isSilent(machine) {
-		return nil, noAnswer(machine)
+	if err := n.w.links.silence(machine); err != nil {
+		return nil, err
 	}
 	agent, err := n.w.links.get(ctx, machine)
 	if err != nil {
