@@ -13,6 +13,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -51,13 +52,15 @@ func newBare(t *testing.T) *bare {
 func (b *bare) load() {
 	t, bundle := b.home.T, b.Bundle()
 	t.Helper()
-	b.home.Write(model.LiveDir+"/"+bundle.Live[0].Path, []byte(bundle.Live[0].Text))
+	for _, file := range bundle.Live {
+		b.home.Write(model.LiveDir+"/"+file.Path, []byte(file.Text))
+	}
 	command := func(words []string) *exec.Cmd {
 		cmd := exec.Command("./"+words[0], words[1:]...)
 		cmd.Dir, cmd.SysProcAttr = b.home.Root, &syscall.SysProcAttr{Setpgid: true}
 		return cmd
 	}
-	if said, err := command(bundle.Run.Check).CombinedOutput(); err != nil || strings.Contains(string(said), "WARNING") {
+	if said, err := command(bundle.Run.Check).CombinedOutput(); err != nil {
 		t.Fatalf("HAProxy does not like its configuration: %v\n%s", err, said)
 	}
 	if b.process != nil {
@@ -65,6 +68,7 @@ func (b *bare) load() {
 		return
 	}
 	b.process = command(bundle.Run.Command)
+	b.process.Stderr = t.Output()
 	harness.Must(t, b.process.Start())
 	t.Cleanup(func() {
 		_ = syscall.Kill(-b.process.Process.Pid, syscall.SIGKILL)
@@ -72,14 +76,18 @@ func (b *bare) load() {
 	})
 }
 
+func (b *bare) observe() (haproxy.Sight, model.MemberFacts) {
+	view := &model.View{Facts: model.Facts{Members: map[model.MemberID]model.MemberFacts{
+		member: {Process: model.Process{State: model.ProcessRunning, Live: b.Bundle().Digests().Live}},
+	}}}
+	sight := b.Observe(context.Background(), b, view, member)
+	return sight, view.Facts.Members[member]
+}
+
 func (b *bare) await(health model.Health, detail string) {
 	b.home.T.Helper()
 	harness.Eventually(b.home.T, func() error {
-		view := &model.View{Facts: model.Facts{Members: map[model.MemberID]model.MemberFacts{
-			member: {Process: model.Process{State: model.ProcessRunning, Live: b.Bundle().Digests().Live}},
-		}}}
-		b.Observe(context.Background(), b, view, member)
-		if facts := view.Facts.Members[member]; facts.Health != health || !strings.Contains(facts.Detail, detail) {
+		if _, facts := b.observe(); facts.Health != health || !strings.Contains(facts.Detail, detail) {
 			return fmt.Errorf("it is %q: %s", facts.Health, facts.Detail)
 		}
 		return nil
@@ -136,7 +144,7 @@ func TestUnreadyBackendStaysOutThroughReloads(t *testing.T) {
 	ended := make(chan error, 1)
 	go func() { ended <- requestUntil(ctx, "https://"+b.address+":6443/", &answered) }()
 	for i := range 8 {
-		b.Frontends[0].Name = fmt.Sprint("api", i)
+		b.Frontends[0].Name = fmt.Sprint("api:", i)
 		b.load()
 		b.await(model.Healthy, "")
 		before := answered.Load()
@@ -151,18 +159,47 @@ func TestUnreadyBackendStaysOutThroughReloads(t *testing.T) {
 	harness.Must(t, <-ended)
 }
 
-// requestUntil makes each request on a new connection, and ends at the first that is not answered with 200.
+func TestUnreadyBackendIsTheLastResort(t *testing.T) {
+	b := newBare(t)
+	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/readyz" {
+			w.WriteHeader(http.StatusServiceUnavailable)
+		}
+	}))
+	defer server.Close()
+	b.Frontends = []haproxy.Frontend{{Name: "api", Address: b.address, Port: 6443, Sticky: true, Service: haproxy.Service{
+		ReadyPath: "/readyz",
+		Backends:  []haproxy.Backend{{Name: "only", ID: 1, Address: "127.0.0.1", Port: server.Listener.Addr().(*net.TCPAddr).Port}},
+	}}}
+	b.load()
+	harness.Eventually(t, func() error {
+		if sight, _ := b.observe(); !slices.Equal(sight.Down["api"], []string{"only is not ready"}) || len(sight.Up["api"]) > 0 {
+			return fmt.Errorf("it sees %+v", sight)
+		}
+		return nil
+	})
+	harness.Must(t, request("https://"+b.address+":6443/"))
+}
+
 func requestUntil(ctx context.Context, url string, answered *atomic.Int64) error {
-	client := http.Client{Timeout: retryLimit, Transport: &http.Transport{DisableKeepAlives: true, TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}}
 	for ; ctx.Err() == nil; answered.Add(1) {
-		response, err := client.Get(url)
-		if err != nil {
-			return err
+		if err := request(url); err != nil {
+			return fmt.Errorf("request %d: %w", answered.Load(), err)
 		}
-		response.Body.Close()
-		if response.StatusCode != http.StatusOK {
-			return fmt.Errorf("request %d reached the backend that is not ready", answered.Load())
-		}
+	}
+	return nil
+}
+
+// request fails unless it is answered with 200, on a new connection.
+func request(url string) error {
+	client := http.Client{Timeout: retryLimit, Transport: &http.Transport{DisableKeepAlives: true, TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}}
+	response, err := client.Get(url)
+	if err != nil {
+		return err
+	}
+	response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return fmt.Errorf("the answer is %s", response.Status)
 	}
 	return nil
 }

@@ -10,8 +10,8 @@ import (
 
 // There is no hard-stop-after, so an old worker lives as long as its connections. Without
 // SO_REUSEPORT a port that another HAProxy holds is an error rather than shared.
-const globalSettings = `    log stderr format raw daemon notice
-    localpeer self
+const globalSettings = `    localpeer self
+    server-state-file ` + model.LiveDir + "/" + stateFile + `
     max-spread-checks 1ms
     set-var proc.began date(0,ms)
 .if version_atleast(2.6)
@@ -23,10 +23,10 @@ const globalSettings = `    log stderr format raw daemon notice
 `
 
 // The idle limits are near the longest that HAProxy takes, and keep-alives find dead peers.
+// The interval between checks is also the time that one gets to connect.
 const defaultSettings = `
 defaults
     mode tcp
-    log global
     option clitcpka
     option srvtcpka
     clitcpka-idle 30s
@@ -39,13 +39,7 @@ defaults
     timeout server-fin 1m
     retries 3
     option redispatch 1
-    default-server inter 500ms fastinter 200ms downinter 250ms rise 2 fall 2
-`
-
-// A new worker takes every backend for healthy until its first check, which it makes at once.
-// Holding back its first connections keeps them from one that the last worker knew to be down.
-const awaitChecks = `    tcp-request inspect-delay 250ms
-    tcp-request content accept if { date(0,ms),sub(proc.began) ge 250 } || WAIT_END
+    default-server inter 1s fastinter 200ms downinter 250ms rise 2 fall 2
 `
 
 const metricsSettings = `
@@ -83,43 +77,6 @@ func (p Proxy) config() (text, fingerprint string) {
 	}
 	fingerprint = model.Digest(b.String())
 	return "global\n    description " + fingerprint + "\n" + b.String(), fingerprint
-}
-
-// write leaves a comment for what has no address yet, so that a plan shows each reload.
-func (f Frontend) write(b *strings.Builder) {
-	address := hostPort(f.Address, f.Port)
-	if !bindable(address) {
-		fmt.Fprintf(b, "\n# %s %s\n", word(f.Name), model.Digest(f))
-		return
-	}
-	fmt.Fprintf(b, "\nlisten %s\n    bind %s\n%s", word(f.Name), socket(address), awaitChecks)
-	if f.Sticky {
-		// The hash makes several nodes agree, and the table keeps a client in place when backends are added.
-		b.WriteString("    balance source\n    hash-type consistent\n")
-		b.WriteString("    stick-table type ipv6 size 200k expire 24h peers workers\n    stick on src\n")
-	} else {
-		b.WriteString("    balance leastconn\n")
-	}
-	options := " check"
-	if f.ReadyPath != "" {
-		fmt.Fprintf(b, "    option httpchk GET /%s\n    http-check expect status 200\n", path(f.ReadyPath))
-		options += " check-ssl verify none"
-	}
-	if f.ProxyProtocol {
-		options += " send-proxy check-send-proxy"
-	}
-	for _, backend := range f.Backends {
-		address := hostPort(backend.Address, backend.Port)
-		if !bindable(address) {
-			fmt.Fprintf(b, "    # %s %s\n", word(backend.Name), word(address))
-			continue
-		}
-		fmt.Fprintf(b, "    server %s %s%s", word(backend.Name), socket(address), options)
-		if backend.ID > 0 {
-			fmt.Fprintf(b, " id %d", backend.ID)
-		}
-		b.WriteString("\n")
-	}
 }
 
 // bindable reports whether the text is an IP address and a port, and so safe to write as it is.

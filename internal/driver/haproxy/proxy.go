@@ -12,6 +12,7 @@ import (
 
 const (
 	configFile  = "haproxy.cfg"
+	stateFile   = "servers.state"
 	stopTimeout = 5 * time.Second
 )
 
@@ -29,6 +30,7 @@ type Backend struct {
 type Service struct {
 	Backends []Backend
 	// ReadyPath is asked for over HTTPS, without a client certificate, and must give 200.
+	// While no backend does, connections go to any that accepts them, since it may only be slow.
 	// Without it a backend is healthy while it accepts connections.
 	ReadyPath string
 }
@@ -54,12 +56,11 @@ type Proxy struct {
 	Root bool
 }
 
-// Bundle returns what runs the proxy.
+// Bundle returns what runs the proxy. It has no Version, since that is the distribution's choice.
 func (p Proxy) Bundle() model.Bundle {
 	const path = model.LiveDir + "/" + configFile
 	text, _ := p.config()
 	return model.Bundle{
-		Version:  PackageVersion,
 		Software: map[string]model.ArtifactRef{PackageName: Ref()},
 		Run: model.Run{
 			Command:      []string{Program, "-W", "-db", "-f", path},
@@ -69,7 +70,7 @@ func (p Proxy) Bundle() model.Bundle {
 			StopTimeout:  stopTimeout,
 			Root:         p.Root,
 		},
-		Live: []model.File{{Path: configFile, Text: text}},
+		Live: []model.File{{Path: configFile, Text: text}, {Path: stateFile, Text: p.states()}},
 	}
 }
 

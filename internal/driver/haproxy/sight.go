@@ -127,7 +127,7 @@ func (p Proxy) read(answer string) (Sight, error) {
 		switch {
 		case server == "FRONTEND":
 			sight.Up[frontend] = []string{}
-		case server == "BACKEND":
+		case server == "BACKEND" || strings.HasSuffix(server, lastResort):
 		case strings.HasPrefix(row[statusColumn], "UP") && strings.HasSuffix(check, "OK"):
 			sight.Up[frontend] = append(sight.Up[frontend], server)
 		default:
