@@ -60,3 +60,9 @@ type Issuer interface {
 	// The view is the whole cluster's.
 	TLSAs(ctx context.Context, view *model.View, purpose string, identity Identity) (*tls.Config, error)
 }
+
+// SecretChecker is implemented by the drivers of kinds whose secrets have a form of their own.
+type SecretChecker interface {
+	// CheckSecrets is pure. It looks at those that come with a Value, and quotes none.
+	CheckSecrets(spec api.Spec) []api.Problem
+}

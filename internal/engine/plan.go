@@ -162,6 +162,11 @@ func (p *planning) readFile(ctx context.Context, kind driver.Driver, c *change) 
 		return api.Errorf(api.CodeInvalid, "the cluster belongs to the manifest %q", owner).
 			WithRemedy("Change it there, or give this one another name.")
 	}
+	if checker, ok := kind.(driver.SecretChecker); ok {
+		if problems := checker.CheckSecrets(*c.ask.File); problems != nil {
+			return &api.Error{Code: api.CodeInvalid, Message: "its secrets cannot be used", Problems: problems}
+		}
+	}
 	sealed, err := keys.Seal(ctx, p.store, *c.ask.File, live, p.now())
 	if err != nil {
 		return err

@@ -146,6 +146,14 @@ func (f *front) Settings(view *model.View) map[string]string {
 	return nil
 }
 
+// CheckSecrets implements driver.SecretChecker.
+func (f *front) CheckSecrets(spec api.Spec) []api.Problem {
+	if checker, ok := f.kind.(driver.SecretChecker); ok {
+		return checker.CheckSecrets(innerSpec(spec))
+	}
+	return nil
+}
+
 type frontBackups struct{ driver.Backups }
 
 func (b frontBackups) Backup(ctx context.Context, from driver.Session, view *model.View, to io.Writer) error {

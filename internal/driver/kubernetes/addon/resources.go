@@ -38,6 +38,22 @@ func Handles(resource model.Resource) bool {
 	return resource.Kind == addonKind || resource.Kind == ownKind || resource.Kind == pruneKind
 }
 
+// Check finds the add-ons that come with a Value that is not Kubernetes objects.
+func Check(spec api.Spec) []api.Problem {
+	if spec.Kubernetes == nil {
+		return nil
+	}
+	var problems []api.Problem
+	for _, name := range slices.Sorted(maps.Keys(spec.Kubernetes.Addons)) {
+		if content := spec.Kubernetes.Addons[name]; content != nil {
+			if _, err := Parse(content.Value); err != nil {
+				problems = append(problems, api.Problem{Path: "kubernetes.addons." + name, Message: err.Error() + "; correct its file"})
+			}
+		}
+	}
+	return problems
+}
+
 // declared returns the Refs of the spec's add-ons, by resource ID.
 func declared(view *model.View) map[string]string {
 	refs := map[string]string{}
@@ -55,7 +71,7 @@ func pruneID(id string) string { return pruneKind + "/" + id }
 
 // Resources returns the spec's add-ons, which are applied after all else in the order of their
 // names. Deleting one needs consent, and so does pruning an object that may hold data. That is
-// asked for once the rest is applied, because a plan does not read an add-on.
+// asked for once the rest is applied, because a goal cannot read an add-on.
 func Resources(view *model.View) []model.Resource {
 	var resources []model.Resource
 	refs := declared(view)
