@@ -97,8 +97,10 @@ func serve(ctx context.Context) error {
 	}
 	server.SetKeepAlivesEnabled(false)
 	time.Sleep(linger)
-	log.Printf("%s ends in good order", name)
-	return server.Shutdown(context.Background())
+	if err := server.Shutdown(context.Background()); err != nil {
+		return err
+	}
+	return os.WriteFile("/dev/termination-log", []byte(name+" ends in good order"), 0o644)
 }
 
 // watch counts failures only from the first success, before which the name may not exist.

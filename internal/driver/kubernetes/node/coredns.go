@@ -56,7 +56,9 @@ func (m machine) corefile() string {
 		"health "+onLoopback(coreDNSLivePort)+" {", "    lameduck 1s", "}",
 		"ready "+onLoopback(coreDNSReadyPort),
 		"kubernetes "+domain+" in-addr.arpa ip6.arpa {",
-		"    kubeconfig "+inLive(kubeconfigFile), "    pods insecure", "    fallthrough in-addr.arpa ip6.arpa", "}",
+		"    kubeconfig "+inLive(kubeconfigFile), "    pods insecure", "    fallthrough in-addr.arpa ip6.arpa",
+		// Until it has read the Services, or this time is up, the instance before it goes on serving.
+		"    startup_timeout 60s", "}",
 		// A cached answer would outlast the Service or the pod that it is about.
 		fmt.Sprintf("cache %d {", seconds), "    disable success "+domain, "    disable denial "+domain, "}",
 		"loadbalance", "reload")
