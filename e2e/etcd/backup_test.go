@@ -12,6 +12,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/e2e/etcd/etcdclient"
 	"github.com/drover/drover/e2e/harness"
 )
 
@@ -30,7 +31,7 @@ func backedUp(t *testing.T) (*cluster, *traffic, api.Backup) {
 	t.Helper()
 	c := created(t, 3)
 	traffic := c.startTraffic()
-	traffic.halt()
+	traffic.Halt()
 	return c, traffic, c.backup()
 }
 
@@ -39,7 +40,7 @@ func backedUp(t *testing.T) (*cluster, *traffic, api.Backup) {
 func (c *cluster) requireRestored(traffic *traffic, seen int64) {
 	c.T.Helper()
 	c.requireConverged()
-	traffic.requireAllIn(c)
+	traffic.RequireAllIn(c.Cluster)
 	c.requireValue("later", "")
 	if revision := c.put("restored", "yes"); revision <= seen {
 		c.T.Fatalf("the revision went back from %d to %d", seen, revision)
@@ -62,7 +63,7 @@ func TestBackupRestoreInPlace(t *testing.T) {
 		seen := c.put("later", "yes")
 		c.AsPlanned(c.Doing("backup restore", backup.ID, "--allow", "data-loss")...)
 		c.requireRestored(traffic, seen)
-		harness.Equal(c.Home, "the end of a watch from before", call(t, via, func(ctx context.Context, client *clientv3.Client) (error, error) {
+		harness.Equal(c.Home, "the end of a watch from before", etcdclient.Call(t, via, func(ctx context.Context, client *clientv3.Client) (error, error) {
 			answer := <-client.Watch(ctx, "later", clientv3.WithRev(seen))
 			return answer.Err(), ctx.Err()
 		}), rpctypes.ErrCompacted)
@@ -72,7 +73,7 @@ func TestBackupRestoreInPlace(t *testing.T) {
 	c.Do("replace", "main-1")
 	c.Do("restart")
 	c.requireConverged()
-	traffic.requireAllIn(c)
+	traffic.RequireAllIn(c.Cluster)
 }
 
 // A backup that is taken under load holds every write that was acknowledged before it began.
@@ -82,7 +83,7 @@ func TestBackupUnderLoad(t *testing.T) {
 	traffic := c.startTraffic()
 	revision := c.put("before", "yes")
 	backup := c.backup()
-	traffic.finish()
+	traffic.Finish()
 	if backup.Position < revision {
 		t.Errorf("the backup is at revision %d, before %d", backup.Position, revision)
 	}
@@ -118,7 +119,7 @@ func TestBackupRestoreIntoNewCluster(t *testing.T) {
 	clone := named(c.Home, "clone", c.Spec)
 	clone.Do("backup restore", backup.ID)
 	clone.requireAtRest()
-	traffic.requireAllIn(clone)
+	traffic.RequireAllIn(clone.Cluster)
 	clone.requireValue("later", "")
 	clone.put("cloned", "yes")
 
@@ -151,8 +152,8 @@ func TestBackupFromPlainSnapshot(t *testing.T) {
 	origin.useVersion(oldest)
 	origin.Apply()
 	traffic := origin.startTraffic()
-	traffic.halt()
-	snapshot := call(t, origin.access(), func(ctx context.Context, client *clientv3.Client) ([]byte, error) {
+	traffic.Halt()
+	snapshot := etcdclient.Call(t, origin.access(), func(ctx context.Context, client *clientv3.Client) ([]byte, error) {
 		stream, err := client.Snapshot(ctx)
 		if err != nil {
 			return nil, err
@@ -197,5 +198,5 @@ func TestBackupDamaged(t *testing.T) {
 	c.RequireUntouched(pids)
 	c.requireValue("later", "yes")
 	c.requireConverged()
-	traffic.requireAllIn(c)
+	traffic.RequireAllIn(c.Cluster)
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/e2e/etcd/etcdclient"
 	"github.com/drover/drover/e2e/harness"
 )
 
@@ -20,18 +21,18 @@ const lifetimeVariable = "DROVER_CERTIFICATE_LIFETIME"
 func TestCertificatesRotate(t *testing.T) {
 	c := createdWithDefaults(t, 3)
 	traffic, pids, via := c.startTraffic(), c.PIDs(), c.access()
-	old := via.presented(t)
-	traffic.smoothly("new certificates", func() { c.AsPlanned(c.Doing("rotate-certificates")...) })
-	for i, certificate := range via.presented(t) {
-		harness.Equal(c.Home, via.endpoints[i]+" presents its old certificate", certificate.Equal(old[i]), false)
+	old := via.Presented(t)
+	traffic.Smoothly("new certificates", func() { c.AsPlanned(c.Doing("rotate-certificates")...) })
+	for i, certificate := range via.Presented(t) {
+		harness.Equal(c.Home, via.Endpoints[i]+" presents its old certificate", certificate.Equal(old[i]), false)
 	}
 
 	c.Spec.TLS = &api.TLS{Names: []string{"coord.example.com"}}
 	traffic.applySmoothly("a new name")
-	via.tls.ServerName = "coord.example.com"
-	via.presented(t)
+	via.TLS.ServerName = "coord.example.com"
+	via.Presented(t)
 	c.RequireUntouched(pids)
-	traffic.finish()
+	traffic.Finish()
 }
 
 // The CA changes under a busy client, which takes its new settings between the two commands.
@@ -40,21 +41,21 @@ func TestCertificatesRotateCA(t *testing.T) {
 	traffic, old := c.startTraffic(), c.access()
 	c.Try(c.Doing("rotate-certificates", "--finish")...).Complains(harness.BadInput, "--ca")
 
-	traffic.smoothly("--ca", func() { c.AsPlanned(c.Doing("rotate-certificates", "--ca")...) })
+	traffic.Smoothly("--ca", func() { c.AsPlanned(c.Doing("rotate-certificates", "--ca")...) })
 	harness.Equal(c.Home, "CAs that env gives", c.clientCAs(), 2)
-	old.presented(t)
+	old.Presented(t)
 	c.Run("status", c.Name).Says("--finish")
 	c.requireConverged()
 
-	traffic.reconfigure()
+	traffic.Reconfigure()
 	renewed := c.access()
-	traffic.smoothly("--finish", func() { c.AsPlanned(c.Doing("rotate-certificates", "--finish")...) })
+	traffic.Smoothly("--finish", func() { c.AsPlanned(c.Doing("rotate-certificates", "--finish")...) })
 	harness.Equal(c.Home, "CAs that env gives", c.clientCAs(), 1)
-	renewed.presented(t)
-	old.tls.RootCAs = renewed.tls.RootCAs
-	old.requireRefused(t, "a client of the old CA")
+	renewed.Presented(t)
+	old.TLS.RootCAs = renewed.TLS.RootCAs
+	old.RequireRefused(t, "a client of the old CA")
 	c.requireConverged()
-	traffic.finish()
+	traffic.Finish()
 }
 
 func (c *cluster) clientCAs() int {
@@ -72,9 +73,9 @@ func (c *cluster) useAuthority(authority harness.Authority) {
 }
 
 // as returns the access of a client that knows only its owner's CAs.
-func (a access) as(t *testing.T, issuer, trusted harness.Authority) access {
+func as(t *testing.T, a etcdclient.Access, issuer, trusted harness.Authority) etcdclient.Access {
 	t.Helper()
-	return access{a.endpoints, &tls.Config{RootCAs: trusted.Pool(), Certificates: []tls.Certificate{issuer.Client(t)}}}
+	return etcdclient.Access{Endpoints: a.Endpoints, TLS: &tls.Config{RootCAs: trusted.Pool(), Certificates: []tls.Certificate{issuer.Client(t)}}}
 }
 
 // The user's own CA signs for the cluster and lets its clients in, and can be changed for another.
@@ -86,8 +87,8 @@ func TestCertificatesOwnCA(t *testing.T) {
 	c.Apply()
 	traffic, via := c.startTraffic(), c.access()
 	c.put("kept", "yes")
-	via.as(t, first, first).requireValue(t, "kept", "yes")
-	via.as(t, guests, first).requireRefused(t, "a stranger")
+	as(t, via, first, first).RequireValue(t, "kept", "yes")
+	as(t, via, guests, first).RequireRefused(t, "a stranger")
 	c.Try(c.Doing("rotate-certificates", "--ca")...).Complains(harness.BadInput, "tls.ca")
 
 	// Only the content of the files changes.
@@ -96,16 +97,16 @@ func TestCertificatesOwnCA(t *testing.T) {
 	c.Spec.TLS.Trust = []*api.Secret{{File: c.Write("guests.crt", guests.CertPEM)}}
 	c.Apply().Says("--finish")
 	for _, issuer := range []harness.Authority{first, second, guests} {
-		via.as(t, issuer, first).presented(t)
+		as(t, via, issuer, first).Presented(t)
 	}
 
-	traffic.reconfigure()
+	traffic.Reconfigure()
 	c.Do("rotate-certificates", "--finish")
-	via.as(t, second, second).requireValue(t, "kept", "yes")
-	via.as(t, guests, second).requireValue(t, "kept", "yes")
-	via.as(t, first, second).requireRefused(t, "a client of the old CA")
+	as(t, via, second, second).RequireValue(t, "kept", "yes")
+	as(t, via, guests, second).RequireValue(t, "kept", "yes")
+	as(t, via, first, second).RequireRefused(t, "a client of the old CA")
 	c.requireConverged()
-	traffic.finish()
+	traffic.Finish()
 }
 
 // shortLived returns a cluster with a key in it, whose members' certificates are about to expire.
@@ -170,7 +171,7 @@ func TestCertificatesExpireWhileRunning(t *testing.T) {
 			})
 			c.Run("why", c.Name).Says("expired", "drover rotate-certificates coord")
 			cure(c)
-			via.presented(t)
+			via.Presented(t)
 			c.requireRenewed()
 			c.RequireUntouched(pids)
 		})

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/e2e/etcd/etcdclient"
 	"github.com/drover/drover/e2e/harness"
 )
 
@@ -26,12 +27,7 @@ func quickSpec(members int) api.Spec {
 }
 
 func named(home *harness.Home, name string, spec api.Spec) *cluster {
-	return &cluster{&harness.Cluster{Home: home, Name: name, Spec: spec, Spontaneous: spontaneous}}
-}
-
-// spontaneous knows that etcd moves its cluster version, and ends a complete downgrade, on timers of its own.
-func spontaneous(step api.Step) bool {
-	return step.Resource == "cluster-version" || step.Resource == "downgrade" && step.Reason == "end the downgrade"
+	return &cluster{&harness.Cluster{Home: home, Name: name, Spec: spec, Spontaneous: etcdclient.Spontaneous}}
 }
 
 // described returns a cluster that has yet to be applied, in a home of its own.
@@ -82,9 +78,8 @@ func (c *cluster) useScript(body string) {
 // exactly the spec's value of every setting that tests change.
 func (c *cluster) requireAtRest() {
 	c.T.Helper()
-	var nodes, members []string
-	for _, node := range c.RequireAtRest().Nodes {
-		nodes = append(nodes, fmt.Sprintf("%s [https://%s:%d] learner=false", node.Name, node.Address, peerPort))
+	nodes := c.RequireAtRest().Nodes
+	for _, node := range nodes {
 		args := c.Process(node.Members[0].PID).Args
 		for name, value := range c.Spec.Config {
 			if !slices.Contains(args, "--"+name+"="+value) {
@@ -95,13 +90,7 @@ func (c *cluster) requireAtRest() {
 			c.T.Fatalf("%s still runs with %s: %v", node.Name, setting, args)
 		}
 	}
-	for _, member := range c.members() {
-		members = append(members, fmt.Sprintf("%s %v learner=%t", member.GetName(), member.GetPeerURLs(), member.GetIsLearner()))
-	}
-	slices.Sort(nodes)
-	if slices.Sort(members); !slices.Equal(members, nodes) {
-		c.T.Fatalf("etcd's members are %q, want %q", members, nodes)
-	}
+	etcdclient.RequireVoters(c.Cluster, nodes)
 }
 
 // requireConverged also requires that the manifest has nothing more to ask.

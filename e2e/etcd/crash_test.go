@@ -52,7 +52,7 @@ func TestCrashGrow(t *testing.T) {
 	c.KillThroughout(random, c.Applying()...)
 	c.requireConverged()
 	c.RequireUntouched(founders)
-	traffic.finish()
+	traffic.Finish()
 }
 
 // A roll that is killed goes on where it was, or turns to a newer manifest.
@@ -74,7 +74,7 @@ func TestCrashRoll(t *testing.T) {
 		c.Apply()
 		c.requireConverged()
 	}
-	traffic.finish()
+	traffic.Finish()
 }
 
 // runs counts how often etcd has started on a node.
@@ -104,7 +104,7 @@ func TestCrashUpgrade(t *testing.T) {
 		c.KillThroughout(random, c.Applying()...)
 		c.requireConverged()
 	}
-	traffic.finish()
+	traffic.Finish()
 }
 
 // A replacement that is killed around each of its steps ends with the same members.
@@ -122,7 +122,7 @@ func TestCrashReplace(t *testing.T) {
 	c.Apply()
 	c.requireNodes("main-3", "main-4", "main-5")
 	c.requireConverged()
-	traffic.finish()
+	traffic.Finish()
 }
 
 // A shrink that is killed is finished, or makes up for the members that have gone.
@@ -140,7 +140,7 @@ func TestCrashShrink(t *testing.T) {
 	c.KillThroughout(random, c.Applying()...)
 	c.requireConverged()
 	c.RequireUntouched(stayers)
-	traffic.finish()
+	traffic.Finish()
 }
 
 // A restore that is killed never mixes members of the old data with members of the new.
@@ -148,7 +148,7 @@ func TestCrashRestore(t *testing.T) {
 	t.Parallel()
 	c, random := created(t, 3), harness.Random(t)
 	traffic := c.startTraffic()
-	traffic.halt()
+	traffic.Halt()
 	restore := c.Doing("backup restore", c.backup().ID, "--allow", "data-loss")
 
 	seen := c.put("later", "yes")
@@ -189,11 +189,11 @@ func TestCrashRotation(t *testing.T) {
 	c, random := created(t, 3), harness.Random(t)
 	traffic, old := c.startTraffic(), c.access()
 	c.KillThroughout(random, c.Doing("rotate-certificates", "--ca")...)
-	traffic.reconfigure()
+	traffic.Reconfigure()
 	c.KillThroughout(random, c.Doing("rotate-certificates", "--finish")...)
 	c.requireConverged()
-	old.requireRefused(t, "a client of the old CA")
-	traffic.finish()
+	old.RequireRefused(t, "a client of the old CA")
+	traffic.Finish()
 }
 
 // Ctrl-C leaves the members running, and prints a command that resumes the work.
@@ -208,7 +208,7 @@ func TestCrashCtrlC(t *testing.T) {
 		command := c.Start(args...)
 		command.Await(memberChange("restart"))
 		result := command.Interrupt().Complains(harness.Interrupted, "To resume: ")
-		traffic.awaitWrite()
+		traffic.AwaitWrite()
 		harness.Equal(c.Home, "shown as interrupted", c.Status().Operation.Interrupted, true)
 		c.Run("why", c.Name).Says("drover operation retry")
 
@@ -218,7 +218,7 @@ func TestCrashCtrlC(t *testing.T) {
 		c.requireConverged()
 	}
 	harness.Equal(c.Home, "operations", len(c.Operations()), 3)
-	traffic.finish()
+	traffic.Finish()
 }
 
 // A cancel from another terminal keeps every machine on record. A retry uses them, and nothing
@@ -249,7 +249,7 @@ func TestCrashCancelAndRetry(t *testing.T) {
 	c.Spec.Config, c.Spec.Update.Settle = nil, "0s"
 	c.Apply()
 	c.requireConverged()
-	traffic.finish()
+	traffic.Finish()
 }
 
 // Two commands wait for one operation. When the one that runs it is killed, the other finishes it.
@@ -266,5 +266,5 @@ func TestCrashWithSecondCommand(t *testing.T) {
 	first.Kill()
 	second.Wait().Exits(harness.Done)
 	c.requireConverged()
-	traffic.finish()
+	traffic.Finish()
 }

@@ -55,14 +55,14 @@ func TestFailureMemberDownForGood(t *testing.T) {
 			roll.Await("replace coord " + down.Name)
 			c.requireWaitFor(down.Name)
 			c.backup()
-			traffic.awaitWrite()
+			traffic.AwaitWrite()
 			c.RequireUntouched(healthy)
 
 			c.Do("replace", down.Name)
 			roll.Wait().Exits(harness.Done)
 			c.Node("main-4")
 			c.requireConverged()
-			traffic.finish()
+			traffic.Finish()
 		})
 	}
 }
@@ -77,7 +77,7 @@ func TestFailureMemberHangs(t *testing.T) {
 	c.Apply()
 	harness.Equal(c.Home, "the first to restart", c.Launches(c.Operations()[0].ID)[0], hung.Name)
 	c.requireConverged()
-	traffic.finish()
+	traffic.Finish()
 }
 
 // A roll that waits for a member goes on by itself when the member can come back.
@@ -96,7 +96,7 @@ func TestFailureMemberDownForAWhile(t *testing.T) {
 	c.RequireRestarted(healthy)
 	c.requireNodes("main-1", "main-2", "main-3")
 	c.requireConverged()
-	traffic.finish()
+	traffic.Finish()
 }
 
 // A member whose data has vanished is never started blank, by its supervisor or by a command.
@@ -123,7 +123,7 @@ func TestFailureVanishedData(t *testing.T) {
 	c.Apply().Says(lost.Name + " is replaced")
 	c.Node("main-4")
 	c.requireConverged()
-	traffic.finish()
+	traffic.Finish()
 }
 
 // A machine that was removed by hand is replaced once, and is no obstacle to a destroy.
@@ -137,12 +137,12 @@ func TestFailureVanishedMachine(t *testing.T) {
 	traffic, gone := c.startTraffic(), c.leader()
 	healthy := harness.Except(c.PIDs(), gone.Name)
 	vanish(gone)
-	traffic.awaitWrite()
+	traffic.AwaitWrite()
 	c.Apply()
 	c.Node("main-4")
 	c.requireConverged()
 	c.RequireUntouched(healthy)
-	traffic.finish()
+	traffic.Finish()
 
 	nodes := c.Status().Nodes
 	vanish(nodes[0])
@@ -168,14 +168,14 @@ func TestFailureOldMemberAndJoiner(t *testing.T) {
 	c.loseData(old)
 	c.awaitMember(joiner.Name, "lost")
 	c.awaitMember(old.Name, "lost")
-	traffic.awaitWrite()
+	traffic.AwaitWrite()
 
 	c.Spec.Update.Settle = "0s"
 	c.Apply()
 	c.Node("main-5")
 	c.Node("main-6")
 	c.requireConverged()
-	traffic.finish()
+	traffic.Finish()
 }
 
 // Shrinking takes the dead member, and not a healthy one that the quorum needs.
@@ -189,5 +189,5 @@ func TestFailureShrinkTakesTheDead(t *testing.T) {
 	c.Apply()
 	c.requireConverged()
 	c.RequireUntouched(harness.Except(pids, "main-1"))
-	traffic.finish()
+	traffic.Finish()
 }

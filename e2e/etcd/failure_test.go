@@ -37,7 +37,7 @@ func TestFailureRefusedSetting(t *testing.T) {
 	} {
 		pids := c.PIDs()
 		c.Set(bad.name, bad.value)
-		traffic.smoothly("a refused "+bad.name, func() {
+		traffic.Smoothly("a refused "+bad.name, func() {
 			if took := c.Try(c.Applying()...).Complains(harness.Failed, bad.words, "undone").Took; took > soon {
 				t.Errorf("failing and undoing took %s", took)
 			}
@@ -48,7 +48,7 @@ func TestFailureRefusedSetting(t *testing.T) {
 		c.requireAtRest()
 	}
 	c.RequireNothingToDo()
-	traffic.finish()
+	traffic.Finish()
 }
 
 // Good, bad, then good but different: the broken member is mended first, without having to
@@ -85,7 +85,7 @@ func TestFailurePauseAndCorrect(t *testing.T) {
 	c.requireOnlyTouched(pids)
 	c.Set(refusedSetting, "90")
 	c.requireConverged()
-	traffic.finish()
+	traffic.Finish()
 }
 
 // A create that etcd refuses leaves machines on record, and destroy needs no healthy cluster.
@@ -111,7 +111,7 @@ func TestFailureWrongVersionReturns(t *testing.T) {
 	c.requireOnlyTouched(pids)
 	c.Spec = good
 	c.requireConverged()
-	traffic.finish()
+	traffic.Finish()
 }
 
 // A member that starts and never serves fails the change once it has stalled for update.timeout.
@@ -125,7 +125,7 @@ func TestFailureStall(t *testing.T) {
 	c.requireOnlyTouched(pids)
 	c.Spec = good
 	c.requireConverged()
-	traffic.finish()
+	traffic.Finish()
 }
 
 // A new manifest from another terminal takes the place of the one that is rolling.
@@ -145,7 +145,7 @@ func TestFailureNewApplyMidRoll(t *testing.T) {
 	first.Wait().Exits(harness.Done)
 	harness.Equal(c.Home, "operations", len(c.Operations()), 2)
 	c.requireConverged()
-	traffic.finish()
+	traffic.Finish()
 }
 
 // An upgrade that begins while a node is still joining ends with all on the new version.
@@ -161,7 +161,7 @@ func TestFailureUpgradeMidGrow(t *testing.T) {
 	c.Apply()
 	grow.Wait().Exits(harness.Done)
 	c.requireConverged()
-	traffic.finish()
+	traffic.Finish()
 }
 
 // A member that has yet to be changed dies in mid-roll. It is brought back, and the roll ends.
@@ -180,7 +180,7 @@ func TestFailureBystanderDies(t *testing.T) {
 	c.Crash(c.follower(first))
 	roll.Wait().Exits(harness.Done)
 	c.requireConverged()
-	traffic.finish()
+	traffic.Finish()
 }
 
 // A member's own supervisor brings it back after kill -9, with no Drover running.
@@ -193,7 +193,7 @@ func TestFailureMemberIsKilled(t *testing.T) {
 	c.RequireRestarted(map[string]int{leader: pids[leader]})
 	c.RequireUntouched(harness.Except(pids, leader))
 	c.requireConverged()
-	traffic.finish()
+	traffic.Finish()
 }
 
 // A joiner that dies has no vote yet, so the quorum holds, and its seat is used again.
@@ -202,14 +202,14 @@ func TestFailureJoinerDies(t *testing.T) {
 	traffic := c.startTraffic()
 	c.Spec.Update.Settle = "4s"
 	c.Resize("main", 2)
-	traffic.smoothly("a joiner's death", func() {
+	traffic.Smoothly("a joiner's death", func() {
 		grow := c.Start(c.Applying()...)
 		c.Crash(c.joiner(grow))
 		grow.Wait().Exits(harness.Done)
 	})
 	c.requireNodes("main-1", "main-2")
 	c.requireConverged()
-	traffic.finish()
+	traffic.Finish()
 }
 
 // joiner returns the next node that a command starts, while it is a running learner.

@@ -30,7 +30,7 @@ func (c *cluster) harmless() (check func()) {
 		c.Spec = good
 		c.requireConverged()
 		c.RequireUntouched(pids)
-		traffic.finish()
+		traffic.Finish()
 	}
 }
 
@@ -122,7 +122,7 @@ func TestInputSources(t *testing.T) {
 	server.Close()
 	c.Do("replace", "main-1")
 	c.requireConverged()
-	traffic.finish()
+	traffic.Finish()
 }
 
 // A port that another program has is found out before the member stops.

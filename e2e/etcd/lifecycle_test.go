@@ -23,7 +23,7 @@ func createdWithDefaults(t *testing.T, members int) *cluster {
 func (tr *traffic) applySmoothly(what string) {
 	c := tr.cluster
 	c.T.Helper()
-	tr.smoothly(what, func() { c.AsPlanned(c.Applying()...) })
+	tr.Smoothly(what, func() { c.AsPlanned(c.Applying()...) })
 	c.requireConverged()
 }
 
@@ -45,7 +45,7 @@ func TestLifecycleEverydayChanges(t *testing.T) {
 	traffic.applySmoothly("an upgrade")
 
 	// Every member has run the new minor, so this takes etcd's downgrade procedure.
-	traffic.smoothly("a rollback", func() { c.AsPlanned(c.Doing("rollback")...) })
+	traffic.Smoothly("a rollback", func() { c.AsPlanned(c.Doing("rollback")...) })
 	c.Spec.Version = usual
 	c.requireConverged()
 
@@ -53,7 +53,7 @@ func TestLifecycleEverydayChanges(t *testing.T) {
 	c.Resize("main", 3)
 	traffic.applySmoothly("5 to 3")
 	c.RequireUntouched(stayers)
-	traffic.finish()
+	traffic.Finish()
 }
 
 // A single member grows to three and back with no consent, no restart and no gap.
@@ -72,7 +72,7 @@ func TestLifecycleOneToThreeToOne(t *testing.T) {
 	c.RequireUntouched(founder)
 	c.Apply("--allow", "outage")
 	c.requireConverged()
-	traffic.finish()
+	traffic.Finish()
 }
 
 // A jump of two minors, which etcd cannot take, goes through the one between, in both directions.
@@ -87,7 +87,7 @@ func TestLifecycleHops(t *testing.T) {
 		traffic.applySmoothly("to " + version)
 		harness.Equal(c.Home, "restarts for two hops", len(c.Launches(c.Operations()[0].ID)), 6)
 	}
-	traffic.finish()
+	traffic.Finish()
 }
 
 // Restarts, work on a host and a replacement leave no gap, even when they hit the leader.
@@ -96,7 +96,7 @@ func TestLifecycleUpkeep(t *testing.T) {
 	traffic := c.startTraffic()
 	smoothly := func(command string, args ...string) {
 		t.Helper()
-		traffic.smoothly(command, func() { c.AsPlanned(c.Doing(command, args...)...) })
+		traffic.Smoothly(command, func() { c.AsPlanned(c.Doing(command, args...)...) })
 	}
 
 	pids := c.PIDs()
@@ -117,7 +117,7 @@ func TestLifecycleUpkeep(t *testing.T) {
 	c.RequireUntouched(harness.Except(pids, node))
 	second := c.Find("is also to go out", func(n api.NodeStatus) bool { return n.Out && n.Name != node }).Name
 	c.Do("node in", second, "--detach")
-	traffic.smoothly("node in", func() { c.Do("node in", node) })
+	traffic.Smoothly("node in", func() { c.Do("node in", node) })
 	c.requireConverged()
 	c.RequireUntouched(harness.Except(pids, node))
 
@@ -126,7 +126,7 @@ func TestLifecycleUpkeep(t *testing.T) {
 	c.requireConverged()
 	c.Node("main-4")
 	c.RequireUntouched(harness.Except(pids, node))
-	traffic.finish()
+	traffic.Finish()
 }
 
 // A member that starts well before it serves must not let the roll go on to the next.
@@ -137,7 +137,7 @@ func TestLifecycleSlowStarters(t *testing.T) {
 	traffic := c.startTraffic()
 	c.Set(setting, "20000")
 	traffic.applySmoothly("a roll of slow starters")
-	traffic.finish()
+	traffic.Finish()
 }
 
 // Renaming a pool replaces every member. The plan says so, and the data moves first.
@@ -150,8 +150,8 @@ func TestLifecyclePoolRename(t *testing.T) {
 
 	// A client that does not follow the membership would be left with no address.
 	c.Try(c.Applying()...).Complains(harness.Consent, "--allow outage").Says("drover env coord")
-	traffic.smoothly("a rename", func() { c.AsPlanned(c.Applying("--allow", "outage")...) })
+	traffic.Smoothly("a rename", func() { c.AsPlanned(c.Applying("--allow", "outage")...) })
 	c.requireNodes("voters-1", "voters-2", "voters-3")
 	c.requireConverged()
-	traffic.finish()
+	traffic.Finish()
 }

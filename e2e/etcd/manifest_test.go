@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/e2e/etcd/etcdclient"
 	"github.com/drover/drover/e2e/harness"
 )
 
@@ -35,7 +36,7 @@ func TestLifecycleOverrides(t *testing.T) {
 	// Numbers are never used again.
 	c.Do("scale", "main", "2")
 	c.requireNodes("main-1", "main-4")
-	traffic.finish()
+	traffic.Finish()
 }
 
 // A saved plan applies what was reviewed, and is refused once the cluster has moved on.
@@ -88,7 +89,7 @@ func TestLifecycleExport(t *testing.T) {
 	for _, file := range []string{"ETCDCTL_CACERT", "ETCDCTL_CERT", "ETCDCTL_KEY"} {
 		inventory.Client[file] = c.Path("handover", c.Name, inventory.Client[file])
 	}
-	c.accessFrom(inventory.Client).requireValue(t, "kept", "yes")
+	etcdclient.From(c.Home, inventory.Client).RequireValue(t, "kept", "yes")
 	_, err := tls.LoadX509KeyPair(c.Path("handover", c.Name, "ca", "1.crt"), c.Path("handover", c.Name, "ca", "1.key"))
 	harness.Must(t, err)
 }
@@ -132,7 +133,7 @@ func TestLifecycleSeveralClusters(t *testing.T) {
 	apply(nil, first, second, broken).Complains(harness.Failed, refusal, "drover why broken").Says("coord is ready", "second is ready")
 	harness.Equal(home, "the state of broken", broken.Status().State, api.Failed)
 	first.put("kept", "yes")
-	first.access().only(second.access().endpoints[0]).requireRefused(t, "another cluster's client")
+	first.access().Only(second.access().Endpoints[0]).RequireRefused(t, "another cluster's client")
 	pids := first.PIDs()
 
 	broken.Spec.Config = nil
@@ -165,7 +166,7 @@ func TestLifecyclePools(t *testing.T) {
 	c.requireConverged()
 	c.RequireUntouched(stayers)
 	harness.Equal(c.Home, "entries on the volume", c.entries("disk"), 2)
-	traffic.finish()
+	traffic.Finish()
 
 	c.Do("destroy")
 	harness.Equal(c.Home, "entries on the volume", c.entries("disk"), 1)

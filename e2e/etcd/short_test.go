@@ -25,8 +25,8 @@ func TestShort(t *testing.T) {
 	c.Patience = harness.Patience
 	c.requireAtRest()
 	anonymous := c.access()
-	anonymous.tls.Certificates = nil
-	anonymous.requireRefused(t, "a client without a certificate")
+	anonymous.TLS.Certificates = nil
+	anonymous.RequireRefused(t, "a client without a certificate")
 	traffic := c.startTraffic()
 
 	founders := c.PIDs()
@@ -50,7 +50,7 @@ func TestShort(t *testing.T) {
 	harness.Equal(c.Home, "operations after a second apply", len(c.Operations()), operations)
 	c.RequireUntouched(pids)
 
-	traffic.finish()
+	traffic.Finish()
 	c.Do("destroy")
 	c.RequireEmpty()
 }

@@ -17,6 +17,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/e2e/etcd/etcdclient"
 	"github.com/drover/drover/e2e/harness"
 )
 
@@ -35,13 +36,13 @@ func TestLifecycleStopAndStart(t *testing.T) {
 	harness.Equal(c.Home, "members that run after an apply", len(c.PIDs()), 0)
 	c.Do("start")
 	c.requireConverged()
-	traffic.awaitWrite()
+	traffic.AwaitWrite()
 
 	harness.Must(t, c.KillAll())
 	c.Run("why", c.Name).Says("drover start coord")
 	c.Do("start")
 	c.requireConverged()
-	traffic.finish()
+	traffic.Finish()
 }
 
 // Defragmenting gives space back without a restart, also once a full database refuses writes.
@@ -53,9 +54,9 @@ func TestLifecycleDefragment(t *testing.T) {
 	c.Apply()
 	pids, traffic := c.PIDs(), c.startTraffic()
 	c.AsPlanned(c.Doing("defragment")...)
-	traffic.halt()
+	traffic.Halt()
 
-	call(t, c.access(), func(ctx context.Context, client *clientv3.Client) (full bool, err error) {
+	etcdclient.Call(t, c.access(), func(ctx context.Context, client *clientv3.Client) (full bool, err error) {
 		for err == nil {
 			_, err = client.Put(ctx, "large", strings.Repeat("x", 512<<10))
 		}
@@ -72,7 +73,7 @@ func TestLifecycleDefragment(t *testing.T) {
 	}
 	c.requireConverged()
 	c.RequireUntouched(pids)
-	traffic.requireAllIn(c)
+	traffic.RequireAllIn(c.Cluster)
 }
 
 // Each member serves etcd's own metrics on the port that the manifest names.
@@ -112,7 +113,7 @@ func TestLifecycleDetach(t *testing.T) {
 	harness.Equal(c.Home, "ended before its command", outcome.Operations[0].State.Ended(), false)
 	c.Run("operation", "watch", outcome.Operations[0].ID)
 	c.requireConverged()
-	traffic.finish()
+	traffic.Finish()
 }
 
 // Nothing needs root, and no secret is open to other users.
@@ -137,7 +138,7 @@ func TestLifecycleOrdinaryUser(t *testing.T) {
 	c.Do("restart")
 	c.Do("backup create")
 	c.requireConverged()
-	traffic.finish()
+	traffic.Finish()
 }
 
 // A mistaken destroy with --keep can be taken back, until the cluster is purged.
@@ -154,7 +155,7 @@ func TestLifecycleKeepRecoverPurge(t *testing.T) {
 
 	c.Do("recover")
 	c.requireConverged()
-	traffic.finish()
+	traffic.Finish()
 
 	c.Try(c.Doing("purge")...).Complains(harness.BadInput, "nothing to purge")
 	c.Do("destroy", "--keep", "7d")
@@ -170,13 +171,13 @@ func TestLifecycleAbandon(t *testing.T) {
 	via, nodes := c.access(), c.Status().Nodes
 	result := c.Do("destroy", "--abandon")
 	harness.Equal(c.Home, "clusters", len(c.Clusters()), 0)
-	via.requireValue(t, "kept", "yes")
+	via.RequireValue(t, "kept", "yes")
 
 	// A new cluster of the same name neither adopts nor sweeps its machines.
 	c.Apply()
 	c.requireValue("kept", "")
 	c.Do("destroy")
-	via.requireValue(t, "kept", "yes")
+	via.RequireValue(t, "kept", "yes")
 
 	for _, node := range nodes {
 		result.Says(node.Folder, node.Address, fmt.Sprint(node.Members[0].PID))

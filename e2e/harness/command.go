@@ -143,12 +143,23 @@ func (c *Command) await(met func() bool) bool {
 // Await waits until the progress matches a regular expression, and returns the match and its groups.
 func (c *Command) Await(pattern string) []string {
 	c.home.T.Helper()
+	return c.awaitIn(&c.stderr, pattern)
+}
+
+// AwaitOutput is Await for the command's results.
+func (c *Command) AwaitOutput(pattern string) []string {
+	c.home.T.Helper()
+	return c.awaitIn(&c.stdout, pattern)
+}
+
+func (c *Command) awaitIn(stream *output, pattern string) []string {
+	c.home.T.Helper()
 	wanted := regexp.MustCompile(pattern)
-	if !c.await(func() bool { return wanted.MatchString(c.stderr.String()) }) {
+	if !c.await(func() bool { return wanted.MatchString(stream.String()) }) {
 		c.Wait()
 		c.home.T.Fatalf("it ended without printing %q", pattern)
 	}
-	return wanted.FindStringSubmatch(c.stderr.String())
+	return wanted.FindStringSubmatch(stream.String())
 }
 
 // AwaitProgress waits for so many lines that a step began or ended. It returns false if the command ends first.

@@ -35,6 +35,8 @@ type Home struct {
 	Patience time.Duration
 	// Providers go into each manifest.
 	Providers map[string]api.Provider
+	// CheckHosts, if set, is RequireNoStrays for the user's own hosts. It is given the nodes on them.
+	CheckHosts func([]api.NodeStatus)
 
 	variables []string
 	user      *syscall.Credential
@@ -167,14 +169,22 @@ func (h *Home) RequireEmpty() {
 func (h *Home) RequireNoStrays() {
 	h.T.Helper()
 	var folders []string
+	var hosted []api.NodeStatus
 	members := map[int]bool{}
 	for _, cluster := range h.Clusters() {
 		for _, node := range cluster.Nodes {
+			if node.Host != "" {
+				hosted = append(hosted, node)
+				continue
+			}
 			folders = append(folders, node.Folder)
 			for _, member := range node.Members {
 				members[member.PID] = true
 			}
 		}
+	}
+	if h.CheckHosts != nil {
+		h.CheckHosts(hosted)
 	}
 	if slices.Sort(folders); !slices.Equal(folders, h.Machines()) {
 		h.T.Fatalf("the nodes have the machines %v, but there are %v", folders, h.Machines())

@@ -15,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/drover/drover/e2e/harness"
+	"github.com/drover/drover/e2e/kafka/kafkaclient"
 )
 
 // An admin asks and changes Kafka behind Drover's back.
@@ -26,36 +27,21 @@ type admin struct {
 
 func (c *cluster) admin() admin {
 	c.T.Helper()
-	client := c.access().connect(c.T)
+	client := c.access().Connect(c.T)
 	return admin{t: c.T, client: client, tools: kadm.NewClient(client)}
-}
-
-// A partition is named TOPIC/NUMBER.
-type partition struct {
-	name, topic string
-	kmsg.MetadataResponseTopicPartition
-}
-
-func partitionsOf(metadata *kmsg.MetadataResponse) (all []partition) {
-	for _, topic := range metadata.Topics {
-		for _, p := range topic.Partitions {
-			all = append(all, partition{fmt.Sprint(*topic.Topic, "/", p.Partition), *topic.Topic, p})
-		}
-	}
-	return all
 }
 
 // metadata is never from the client's cache.
 func (a admin) metadata() *kmsg.MetadataResponse {
 	a.t.Helper()
-	metadata, err := kmsg.NewPtrMetadataRequest().RequestWith(bounded(a.t), a.client)
+	metadata, err := kmsg.NewPtrMetadataRequest().RequestWith(kafkaclient.Bounded(a.t), a.client)
 	harness.Must(a.t, err)
 	return metadata
 }
 
-func (a admin) partitions(topic string) []partition {
+func (a admin) partitions(topic string) []kafkaclient.Partition {
 	a.t.Helper()
-	return slices.DeleteFunc(partitionsOf(a.metadata()), func(p partition) bool { return p.topic != topic })
+	return slices.DeleteFunc(kafkaclient.PartitionsOf(a.metadata()), func(p kafkaclient.Partition) bool { return p.Topic != topic })
 }
 
 func (a admin) awaitPartitions(topic string, count int) {
@@ -73,7 +59,7 @@ func (a admin) registered() (ids []int) {
 	a.t.Helper()
 	request := kmsg.NewPtrDescribeClusterRequest()
 	request.IncludeFencedBrokers = true
-	answer, err := request.RequestWith(bounded(a.t), a.client)
+	answer, err := request.RequestWith(kafkaclient.Bounded(a.t), a.client)
 	harness.Must(a.t, err)
 	harness.Must(a.t, kerr.ErrorForCode(answer.ErrorCode))
 	for _, broker := range answer.Brokers {
@@ -86,7 +72,7 @@ func (a admin) voters() (ids []int) {
 	a.t.Helper()
 	request := kmsg.NewPtrDescribeQuorumRequest()
 	request.Topics = []kmsg.DescribeQuorumRequestTopic{{Topic: "__cluster_metadata", Partitions: make([]kmsg.DescribeQuorumRequestTopicPartition, 1)}}
-	answer, err := request.RequestWith(bounded(a.t), a.client)
+	answer, err := request.RequestWith(kafkaclient.Bounded(a.t), a.client)
 	harness.Must(a.t, err)
 	harness.Must(a.t, kerr.ErrorForCode(answer.ErrorCode))
 	for _, voter := range answer.Topics[0].Partitions[0].CurrentVoters {
@@ -99,7 +85,7 @@ func (a admin) metadataLevel() int16 {
 	a.t.Helper()
 	request := kmsg.NewPtrApiVersionsRequest()
 	request.ClientSoftwareName, request.ClientSoftwareVersion = "test", "1"
-	answer, err := request.RequestWith(bounded(a.t), a.client)
+	answer, err := request.RequestWith(kafkaclient.Bounded(a.t), a.client)
 	harness.Must(a.t, err)
 	for _, feature := range answer.FinalizedFeatures {
 		if feature.Name == "metadata.version" {
@@ -113,7 +99,7 @@ func (a admin) metadataLevel() int16 {
 // moving counts the partitions that are being reassigned.
 func (a admin) moving() (count int) {
 	a.t.Helper()
-	answer, err := kmsg.NewPtrListPartitionReassignmentsRequest().RequestWith(bounded(a.t), a.client)
+	answer, err := kmsg.NewPtrListPartitionReassignmentsRequest().RequestWith(kafkaclient.Bounded(a.t), a.client)
 	harness.Must(a.t, err)
 	harness.Must(a.t, kerr.ErrorForCode(answer.ErrorCode))
 	for _, topic := range answer.Topics {
@@ -134,9 +120,9 @@ func (a admin) settings() map[string][]kadm.Config {
 	for _, topic := range metadata.Topics {
 		names = append(names, *topic.Topic)
 	}
-	brokers, err := a.tools.DescribeBrokerConfigs(bounded(a.t), ids...)
+	brokers, err := a.tools.DescribeBrokerConfigs(kafkaclient.Bounded(a.t), ids...)
 	harness.Must(a.t, err)
-	topics, err := a.tools.DescribeTopicConfigs(bounded(a.t), names...)
+	topics, err := a.tools.DescribeTopicConfigs(kafkaclient.Bounded(a.t), names...)
 	harness.Must(a.t, err)
 	all := map[string][]kadm.Config{}
 	for _, resource := range append(brokers, topics...) {
@@ -190,9 +176,9 @@ func (a admin) requireStill() {
 		a.t.Fatalf("%d partitions are still moving", moving)
 	}
 	harness.Eventually(a.t, func() error {
-		for _, p := range partitionsOf(a.metadata()) {
+		for _, p := range kafkaclient.PartitionsOf(a.metadata()) {
 			if len(p.ISR) != len(p.Replicas) {
-				return fmt.Errorf("%s has %v of %v in sync", p.name, p.ISR, p.Replicas)
+				return fmt.Errorf("%s has %v of %v in sync", p.Name, p.ISR, p.Replicas)
 			}
 		}
 		if left := a.throttles(); len(left) > 0 {
@@ -205,9 +191,9 @@ func (a admin) requireStill() {
 // requirePreferredLeaders does not wait, since Kafka would in time elect them by itself.
 func (a admin) requirePreferredLeaders() {
 	a.t.Helper()
-	for _, p := range partitionsOf(a.metadata()) {
+	for _, p := range kafkaclient.PartitionsOf(a.metadata()) {
 		if p.Leader != p.Replicas[0] {
-			a.t.Errorf("%s is led by %d, and its replicas are %v", p.name, p.Leader, p.Replicas)
+			a.t.Errorf("%s is led by %d, and its replicas are %v", p.Name, p.Leader, p.Replicas)
 		}
 	}
 }
@@ -220,14 +206,14 @@ func (a admin) requireSpread() {
 	for _, broker := range metadata.Brokers {
 		rackOf[broker.NodeID] = *broker.Rack
 	}
-	for _, p := range partitionsOf(metadata) {
+	for _, p := range kafkaclient.PartitionsOf(metadata) {
 		racks := map[string]bool{}
 		for _, id := range p.Replicas {
 			racks[rackOf[id]] = true
 			replicas[id]++
 		}
 		if len(racks) != min(3, len(p.Replicas)) {
-			a.t.Errorf("%s is on %v, in the racks %v", p.name, p.Replicas, racks)
+			a.t.Errorf("%s is on %v, in the racks %v", p.Name, p.Replicas, racks)
 		}
 	}
 	for one, rack := range rackOf {
@@ -248,7 +234,7 @@ func (a admin) createTopic(name string, placement ...[]int32) {
 	}
 	request := kmsg.NewPtrCreateTopicsRequest()
 	request.Topics = []kmsg.CreateTopicsRequestTopic{topic}
-	answer, err := request.RequestWith(bounded(a.t), a.client)
+	answer, err := request.RequestWith(kafkaclient.Bounded(a.t), a.client)
 	harness.Must(a.t, err)
 	harness.Must(a.t, kerr.ErrorForCode(answer.Topics[0].ErrorCode))
 	a.awaitPartitions(name, len(placement))
@@ -256,14 +242,14 @@ func (a admin) createTopic(name string, placement ...[]int32) {
 
 func (a admin) deleteTopic(name string) {
 	a.t.Helper()
-	_, err := a.tools.DeleteTopic(bounded(a.t), name)
+	_, err := a.tools.DeleteTopic(kafkaclient.Bounded(a.t), name)
 	harness.Must(a.t, err)
 	a.awaitPartitions(name, 0)
 }
 
 func (a admin) setOnBroker(id int, key, value string) {
 	a.t.Helper()
-	answers, err := a.tools.AlterBrokerConfigs(bounded(a.t), []kadm.AlterConfig{{Name: key, Value: &value}}, int32(id))
+	answers, err := a.tools.AlterBrokerConfigs(kafkaclient.Bounded(a.t), []kadm.AlterConfig{{Name: key, Value: &value}}, int32(id))
 	harness.Must(a.t, err)
 	harness.Must(a.t, answers[0].Err)
 	a.awaitSetting(key, value, fmt.Sprint(id))
@@ -271,7 +257,7 @@ func (a admin) setOnBroker(id int, key, value string) {
 
 func (a admin) setOnTopic(topic, key, value string) {
 	a.t.Helper()
-	answers, err := a.tools.AlterTopicConfigs(bounded(a.t), []kadm.AlterConfig{{Name: key, Value: &value}}, topic)
+	answers, err := a.tools.AlterTopicConfigs(kafkaclient.Bounded(a.t), []kadm.AlterConfig{{Name: key, Value: &value}}, topic)
 	harness.Must(a.t, err)
 	harness.Must(a.t, answers[0].Err)
 	a.awaitSetting(key, value, topic)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/e2e/harness"
+	"github.com/drover/drover/e2e/kafka/kafkaclient"
 )
 
 const metricsPort = 9404
@@ -38,7 +39,7 @@ func TestCatalog(t *testing.T) {
 		},
 	}
 	c.create()
-	harness.Must(t, c.access().send(t, orders, "first"))
+	harness.Must(t, c.access().Send(t, orders, "first"))
 
 	c.stage("Listeners", useListeners)
 	c.stage("AdvertisedAddress", useAdvertisedAddress)
@@ -62,7 +63,7 @@ func changeTopics(c *cluster) {
 	for _, name := range []string{"legacy", "foreign"} {
 		admin.createTopic(name, c.ids("main-1"))
 		admin.setOnTopic(name, "retention.ms", "7200000")
-		harness.Must(c.T, via.send(c.T, name, "kept"))
+		harness.Must(c.T, via.Send(c.T, name, "kept"))
 	}
 	c.RequireNothingToDo()
 
@@ -74,7 +75,7 @@ func changeTopics(c *cluster) {
 	admin.awaitPartitions("legacy", 2)
 	admin.awaitSetting("max.message.bytes", "500000", orders)
 	admin.awaitSetting("retention.ms", "3600000", "legacy")
-	requireSame(c.T, "the records of a topic that was taken over", via.readAll(c.T, "legacy"), []string{"kept"})
+	requireSame(c.T, "the records of a topic that was taken over", via.ReadAll(c.T, "legacy"), []string{"kept"})
 
 	topics[orders] = api.Topic{Partitions: 3, Replicas: 1}
 	c.Try(c.Applying()...).Complains(harness.BadInput, orders, "partitions")
@@ -88,7 +89,7 @@ func changeTopics(c *cluster) {
 	admin.awaitSetting("max.message.bytes", "1048588", orders)
 
 	admin.awaitSetting("retention.ms", "7200000", "foreign")
-	requireSame(c.T, "the records of an undeclared topic", via.readAll(c.T, "foreign"), []string{"kept"})
+	requireSame(c.T, "the records of an undeclared topic", via.ReadAll(c.T, "foreign"), []string{"kept"})
 	c.requireConverged()
 	c.RequireUntouched(pids)
 }
@@ -132,7 +133,7 @@ func nameOutage(c *cluster) {
 
 func scrapeMetrics(c *cluster) {
 	url := "http://" + net.JoinHostPort(c.Node("main-1").Address, fmt.Sprint(metricsPort)) + "/metrics"
-	request, err := http.NewRequestWithContext(bounded(c.T), http.MethodGet, url, nil)
+	request, err := http.NewRequestWithContext(kafkaclient.Bounded(c.T), http.MethodGet, url, nil)
 	harness.Must(c.T, err)
 	response, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(request)
 	harness.Must(c.T, err)
@@ -156,7 +157,7 @@ func undoRefusedSetting(c *cluster) {
 	c.Try(c.Applying("--allow", "outage")...).Complains(harness.Failed, refusal)
 	delete(c.Spec.Config, restartSetting)
 	c.requireConverged()
-	harness.Equal(c.Home, "the data is there", slices.Contains(c.access().readAll(c.T, orders), "first"), true)
+	harness.Equal(c.Home, "the data is there", slices.Contains(c.access().ReadAll(c.T, orders), "first"), true)
 }
 
 // A broker that keeps crashing takes the corrected setting, though it can answer no question.

@@ -5,7 +5,6 @@ package kafka_test
 import (
 	"fmt"
 	"maps"
-	"os/exec"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,14 +12,14 @@ import (
 
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/e2e/harness"
-	"github.com/drover/drover/internal/testenv"
+	"github.com/drover/drover/e2e/kafka/kafkaclient"
 )
 
 // A cluster adds what only Kafka can tell to the harness's.
 type cluster struct {
 	*harness.Cluster
 	// traffic, once started, is checked after each stage.
-	traffic *traffic
+	traffic *kafkaclient.Traffic
 	// astray is set when a stage has failed, and may have left the cluster anywhere.
 	astray bool
 }
@@ -44,13 +43,12 @@ func combined(nodes int) map[string]api.Pool {
 // described returns a cluster with the topic orders that has yet to be applied, in a home of its own.
 func described(t testing.TB, pools map[string]api.Pool) *cluster {
 	t.Helper()
-	_, err := exec.LookPath("kcat")
-	testenv.Need(t, err == nil, "these tests need kcat")
+	kafkaclient.NeedKcat(t)
 	c := &cluster{Cluster: &harness.Cluster{Home: harness.New(t), Name: "events", Spec: api.Spec{
 		Kind: "kafka", Version: usual, Source: &api.Source{Kind: api.SourceRegistry},
 		Update: api.Update{Settle: "0s"}, Pools: pools,
 		Config: map[string]string{
-			"min.insync.replicas":              strconv.Itoa(minInSync),
+			"min.insync.replicas":              strconv.Itoa(kafkaclient.MinInSync),
 			"offsets.topic.num.partitions":     "6",
 			"group.initial.rebalance.delay.ms": "0",
 			"log.cleaner.dedupe.buffer.size":   "4194304",
@@ -87,7 +85,7 @@ func (c *cluster) stage(name string, body func(*cluster)) {
 			c.Apply("--overwrite", "--allow", "outage,data-loss", "--throttle", fast, "--timeout", "3m")
 		}
 		body(c)
-		c.traffic.check(t)
+		c.traffic.Check(t)
 	})
 }
 

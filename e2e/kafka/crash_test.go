@@ -14,6 +14,7 @@ import (
 
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/e2e/harness"
+	"github.com/drover/drover/e2e/kafka/kafkaclient"
 )
 
 // Throttles. At the slow ones, moving the ballast takes minutes.
@@ -50,7 +51,7 @@ func TestCrash(t *testing.T) {
 	c.stage("OneReplicaTopic", restartWithOneReplica)
 	c.stage("NothingLost", func(c *cluster) {
 		requireNothingLost(c)
-		offsets := c.access().kcat(c.T, "", "-C", "-t", ballast, "-e", "-q", "-f", `%o\n`)
+		offsets := c.access().Kcat(c.T, "", "-C", "-t", ballast, "-e", "-q", "-f", `%o\n`)
 		harness.Equal(c.Home, "records of ballast", len(offsets), ballastRecords)
 	})
 }
@@ -64,7 +65,7 @@ func (c *cluster) loadBallast() {
 		_, _ = rand.Read(noise) // It never fails.
 		values[i] = string(noise)
 	}
-	harness.Must(c.T, c.access().send(c.T, ballast, values...))
+	harness.Must(c.T, c.access().Send(c.T, ballast, values...))
 }
 
 // startMove applies the spec with a slow throttle, and returns once ballast is on its way.
@@ -73,7 +74,7 @@ func (c *cluster) startMove() *harness.Command {
 	command, admin := c.Start(c.Applying("--throttle", slow)...), c.admin()
 	command.Await(`step \d+ of \d+: (drain|ensure)`)
 	harness.Eventually(c.T, func() error {
-		if !slices.ContainsFunc(admin.partitions(ballast), func(p partition) bool { return len(p.Replicas) > 3 }) {
+		if !slices.ContainsFunc(admin.partitions(ballast), func(p kafkaclient.Partition) bool { return len(p.Replicas) > 3 }) {
 			return errors.New("no ballast is moving")
 		}
 		return nil
@@ -171,7 +172,7 @@ func killBystander(c *cluster) {
 	nodes, level := c.Status().Nodes, c.admin().metadataLevel()
 	roll := c.Start(c.Applying()...)
 	canary := roll.Await(begins("restart"))[1]
-	c.traffic.excuse(c.T)
+	c.traffic.Excuse(c.T)
 	c.Crash(nodes[slices.IndexFunc(nodes, func(node api.NodeStatus) bool { return node.Name != canary })])
 	roll.Wait().Exits(harness.Done)
 	c.requireConverged()
@@ -203,7 +204,7 @@ func waitForLaggard(c *cluster) {
 	c.Signal(pids[laggard], syscall.SIGSTOP)
 	defer func() { _ = syscall.Kill(pids[laggard], syscall.SIGCONT) }() // It runs already, unless the test has failed.
 	harness.Eventually(c.T, func() error {
-		if slices.ContainsFunc(admin.partitions(orders), func(p partition) bool { return slices.Contains(p.ISR, id) }) {
+		if slices.ContainsFunc(admin.partitions(orders), func(p kafkaclient.Partition) bool { return slices.Contains(p.ISR, id) }) {
 			return fmt.Errorf("%s is still in sync", laggard)
 		}
 		return nil

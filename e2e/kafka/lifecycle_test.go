@@ -12,6 +12,7 @@ import (
 
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/e2e/harness"
+	"github.com/drover/drover/e2e/kafka/kafkaclient"
 )
 
 // A cluster with separate controllers goes through every planned change under traffic. No send
@@ -57,10 +58,10 @@ func showStatus(c *cluster) {
 	harness.Equal(c.Home, "the active controller is one", strings.HasPrefix(c.activeController(), "control-"), true)
 	clients := status.Listeners["clients"]
 	harness.Equal(c.Home, "security", clients.Security, api.SecurityMTLS)
-	requireSame(c.T, "bootstrap addresses", strings.Split(clients.Bootstrap, ","), c.access().servers)
+	requireSame(c.T, "bootstrap addresses", strings.Split(clients.Bootstrap, ","), c.access().Servers)
 
 	replicas, leaders := map[int32]int{}, map[int32]int{}
-	for _, p := range partitionsOf(metadata) {
+	for _, p := range kafkaclient.PartitionsOf(metadata) {
 		leaders[p.Leader]++
 		for _, id := range p.Replicas {
 			replicas[id]++
@@ -194,14 +195,14 @@ func shrink(c *cluster) {
 	leavers := []string{"data-4", "data-5", "data-6"}
 	stayers, values := harness.Except(c.PIDs(), leavers...), numbered("stranded", 100)
 	c.admin().createTopic("stranded", c.ids(leavers...))
-	harness.Must(c.T, c.access().send(c.T, "stranded", values...))
+	harness.Must(c.T, c.access().Send(c.T, "stranded", values...))
 
 	c.Resize("data", 3)
 	c.Apply()
 	c.requireConverged()
 	c.admin().requireSpread()
 	c.RequireUntouched(stayers)
-	requireSame(c.T, "the records that were on the leavers", c.access().readAll(c.T, "stranded"), values)
+	requireSame(c.T, "the records that were on the leavers", c.access().ReadAll(c.T, "stranded"), values)
 }
 
 // A new volume takes its share of each broker's replicas.
@@ -226,7 +227,7 @@ func removeVolume(c *cluster) {
 // requireVolumes fails unless Kafka has just these on each broker, all in use.
 func (c *cluster) requireVolumes(want ...string) {
 	c.T.Helper()
-	folders, err := c.admin().tools.DescribeAllLogDirs(bounded(c.T), nil)
+	folders, err := c.admin().tools.DescribeAllLogDirs(kafkaclient.Bounded(c.T), nil)
 	harness.Must(c.T, err)
 	for _, broker := range c.kafka().Brokers {
 		var shown, used []string

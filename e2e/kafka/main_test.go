@@ -21,8 +21,6 @@ const (
 const (
 	// patience bounds a command, which may have to restart nine JVMs in turn.
 	patience = 12 * time.Minute
-	// minInSync is the min.insync.replicas of every cluster with several brokers.
-	minInSync = 2
 )
 
 // A setting that brokers take while they run, and one that they read only when they start.

@@ -25,11 +25,11 @@ func rebalance(c *cluster) {
 	admin, values := c.admin(), numbered("piled", 100)
 	admin.createTopic("piled", slices.Repeat([][]int32{c.ids("data-1", "data-2", "data-3")}, 6)...)
 	defer admin.deleteTopic("piled")
-	harness.Must(c.T, c.access().send(c.T, "piled", values...))
+	harness.Must(c.T, c.access().Send(c.T, "piled", values...))
 	c.Do("rebalance")
 	c.requireConverged()
 	admin.requireSpread()
-	requireSame(c.T, "the piled records", c.access().readAll(c.T, "piled"), values)
+	requireSame(c.T, "the piled records", c.access().ReadAll(c.T, "piled"), values)
 }
 
 // A declared topic gains and loses replicas, and keeps its records.
@@ -45,10 +45,10 @@ func changeReplicas(c *cluster) {
 			harness.Equal(c.Home, "replicas", len(partition.Replicas), replicas)
 		}
 		if i == 0 {
-			harness.Must(c.T, c.access().send(c.T, "copied", values...))
+			harness.Must(c.T, c.access().Send(c.T, "copied", values...))
 		}
 	}
-	requireSame(c.T, "the copied records", c.access().readAll(c.T, "copied"), values)
+	requireSame(c.T, "the copied records", c.access().ReadAll(c.T, "copied"), values)
 	delete(c.Spec.Kafka.Topics, "copied")
 	c.Apply("--allow", "data-loss")
 }

@@ -27,7 +27,7 @@ func BenchmarkRoll(b *testing.B) {
 		batches := c.restartBatches()
 		harness.Equal(c.Home, "restarts", len(slices.Concat(batches...)), 6)
 		c.requireConverged()
-		c.traffic.check(b)
+		c.traffic.Check(b)
 		return len(batches), took
 	}
 

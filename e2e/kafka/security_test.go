@@ -20,6 +20,7 @@ import (
 
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/e2e/harness"
+	"github.com/drover/drover/e2e/kafka/kafkaclient"
 )
 
 const (
@@ -43,42 +44,42 @@ func listeners(t testing.TB) map[string]api.Listener {
 }
 
 // through returns a client of a listener, who trusts the cluster's CA and has no credentials.
-func (c *cluster) through(listener string) access {
+func (c *cluster) through(listener string) kafkaclient.Access {
 	c.T.Helper()
 	status := c.kafka().Listeners[listener]
-	via := access{servers: strings.Split(status.Bootstrap, ",")}
+	via := kafkaclient.Access{Servers: strings.Split(status.Bootstrap, ",")}
 	if status.Security != api.SecurityPlaintext {
-		via.tls = &tls.Config{RootCAs: c.access().tls.RootCAs}
+		via.TLS = &tls.Config{RootCAs: c.access().TLS.RootCAs}
 	}
 	return via
 }
 
-func (c *cluster) asBilling(password string) access {
+func (c *cluster) asBilling(password string) kafkaclient.Access {
 	c.T.Helper()
 	via := c.through("passwords")
-	via.user, via.password = "billing", password
+	via.User, via.Password = "billing", password
 	return via
 }
 
-func (a access) requireRefused(t testing.TB, who string) {
+func requireRefused(t testing.TB, a kafkaclient.Access, who string) {
 	t.Helper()
-	if a.ping(t) == nil {
+	if a.Ping(t) == nil {
 		t.Errorf("%s is let in", who)
 	}
 }
 
 func useListeners(c *cluster) {
 	for _, name := range []string{"plain", "encrypted"} {
-		harness.Must(c.T, c.through(name).send(c.T, "audit", name))
+		harness.Must(c.T, c.through(name).Send(c.T, "audit", name))
 	}
-	requireSame(c.T, "the records of guests", c.access().readAll(c.T, "audit"), []string{"plain", "encrypted"})
+	requireSame(c.T, "the records of guests", c.access().ReadAll(c.T, "audit"), []string{"plain", "encrypted"})
 	unencrypted := c.through("encrypted")
-	unencrypted.tls = nil
-	unencrypted.requireRefused(c.T, "a client without TLS")
-	c.through("clients").requireRefused(c.T, "a client without a certificate")
+	unencrypted.TLS = nil
+	requireRefused(c.T, unencrypted, "a client without TLS")
+	requireRefused(c.T, c.through("clients"), "a client without a certificate")
 
-	harness.Must(c.T, c.asBilling(markerPassword).receive(c.T, orders, "billing-scram", "first"))
-	requireError(c.T, "a wrong password", c.asBilling("wrong").ping(c.T), kerr.SaslAuthenticationFailed)
+	harness.Must(c.T, c.asBilling(markerPassword).Receive(c.T, orders, "billing-scram", "first"))
+	requireError(c.T, "a wrong password", c.asBilling("wrong").Ping(c.T), kerr.SaslAuthenticationFailed)
 }
 
 // A client outside reaches the broker through a forwarded port, by a name that its certificate has.
@@ -90,11 +91,11 @@ func useAdvertisedAddress(c *cluster) {
 	forward(c.T, "127.0.0.1:"+port, net.JoinHostPort(c.Node("main-1").Address, fmt.Sprint(outsidePort)))
 
 	via := c.access()
-	via.servers = []string{advertised}
-	told := admin{t: c.T, client: via.connect(c.T)}.metadata().Brokers[0]
+	via.Servers = []string{advertised}
+	told := admin{t: c.T, client: via.Connect(c.T)}.metadata().Brokers[0]
 	harness.Equal(c.Home, "the address that clients are told", net.JoinHostPort(told.Host, fmt.Sprint(told.Port)), advertised)
-	harness.Must(c.T, via.send(c.T, orders, "from-outside"))
-	harness.Must(c.T, via.receive(c.T, orders, "outside", "from-outside"))
+	harness.Must(c.T, via.Send(c.T, orders, "from-outside"))
+	harness.Must(c.T, via.Receive(c.T, orders, "outside", "from-outside"))
 }
 
 // forward passes on new connections until the test ends, or stop is called.
@@ -129,19 +130,19 @@ func forward(t testing.TB, from, to string) (stop func()) {
 // Each user can do what is granted and nothing else, with the credentials that env gives.
 func enforceGrants(c *cluster) {
 	t, shop, billing := c.T, c.access("--user", "shop"), c.access("--user", "billing")
-	harness.Must(t, shop.send(t, orders, "sold"))
-	harness.Must(t, billing.receive(t, orders, "billing-1", "sold"))
-	harness.Equal(c.Home, "the name with which a user who has a password logs in", billing.user, "billing")
+	harness.Must(t, shop.Send(t, orders, "sold"))
+	harness.Must(t, billing.Receive(t, orders, "billing-1", "sold"))
+	harness.Equal(c.Home, "the name with which a user who has a password logs in", billing.User, "billing")
 	// This is over mtls. Kafka 4 refuses the SCRAM of librdkafka before 2.6.1, which Debian 12's kcat has.
-	shop.kcat(t, "sold-by-kcat\n", "-P", "-t", orders)
-	harness.Must(t, billing.receive(t, orders, "billing-kcat", "sold-by-kcat"))
+	shop.Kcat(t, "sold-by-kcat\n", "-P", "-t", orders)
+	harness.Must(t, billing.Receive(t, orders, "billing-kcat", "sold-by-kcat"))
 
-	requireError(t, "writing outside the prefix", shop.send(t, "audit", "no"), kerr.TopicAuthorizationFailed)
-	requireError(t, "reading another topic", billing.receive(t, "audit", "billing-2", "none"), kerr.TopicAuthorizationFailed)
-	requireError(t, "reading in another group", billing.receive(t, orders, "other", "sold"), kerr.GroupAuthorizationFailed)
-	harness.Equal(c.Home, "a reader can write", billing.send(t, orders, "no") == nil, false)
-	harness.Equal(c.Home, "a writer can read", shop.receive(t, orders, "shop", "sold") == nil, false)
-	harness.Equal(c.Home, "a guest can write", c.through("plain").send(t, orders, "no") == nil, false)
+	requireError(t, "writing outside the prefix", shop.Send(t, "audit", "no"), kerr.TopicAuthorizationFailed)
+	requireError(t, "reading another topic", billing.Receive(t, "audit", "billing-2", "none"), kerr.TopicAuthorizationFailed)
+	requireError(t, "reading in another group", billing.Receive(t, orders, "other", "sold"), kerr.GroupAuthorizationFailed)
+	harness.Equal(c.Home, "a reader can write", billing.Send(t, orders, "no") == nil, false)
+	harness.Equal(c.Home, "a writer can read", shop.Receive(t, orders, "shop", "sold") == nil, false)
+	harness.Equal(c.Home, "a guest can write", c.through("plain").Send(t, orders, "no") == nil, false)
 	c.Try("env", c.Name, "--user", "biling").Complains(harness.BadInput, "billing")
 }
 
@@ -151,17 +152,17 @@ func changeUsers(c *cluster) {
 	c.Setenv("BILLING_PASSWORD", markerPassword+"-next")
 	delete(c.Spec.Kafka.Users, "shop")
 	c.Apply()
-	harness.Must(c.T, c.asBilling(markerPassword+"-next").ping(c.T))
-	c.asBilling(markerPassword).requireRefused(c.T, "the old password")
-	harness.Equal(c.Home, "a dropped user can write", shop.send(c.T, orders, "no") == nil, false)
+	harness.Must(c.T, c.asBilling(markerPassword+"-next").Ping(c.T))
+	requireRefused(c.T, c.asBilling(markerPassword), "the old password")
+	harness.Equal(c.Home, "a dropped user can write", shop.Send(c.T, orders, "no") == nil, false)
 	c.requireConverged()
 	c.RequireUntouched(pids)
 }
 
 // served returns the certificate that the broker presents.
-func (a access) served(t testing.TB) *x509.Certificate {
+func served(t testing.TB, a kafkaclient.Access) *x509.Certificate {
 	t.Helper()
-	conn, err := (&tls.Dialer{Config: a.tls}).DialContext(bounded(t), "tcp", a.servers[0])
+	conn, err := (&tls.Dialer{Config: a.TLS}).DialContext(kafkaclient.Bounded(t), "tcp", a.Servers[0])
 	harness.Must(t, err)
 	defer conn.Close()
 	return conn.(*tls.Conn).ConnectionState().PeerCertificates[0]
@@ -170,12 +171,12 @@ func (a access) served(t testing.TB) *x509.Certificate {
 // Every listener presents a new certificate, and clients need no new settings.
 func rotateCertificates(c *cluster) {
 	old := c.access()
-	before := old.served(c.T)
+	before := served(c.T, old)
 	c.Do("rotate-certificates", "--allow", "outage")
-	for name, via := range map[string]access{"clients": old, "encrypted": c.through("encrypted"), "passwords": c.through("passwords")} {
-		harness.Equal(c.Home, name+" presents the old certificate", via.served(c.T).Equal(before), false)
+	for name, via := range map[string]kafkaclient.Access{"clients": old, "encrypted": c.through("encrypted"), "passwords": c.through("passwords")} {
+		harness.Equal(c.Home, name+" presents the old certificate", served(c.T, via).Equal(before), false)
 	}
-	harness.Must(c.T, old.send(c.T, orders, "renewed"))
+	harness.Must(c.T, old.Send(c.T, orders, "renewed"))
 	c.requireConverged()
 }
 
@@ -184,15 +185,15 @@ func rotateCA(c *cluster) {
 	old := c.access()
 	c.Do("rotate-certificates", "--ca", "--allow", "outage")
 	both := c.access()
-	harness.Must(c.T, old.send(c.T, orders, "old"))
-	harness.Must(c.T, both.send(c.T, orders, "both"))
+	harness.Must(c.T, old.Send(c.T, orders, "old"))
+	harness.Must(c.T, both.Send(c.T, orders, "both"))
 
 	c.Do("rotate-certificates", "--finish", "--allow", "outage")
-	harness.Must(c.T, both.send(c.T, orders, "finished"))
-	old.requireRefused(c.T, "a client who trusts only the old CA")
-	old.tls.RootCAs = both.tls.RootCAs
-	old.requireRefused(c.T, "a certificate of the old CA")
-	harness.Equal(c.Home, "kcat reads", slices.Contains(c.access().readAll(c.T, orders), "finished"), true)
+	harness.Must(c.T, both.Send(c.T, orders, "finished"))
+	requireRefused(c.T, old, "a client who trusts only the old CA")
+	old.TLS.RootCAs = both.TLS.RootCAs
+	requireRefused(c.T, old, "a certificate of the old CA")
+	harness.Equal(c.Home, "kcat reads", slices.Contains(c.access().ReadAll(c.T, orders), "finished"), true)
 	c.requireConverged()
 }
 

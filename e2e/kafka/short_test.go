@@ -20,10 +20,10 @@ func TestShort(t *testing.T) {
 	c.Patience = patience
 	c.RequireAtRest()
 	via, pids := c.access(), c.PIDs()
-	via.kcat(t, "from-kcat\n", "-P", "-t", orders, "-X", "acks=all")
-	harness.Must(t, via.send(t, orders, "from-go"))
-	harness.Must(t, via.receive(t, orders, "shipping", "from-kcat"))
-	requireSame(t, "records", via.readAll(t, orders), []string{"from-kcat", "from-go"})
+	via.Kcat(t, "from-kcat\n", "-P", "-t", orders, "-X", "acks=all")
+	harness.Must(t, via.Send(t, orders, "from-go"))
+	harness.Must(t, via.Receive(t, orders, "shipping", "from-kcat"))
+	requireSame(t, "records", via.ReadAll(t, orders), []string{"from-kcat", "from-go"})
 
 	const anchor = "    config:\n"
 	harness.Equal(c.Home, "lists of settings in the example", strings.Count(example, anchor), 1)

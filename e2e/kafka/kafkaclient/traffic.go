@@ -1,6 +1,6 @@
 //go:build e2e
 
-package kafka_test
+package kafkaclient
 
 import (
 	"context"
@@ -20,14 +20,17 @@ import (
 )
 
 const (
-	orders = "orders"
+	// Orders is the topic that traffic uses.
+	Orders = "orders"
+	// MinInSync is the min.insync.replicas of every cluster with several brokers.
+	MinInSync = 2
 
 	sendEvery  = 100 * time.Millisecond
 	watchEvery = 250 * time.Millisecond
 )
 
-// A traffic is a producer, a consumer group, and a watcher of in-sync sets.
-type traffic struct {
+// A Traffic is a producer, a consumer group, and a watcher of in-sync sets.
+type Traffic struct {
 	stopSending func()
 	mu          sync.Mutex
 	sent, looks int
@@ -39,14 +42,14 @@ type traffic struct {
 	excused    bool
 }
 
-// startTraffic returns once records are flowing. They do until the test ends.
-func (c *cluster) startTraffic() {
-	t, via := c.T, c.access()
+// StartTraffic returns once records are flowing. They do until the test ends.
+func StartTraffic(c *harness.Cluster) *Traffic {
+	t, via := c.T, For(c)
 	t.Helper()
-	f := &traffic{acknowledged: map[string]bool{}, consumed: map[string]bool{}, shortfalls: map[string]string{}}
-	producer := via.connect(t, kgo.RequiredAcks(kgo.AllISRAcks()), kgo.RecordPartitioner(kgo.RoundRobinPartitioner()))
-	consumer := via.connect(t, kgo.ConsumeTopics(orders), kgo.ConsumerGroup("shipping"))
-	watcher := via.connect(t)
+	f := &Traffic{acknowledged: map[string]bool{}, consumed: map[string]bool{}, shortfalls: map[string]string{}}
+	producer := via.Connect(t, kgo.RequiredAcks(kgo.AllISRAcks()), kgo.RecordPartitioner(kgo.RoundRobinPartitioner()))
+	consumer := via.Connect(t, kgo.ConsumeTopics(Orders), kgo.ConsumerGroup("shipping"))
+	watcher := via.Connect(t)
 
 	var sender, readers sync.WaitGroup
 	sending, stop := context.WithCancel(t.Context())
@@ -55,8 +58,8 @@ func (c *cluster) startTraffic() {
 	readers.Go(func() { every(t.Context(), sendEvery, func() { f.consume(t.Context(), consumer) }) })
 	readers.Go(func() { every(t.Context(), watchEvery, func() { f.watch(t.Context(), watcher) }) })
 	t.Cleanup(func() { f.stopSending(); readers.Wait() })
-	c.traffic = f
-	f.check(t)
+	f.Check(t)
+	return f
 }
 
 func every(ctx context.Context, pause time.Duration, do func()) {
@@ -69,12 +72,12 @@ func every(ctx context.Context, pause time.Duration, do func()) {
 	}
 }
 
-func (f *traffic) send(ctx context.Context, producer *kgo.Client) {
+func (f *Traffic) send(ctx context.Context, producer *kgo.Client) {
 	f.mu.Lock()
 	value := strconv.Itoa(f.sent)
 	f.sent++
 	f.mu.Unlock()
-	producer.Produce(ctx, &kgo.Record{Topic: orders, Value: []byte(value)}, func(_ *kgo.Record, err error) {
+	producer.Produce(ctx, &kgo.Record{Topic: Orders, Value: []byte(value)}, func(_ *kgo.Record, err error) {
 		f.mu.Lock()
 		defer f.mu.Unlock()
 		if f.acknowledged[value] = err == nil; err != nil {
@@ -83,7 +86,7 @@ func (f *traffic) send(ctx context.Context, producer *kgo.Client) {
 	})
 }
 
-func (f *traffic) consume(ctx context.Context, consumer *kgo.Client) {
+func (f *Traffic) consume(ctx context.Context, consumer *kgo.Client) {
 	records := consumer.PollFetches(ctx).Records()
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -93,7 +96,7 @@ func (f *traffic) consume(ctx context.Context, consumer *kgo.Client) {
 }
 
 // watch takes one look. A partition with a single replica has no minimum that could be kept.
-func (f *traffic) watch(ctx context.Context, watcher *kgo.Client) {
+func (f *Traffic) watch(ctx context.Context, watcher *kgo.Client) {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
 	metadata, err := kmsg.NewPtrMetadataRequest().RequestWith(ctx, watcher)
@@ -103,16 +106,16 @@ func (f *traffic) watch(ctx context.Context, watcher *kgo.Client) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.looks++
-	for _, p := range partitionsOf(metadata) {
-		if len(p.Replicas) > 1 && len(p.ISR) < minInSync && !f.excused && f.shortfalls[p.name] == "" {
-			f.shortfalls[p.name] = fmt.Sprintf("%s %s had %v of %v in sync", time.Now().Format(harness.Clock), p.name, p.ISR, p.Replicas)
+	for _, p := range PartitionsOf(metadata) {
+		if len(p.Replicas) > 1 && len(p.ISR) < MinInSync && !f.excused && f.shortfalls[p.Name] == "" {
+			f.shortfalls[p.Name] = fmt.Sprintf("%s %s had %v of %v in sync", time.Now().Format(harness.Clock), p.Name, p.ISR, p.Replicas)
 		}
 	}
 }
 
-// excuse stops the watcher's complaints until the stage ends. It is for a test that itself kills
+// Excuse stops the watcher's complaints until the stage ends. It is for a test that itself kills
 // a broker while another is down.
-func (f *traffic) excuse(t testing.TB) {
+func (f *Traffic) Excuse(t testing.TB) {
 	set := func(excused bool) {
 		f.mu.Lock()
 		defer f.mu.Unlock()
@@ -122,9 +125,9 @@ func (f *traffic) excuse(t testing.TB) {
 	t.Cleanup(func() { set(false) })
 }
 
-// check waits until every record sent so far is answered and, if acknowledged, consumed. It fails
+// Check waits until every record sent so far is answered and, if acknowledged, consumed. It fails
 // if a send has failed, or a partition has been below its minimum, since the last check.
-func (f *traffic) check(t testing.TB) {
+func (f *Traffic) Check(t testing.TB) {
 	if f == nil {
 		return
 	}
@@ -157,14 +160,13 @@ func (f *traffic) check(t testing.TB) {
 	f.failedSends, f.shortfalls = nil, map[string]string{}
 }
 
-// requireNothingLost stops the producer, and has kcat read the topic afresh. Every acknowledged
+// RequireNothingLost stops the producer, and has kcat read the topic afresh. Every acknowledged
 // record must still be there, once.
-func requireNothingLost(c *cluster) {
-	f := c.traffic
+func (f *Traffic) RequireNothingLost(c *harness.Cluster) {
 	f.stopSending()
-	f.check(c.T)
+	f.Check(c.T)
 	stored := map[string]int{}
-	for _, value := range c.access().readAll(c.T, orders) {
+	for _, value := range For(c).ReadAll(c.T, Orders) {
 		stored[value]++
 	}
 	f.mu.Lock()

@@ -1,6 +1,6 @@
 //go:build e2e
 
-package etcd_test
+package etcdclient
 
 import (
 	"context"
@@ -41,8 +41,8 @@ const (
 // Traffic is a writer that never pauses and retries at once, and a rival that reads and writes
 // the same keys. Each write also adds a key of its own to a ledger, in the same transaction, so
 // that its loss shows even after it has been overwritten.
-type traffic struct {
-	cluster *cluster
+type Traffic struct {
+	cluster *harness.Cluster
 	client  atomic.Pointer[clientv3.Client]
 	writes  atomic.Int64
 	began   time.Time
@@ -54,14 +54,14 @@ type traffic struct {
 	history []attempt
 }
 
-// startTraffic returns once a write has been acknowledged.
-func (c *cluster) startTraffic() *traffic {
+// StartTraffic returns once a write has been acknowledged.
+func StartTraffic(c *harness.Cluster) *Traffic {
 	c.T.Helper()
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
-	tr := &traffic{cluster: c, began: time.Now(), stop: func() { cancel(); running.Wait() }}
+	tr := &Traffic{cluster: c, began: time.Now(), stop: func() { cancel(); running.Wait() }}
 	tr.prefix = fmt.Sprint(tr.began.UnixNano(), "/")
-	tr.reconfigure()
+	tr.Reconfigure()
 	repeat := func(work func() time.Duration) {
 		running.Go(func() {
 			for ctx.Err() == nil {
@@ -86,19 +86,19 @@ func (c *cluster) startTraffic() *traffic {
 		return syncPause
 	})
 	c.T.Cleanup(tr.stop)
-	tr.awaitWrite()
+	tr.AwaitWrite()
 	return tr
 }
 
-// reconfigure takes up what drover env gives now, as a client that is deployed again would.
-func (tr *traffic) reconfigure() {
+// Reconfigure takes up what drover env gives now, as a client that is deployed again would.
+func (tr *Traffic) Reconfigure() {
 	tr.cluster.T.Helper()
-	if old := tr.client.Swap(tr.cluster.access().connect(tr.cluster.T)); old != nil {
+	if old := tr.client.Swap(For(tr.cluster).Connect(tr.cluster.T)); old != nil {
 		old.Close()
 	}
 }
 
-func (tr *traffic) followMembers() {
+func (tr *Traffic) followMembers() {
 	ctx, cancel := context.WithTimeout(context.Background(), attemptTimeout)
 	defer cancel()
 	client := tr.client.Load()
@@ -117,13 +117,13 @@ func (tr *traffic) followMembers() {
 	}
 }
 
-func (tr *traffic) register(write int64) string {
+func (tr *Traffic) register(write int64) string {
 	return fmt.Sprint(tr.prefix, "register/", write/writesPerRegister)
 }
 
-func (tr *traffic) ledger() string { return tr.prefix + "ledger/" }
+func (tr *Traffic) ledger() string { return tr.prefix + "ledger/" }
 
-func (tr *traffic) write(client int) error {
+func (tr *Traffic) write(client int) error {
 	number := tr.writes.Add(1)
 	a := attempt{client: client, write: true, key: tr.register(number), value: fmt.Sprintf("%09d", number)}
 	return tr.record(&a, func(ctx context.Context) error {
@@ -132,7 +132,7 @@ func (tr *traffic) write(client int) error {
 	})
 }
 
-func (tr *traffic) read() {
+func (tr *Traffic) read() {
 	a := attempt{client: rival, key: tr.register(tr.writes.Load())}
 	_ = tr.record(&a, func(ctx context.Context) error { // The history has it.
 		answer, err := tr.client.Load().Get(ctx, a.key)
@@ -143,7 +143,7 @@ func (tr *traffic) read() {
 	})
 }
 
-func (tr *traffic) record(a *attempt, request func(context.Context) error) error {
+func (tr *Traffic) record(a *attempt, request func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(context.Background(), attemptTimeout)
 	defer cancel()
 	a.began = time.Since(tr.began)
@@ -155,14 +155,14 @@ func (tr *traffic) record(a *attempt, request func(context.Context) error) error
 	return a.err
 }
 
-func (tr *traffic) attempts() []attempt {
+func (tr *Traffic) attempts() []attempt {
 	tr.mu.Lock()
 	defer tr.mu.Unlock()
 	return slices.Clip(tr.history)
 }
 
-// awaitWrite returns when a write that began after this call has been acknowledged, and says when that was.
-func (tr *traffic) awaitWrite() (acknowledged time.Duration) {
+// AwaitWrite returns when a write that began after this call has been acknowledged, and says when that was.
+func (tr *Traffic) AwaitWrite() (acknowledged time.Duration) {
 	tr.cluster.T.Helper()
 	now, seen := time.Since(tr.began), len(tr.attempts())
 	harness.Eventually(tr.cluster.T, func() error {
@@ -178,13 +178,13 @@ func (tr *traffic) awaitWrite() (acknowledged time.Duration) {
 	return acknowledged
 }
 
-// smoothly fails if the writer goes for longestGap without an acknowledgement during the change.
-func (tr *traffic) smoothly(what string, change func()) {
+// Smoothly fails if the writer goes for longestGap without an acknowledgement during the change.
+func (tr *Traffic) Smoothly(what string, change func()) {
 	t := tr.cluster.T
 	t.Helper()
-	from := tr.awaitWrite()
+	from := tr.AwaitWrite()
 	change()
-	to := tr.awaitWrite()
+	to := tr.AwaitWrite()
 	gap := widestGap(tr.attempts(), from, to)
 	t.Logf("%s: the longest gap between writes is %s, from %s", what, gap.length.Round(time.Millisecond), tr.began.Add(gap.from).Format(harness.Clock))
 	if gap.length >= longestGap {
@@ -193,32 +193,32 @@ func (tr *traffic) smoothly(what string, change func()) {
 	}
 }
 
-// finish ends the traffic, and fails unless every member has every acknowledged write and the
+// Finish ends the traffic, and fails unless every member has every acknowledged write and the
 // history is linearizable.
-func (tr *traffic) finish() {
+func (tr *Traffic) Finish() {
 	tr.cluster.T.Helper()
-	tr.halt()
-	tr.requireAllIn(tr.cluster)
+	tr.Halt()
+	tr.RequireAllIn(tr.cluster)
 }
 
-// halt ends the traffic once it has shown that the cluster serves.
-func (tr *traffic) halt() {
+// Halt ends the traffic once it has shown that the cluster serves.
+func (tr *Traffic) Halt() {
 	tr.cluster.T.Helper()
-	for tr.awaitWrite(); tr.writes.Load() < fewestWrites; {
-		tr.awaitWrite()
+	for tr.AwaitWrite(); tr.writes.Load() < fewestWrites; {
+		tr.AwaitWrite()
 	}
 	tr.stop()
 	tr.client.Load().Close()
 }
 
-// requireAllIn checks the history of halted traffic against each member of a cluster.
-func (tr *traffic) requireAllIn(c *cluster) {
+// RequireAllIn checks the history of halted traffic against each member of a cluster.
+func (tr *Traffic) RequireAllIn(c *harness.Cluster) {
 	c.T.Helper()
-	via, history := c.access(), tr.attempts()
+	via, history := For(c), tr.attempts()
 	var ledger map[string]bool
-	for _, endpoint := range via.endpoints {
+	for _, endpoint := range via.Endpoints {
 		ledger = map[string]bool{}
-		for _, entry := range call(c.T, via.only(endpoint), func(ctx context.Context, client *clientv3.Client) (*clientv3.GetResponse, error) {
+		for _, entry := range Call(c.T, via.Only(endpoint), func(ctx context.Context, client *clientv3.Client) (*clientv3.GetResponse, error) {
 			return client.Get(ctx, tr.ledger(), clientv3.WithPrefix(), clientv3.WithKeysOnly())
 		}).Kvs {
 			ledger[strings.TrimPrefix(string(entry.Key), tr.ledger())] = true

@@ -1,6 +1,6 @@
 //go:build e2e
 
-package sshd
+package ssh_test
 
 import (
 	"context"
@@ -18,7 +18,8 @@ type noPins struct{}
 
 func (noPins) Pinned(context.Context, string) (string, error) { return "", nil }
 
-func TestALoginShellHasATerminalAlsoAfterAPowerCut(t *testing.T) {
+func TestProviderALoginShellHasATerminalAlsoAfterAPowerCut(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t)
 	host := l.Host(lab.Options{Behind: l.Host(lab.Options{Minimal: true})})
 	source := ssh.New(ssh.Options{

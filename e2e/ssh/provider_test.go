@@ -1,6 +1,6 @@
 //go:build e2e
 
-package sshd
+package ssh_test
 
 import (
 	"crypto/ed25519"
@@ -19,7 +19,8 @@ import (
 	"github.com/drover/drover/e2e/lab"
 )
 
-func TestLifecycleOnHardenedHostsBehindABastion(t *testing.T) {
+func TestProviderOnHardenedHostsBehindABastion(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	bastion := r.lab.Host(lab.Options{Name: "bastion"})
 	hardened := []string{"/tmp", "/var/tmp", "/dev/shm"}
@@ -32,9 +33,10 @@ func TestLifecycleOnHardenedHostsBehindABastion(t *testing.T) {
 	hosts[1].Run(`mount -o remount,bind,ro /tmp; echo 'Defaults umask=0077, use_pty' >/etc/sudoers.d/strict
 		echo 'printf "Welcome"; echo grumble >&2' >/home/deploy/.bashrc`)
 	r.use(hosts...)
-	r.provider.KnownHosts = ""
+	r.remember(bastion)
+	r.edit(func(p *api.Provider) { p.KnownHosts = "" })
 
-	r.apply().Exits(needsConsent).Says(ssh.FingerprintSHA256(bastion.Key))
+	r.apply().Exits(harness.Consent).Says(ssh.FingerprintSHA256(bastion.Key))
 	r.requireClean(hosts...)
 	r.apply("--accept-host-keys").Exits(0)
 	pinned := map[string]string{}
@@ -45,7 +47,7 @@ func TestLifecycleOnHardenedHostsBehindABastion(t *testing.T) {
 		harness.Equal(r.Home, "the pin of "+host.Address, pinned[host.Address], ssh.FingerprintSHA256(host.Key))
 	}
 	for _, host := range hosts {
-		node := r.Find("is on "+host.Address, func(node api.NodeStatus) bool { return node.Host == host.Address })
+		node := r.nodeOn(host)
 		harness.Equal(r.Home, "the address of "+node.Name, node.Address, host.ClusterAddress)
 		r.Try("ssh", r.Name, node.Name, "--", "uname -n; exit 7").Exits(7).Says(host.Options.Name)
 	}
@@ -60,17 +62,18 @@ func TestLifecycleOnHardenedHostsBehindABastion(t *testing.T) {
 	r.requireClean(append(hosts, bastion)...)
 }
 
-func TestPreflightNamesEveryProblemAndChangesNothing(t *testing.T) {
+func TestProviderPreflightNamesEveryProblemAndChangesNothing(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	noSudo, noExec := r.lab.Host(lab.Options{}), r.lab.Host(lab.Options{NoExec: []string{"/var/lib"}})
 	lacksSudo, small := r.lab.Host(lab.Options{Minimal: true}), r.lab.Host(lab.Options{Disks: map[string]int{"/var/lib/drover": 16}})
 	busy := r.lab.Host(lab.Options{})
 	busy.Run("/usr/sbin/sshd -p 2379 -o PidFile=none; mkdir /var/lib/drover; touch /var/lib/drover/old")
 	r.use(noSudo, lacksSudo, noExec, small, busy)
-	entries := r.provider.AllHosts()
+	entries := r.Providers[rack].AllHosts()
 	entries[0].User, entries[1].User, entries[2].ClusterAddress = lab.PlainUser, lab.SudoUser, "192.0.2.1"
 
-	r.apply().Complains(failed,
+	r.apply().Complains(harness.Failed,
 		"guest cannot use sudo on host "+noSudo.Address+": sudo: a password is required",
 		"deploy cannot use sudo on host "+lacksSudo.Address,
 		noExec.Address+" cannot run programs from /var/lib/drover: /var/lib is mounted noexec",
@@ -82,16 +85,18 @@ func TestPreflightNamesEveryProblemAndChangesNothing(t *testing.T) {
 	r.RequireEmpty()
 }
 
-func TestARebuiltHostIsRefusedUntilItsKeyIsForgotten(t *testing.T) {
+func TestProviderARebuiltHostIsRefusedUntilItsKeyIsForgotten(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	hosts := r.lab.Hosts(3, lab.Options{Minimal: true})
 	r.use(hosts...)
-	r.provider.KnownHosts = ""
+	r.edit(func(p *api.Provider) { p.KnownHosts = "" })
 	r.apply("--accept-host-keys").Exits(0)
 	rebuilt := hosts[2]
-	node := r.Find("is on it", func(node api.NodeStatus) bool { return node.Host == rebuilt.Address })
+	node := r.nodeOn(rebuilt)
 	old := ssh.FingerprintSHA256(rebuilt.Key)
 	rebuilt.Rebuild()
+	r.remember(rebuilt)
 
 	r.Try("ssh", r.Name, node.Name, "--", "true").Says(rebuilt.Address+" has changed", old, ssh.FingerprintSHA256(rebuilt.Key), "host forget-key "+rebuilt.Address)
 	r.Try("status", r.Name).Says("has changed")
@@ -122,27 +127,28 @@ func (r *rig) startAgent() {
 	}()
 }
 
-func TestANamedKeyComesBeforeTheAgents(t *testing.T) {
+func TestProviderANamedKeyComesBeforeTheAgents(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	host := r.lab.Host(lab.Options{})
 	r.use(host)
 	r.startAgent()
-	r.Try("plan", "-f", r.file()).Exits(0)
-	r.provider.Key = nil
-	r.Try("plan", "-f", r.file()).Complains(failed, "cannot log in to host "+host.Address, "allows no more tries")
+	r.Try("plan", "-f", r.File()).Exits(0)
+	r.edit(func(p *api.Provider) { p.Key = nil })
+	r.Try("plan", "-f", r.File()).Complains(harness.Failed, "cannot log in to host "+host.Address, "allows no more tries")
 
 	r.Write(".ssh/config", fmt.Appendf(nil, "Host db\n HostName %s\n User deploy\n IdentityFile %s\n UserKnownHostsFile %s\n", host.Address, r.lab.KeyFile, r.lab.KnownHosts))
-	r.provider = api.Provider{Kind: api.SSHProvider}.WithHosts(api.Host{Address: "db"})
-	r.Try("plan", "-f", r.file()).Exits(0).Says("db")
+	r.Providers[rack] = api.Provider{Kind: api.SSHProvider}.WithHosts(api.Host{Address: "db"})
+	r.Try("plan", "-f", r.File()).Exits(0).Says("db")
 }
 
-func TestACutUploadAndAnUpgradeOfTheAgent(t *testing.T) {
+func TestProviderACutUploadAndAnUpgradeOfTheAgent(t *testing.T) {
 	r := newRig(t)
 	host := r.lab.Host(lab.Options{Systemd: true, Disks: map[string]int{"/mnt/data": 400}})
 	proxy := host.Proxy(0)
 	r.use(host)
-	r.provider.Folder = "/mnt/data/drover"
-	r.provider = r.provider.WithHosts(proxy.Entry())
+	r.edit(func(p *api.Provider) { p.Folder = "/mnt/data/drover" })
+	r.Providers[rack] = r.Providers[rack].WithHosts(proxy.Entry())
 	proxy.CutAfter(5 << 20)
 	r.apply().Exits(0)
 	harness.Equal(r.Home, "cuts", proxy.Cuts(), 1)
@@ -165,57 +171,61 @@ func TestACutUploadAndAnUpgradeOfTheAgent(t *testing.T) {
 	r.RequireUntouched(pids)
 
 	t.Setenv("DROVER_E2E_PROGRAM", r.Write("newest", append(r.Read(newer), "newest"...)))
-	host.Fill("/mnt/data")
+	free := host.Fill("/mnt/data")
 	r.Do("destroy")
+	free()
 	r.requireClean(host)
 }
 
-func TestAnotherInstallationsHostIsRefused(t *testing.T) {
+func TestProviderAnotherInstallationsHostIsRefused(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	host := r.lab.Host(lab.Options{Minimal: true})
 	r.use(host)
-	r.provider.Folder = "/srv/new/drover"
+	r.edit(func(p *api.Provider) { p.Folder = "/srv/new/drover" })
 	r.apply().Exits(0)
 	pids := r.PIDs()
 
 	r.Setenv("DROVER_HOME", r.Path("other"))
-	r.provider.Folder = ""
-	r.apply().Complains(failed, host.Address+" is claimed by another installation")
-	r.Try("host", "release", "-f", r.file(), host.Address, "--yes").Complains(failed, "another installation")
+	r.edit(func(p *api.Provider) { p.Folder = "" })
+	r.apply().Complains(harness.Failed, host.Address+" is claimed by another installation")
+	r.Try("host", "release", "-f", r.File(), host.Address, "--yes").Complains(harness.Failed, "another installation")
 	r.Setenv("DROVER_HOME", r.Dir)
 	r.RequireUntouched(pids)
 	r.Do("destroy")
 	r.requireClean(host)
 }
 
-func TestAnAbandonedHostIsReleased(t *testing.T) {
+func TestProviderAnAbandonedHostIsReleased(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	host := r.lab.Host(lab.Options{Systemd: true, Disks: map[string]int{"/mnt/data": 200}})
 	r.use(host)
-	r.Spec.Pools["main"] = api.Pool{Count: 1, Provider: "rack", Volumes: map[string]api.Volume{"data": {Path: "/mnt/data"}}}
+	r.Spec.Pools["main"] = api.Pool{Count: 1, Provider: rack, Volumes: map[string]api.Volume{"data": {Path: "/mnt/data"}}}
 	r.apply().Exits(0)
 	pids := r.PIDs()
-	r.Try("host", "release", "-f", r.file(), host.Address, "--yes").Says("holds main-1")
+	r.Try("host", "release", "-f", r.File(), host.Address, "--yes").Says("holds main-1")
 	r.RequireUntouched(pids)
 	r.Do("destroy", "--abandon")
-	r.apply().Complains(failed, host.Address+" is claimed for the machine", "host release")
-	r.Run("host", "release", "-f", r.file(), host.Address, "--yes")
+	r.apply().Complains(harness.Failed, host.Address+" is claimed for the machine", "host release")
+	r.Run("host", "release", "-f", r.File(), host.Address, "--yes")
 	r.requireClean(host)
 }
 
-func TestThirtyHostsShareADistantBastion(t *testing.T) {
+func TestProviderThirtyHostsShareADistantBastion(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	bastion := r.lab.Host(lab.Options{Minimal: true})
 	proxy := bastion.Proxy(100 * time.Millisecond)
 	hosts := r.lab.Hosts(30, lab.Options{Minimal: true, Behind: bastion})
-	r.provider = r.lab.Provider(hosts...)
+	r.list(hosts...)
 	clusters := map[string]api.Spec{}
-	r.Spec.Pools["main"] = api.Pool{Count: 3, Provider: "rack"}
+	r.Spec.Pools["main"] = api.Pool{Count: 3, Provider: rack}
 	for i := range hosts {
-		r.provider.AllHosts()[i].Bastion = lab.PlainUser + "@" + proxy.Entry().Address
+		r.Providers[rack].AllHosts()[i].Bastion = lab.PlainUser + "@" + proxy.Entry().Address
 		clusters[fmt.Sprint("coord", i/3)] = r.Spec
 	}
-	r.Run("plan", "-f", r.file())
-	r.Run("plan", "-f", r.manifest(clusters)).Says(hosts[29].Address)
+	r.Run("plan", "-f", r.File())
+	r.Run("plan", "-f", r.Manifest(r.Name, clusters)).Says(hosts[29].Address)
 	harness.Equal(r.Home, "connections to the bastion for two plans", proxy.Connections(), 2)
 }
