@@ -129,13 +129,13 @@ func (p *probe) ask(ctx context.Context) {
 	if p.id.Name() == apiServer {
 		health, version = readyPath, "/version"
 	}
-	_, p.err = text(ctx, p.client, health, p.wait)
+	_, p.err = askFor(ctx, p.client, health, p.wait)
 	_, refused := errors.AsType[*kube.StatusError](p.err)
 	if p.answered = p.answered || p.err == nil || refused; p.err != nil || p.version != "" {
 		return
 	}
 	var answer string
-	if answer, p.err = text(ctx, p.client, version, patience); p.err != nil {
+	if answer, p.err = askFor(ctx, p.client, version, patience); p.err != nil {
 		return
 	}
 	if found := regexp.MustCompile(`(?:"gitVersion": ?|git_version=)"v(\d+\.\d+\.\d+)`).FindStringSubmatch(answer); found != nil {
@@ -143,7 +143,7 @@ func (p *probe) ask(ctx context.Context) {
 	}
 }
 
-func text(ctx context.Context, client *kube.Client, path string, wait time.Duration) (string, error) {
+func askFor(ctx context.Context, client *kube.Client, path string, wait time.Duration) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
 	return client.Text(ctx, path)

@@ -22,7 +22,7 @@ func (s *session) prove(ctx context.Context, config *tls.Config, servers []kube.
 	config = config.Clone()
 	config.ServerName = e.host()
 	call := func(server kube.Server) error {
-		_, err := text(ctx, pool.Client(config, server), "/api/v1/namespaces/kube-system", patience)
+		_, err := askFor(ctx, pool.Client(config, server), "/api/v1/namespaces/kube-system", patience)
 		return err
 	}
 	for _, server := range servers {
