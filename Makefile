@@ -8,11 +8,15 @@ SHELL = bash
 
 ETCD_SUITES = lifecycle crash failure certificates backup input
 KAFKA_SUITES = lifecycle crash catalog
+SSH_SUITES = lifecycle failure kafka provider
+KUBERNETES_SUITES = whole control worker crash
 RUNS = 30
 SEEDS = 1000
 
 .PHONY: build test lint sim docs bench bench-etcd bench-plan bench-kafka bench-balance
 .PHONY: e2e-etcd $(ETCD_SUITES:%=e2e-etcd-%) e2e-etcd-driver e2e-kafka $(KAFKA_SUITES:%=e2e-kafka-%) e2e-kafka-driver
+.PHONY: e2e-ssh $(SSH_SUITES:%=e2e-ssh-%) e2e-ssh-hosts e2e-sandbox e2e-artifact e2e-balancer
+.PHONY: e2e-kubernetes $(KUBERNETES_SUITES:%=e2e-kubernetes-%) e2e-kubernetes-api
 
 build:
 	go build -o bin/drover ./cmd/drover
@@ -48,6 +52,25 @@ $(KAFKA_SUITES:%=e2e-kafka-%): e2e-kafka-%:
 
 e2e-kafka-driver:
 	$(E2E) -timeout 30m -run '^TestReal' ./internal/driver/kafka/... $(SHOW)
+
+e2e-ssh: $(SSH_SUITES:%=e2e-ssh-%) e2e-ssh-hosts e2e-sandbox e2e-artifact
+
+$(SSH_SUITES:%=e2e-ssh-%): e2e-ssh-%:
+	$(E2E) -timeout 60m -run '(?i)^Test$*' ./e2e/ssh $(SHOW)
+
+e2e-ssh-hosts:
+	$(E2E) -timeout 30m ./e2e/lab ./e2e/hosts ./internal/agent $(SHOW)
+
+e2e-sandbox e2e-artifact e2e-balancer: e2e-%:
+	$(E2E) -timeout 30m ./e2e/$* $(SHOW)
+
+e2e-kubernetes: $(KUBERNETES_SUITES:%=e2e-kubernetes-%) e2e-kubernetes-api e2e-balancer
+
+$(KUBERNETES_SUITES:%=e2e-kubernetes-%): e2e-kubernetes-%:
+	$(E2E) -timeout 90m -run '(?i)^Test$*' ./e2e/kubernetes $(SHOW)
+
+e2e-kubernetes-api:
+	$(E2E) -timeout 30m ./e2e/kubeapi $(SHOW)
 
 bench: bench-etcd bench-plan bench-kafka bench-balance
 

@@ -81,7 +81,7 @@ func liveAndDie(t *testing.T, provider string, providers map[string]api.Provider
 		harness.Must(t, syscall.Kill(processes.Keeper, syscall.SIGKILL))
 	}
 	c.Try("status", c.Name).Says("the sandbox host is down")
-	c.Do("restart")
+	c.Do("start")
 	traces = append(traces, tracesOf(t, network)...)
 	client = connect(c)
 	writeAndCount(t, client, 3)

@@ -79,7 +79,9 @@ func (d *draft) action() api.PlanAction {
 // broken reports whether a member that should serve surely cannot.
 func (d *draft) broken() bool {
 	return d.present != nil && slices.ContainsFunc(d.present.members, func(m member) bool {
-		return !m.out && (m.lost != "" || m.state == model.ProcessCrashing)
+		// A sandbox that is down, as after this computer's reboot, boots once an operation reaches for it.
+		down := m.created && !m.reachable() && d.cluster.State.Machines[m.node.Name].Provider.Kind == api.SandboxProvider
+		return !m.out && (m.lost != "" || m.state == model.ProcessCrashing || down)
 	})
 }
 

@@ -178,7 +178,7 @@ func (p *Provider) fault(ctx context.Context, doing string, machine model.Machin
 	case errors.Is(err, sandbox.ErrNoHost):
 		return fmt.Errorf("%w: there is no sandbox host in %s", provider.ErrGone, dir)
 	case errors.Is(err, sandbox.ErrDown):
-		return api.Errorf(api.CodeUnavailable, "the sandbox host is down; restarting its node boots it")
+		return api.Errorf(api.CodeUnavailable, "the sandbox host is down; drover start boots it")
 	case !sandbox.Privileged():
 		return api.Errorf(api.CodeFailed, "cannot %s the sandbox host in %s without root: %v", doing, dir, err).WithRemedy("Run Drover with sudo.")
 	}
