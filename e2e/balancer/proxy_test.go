@@ -64,6 +64,7 @@ func (b *bare) load() {
 		t.Fatalf("HAProxy does not like its configuration: %v\n%s", err, said)
 	}
 	if b.process != nil {
+		harness.Eventually(t, func() error { return masterWaits(b.process.Process.Pid) })
 		harness.Must(t, b.process.Process.Signal(syscall.SIGUSR2))
 		return
 	}
@@ -103,21 +104,23 @@ func TestReloadThatDidNotTake(t *testing.T) {
 	b.Frontends = []haproxy.Frontend{{Name: "web", Address: b.address, Port: 8001}}
 	b.load()
 	b.await(model.Unhealthy, "another program listens on "+b.address+":8001")
-	harness.Eventually(t, func() error { return masterWaits(b.process.Process.Pid) })
 
+	harness.Eventually(t, func() error { return masterWaits(b.process.Process.Pid) })
 	release()
 	b.load()
 	b.await(model.Healthy, "")
 }
 
-// masterWaits fails while the master is still trying to bind, and so ignores the signal to reload.
+// masterWaits fails while the master is busy with a reload, and so would lose the signal for another.
 func masterWaits(pid int) error {
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	var caught uint64
-	if _, rest, found := strings.Cut(string(status), "SigCgt:"); found {
-		_, err = fmt.Sscanf(rest, "%x", &caught)
+	has := func(field string) bool {
+		var mask uint64
+		_, rest, _ := strings.Cut(string(status), field)
+		_, _ = fmt.Sscanf(rest, "%x", &mask)
+		return mask&(1<<(syscall.SIGUSR2-1)) != 0
 	}
-	if err == nil && caught&(1<<(syscall.SIGUSR2-1)) == 0 {
+	if err == nil && (!has("SigCgt:") || has("SigBlk:")) {
 		err = fmt.Errorf("process %d takes no signal to reload", pid)
 	}
 	return err

@@ -205,6 +205,7 @@ func (m member) switchLive(seen sighting, bundle storedBundle) error {
 		}
 	}
 	if signal := reloadSignal(seen.want.Bundle.Run); signal != 0 && seen.serving() {
+		seen.process.awaitHandler(signal)
 		seen.process.signal(signal)
 	}
 	return nil
