@@ -13,7 +13,7 @@ KUBERNETES_SUITES = whole control worker crash
 RUNS = 30
 SEEDS = 1000
 
-.PHONY: build test lint sim docs bench bench-etcd bench-plan bench-kafka bench-balance
+.PHONY: build test lint sim docs bench bench-etcd bench-plan bench-kafka bench-balance bench-ssh bench-kubernetes
 .PHONY: e2e-etcd $(ETCD_SUITES:%=e2e-etcd-%) e2e-etcd-driver e2e-kafka $(KAFKA_SUITES:%=e2e-kafka-%) e2e-kafka-driver
 .PHONY: e2e-ssh $(SSH_SUITES:%=e2e-ssh-%) e2e-ssh-hosts e2e-sandbox e2e-artifact e2e-balancer
 .PHONY: e2e-kubernetes $(KUBERNETES_SUITES:%=e2e-kubernetes-%) e2e-kubernetes-api
@@ -72,10 +72,17 @@ $(KUBERNETES_SUITES:%=e2e-kubernetes-%): e2e-kubernetes-%:
 e2e-kubernetes-api:
 	$(E2E) -timeout 30m ./e2e/kubeapi $(SHOW)
 
-bench: bench-etcd bench-plan bench-kafka bench-balance
+bench: bench-etcd bench-plan bench-kafka bench-balance bench-ssh bench-kubernetes
 
 bench-etcd:
 	go test -tags e2e -timeout 0 -run '^$$' -bench . -benchtime $(RUNS)x ./bench
+
+# These two need root.
+bench-ssh:
+	go test -tags e2e -timeout 0 -run '^$$' -bench . -benchtime $(or $(ROUNDS),3)x ./bench/ssh
+
+bench-kubernetes:
+	go test -tags e2e -timeout 0 -run '^$$' -bench . -benchtime $(or $(ROUNDS),1)x ./bench/kubernetes
 
 bench-plan:
 	go test -run '^$$' -bench PlanRestart -benchtime $(RUNS)x ./internal/sim

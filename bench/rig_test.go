@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/bench/contest"
 )
 
 // A rig holds the built programs, and runs each as a fresh process.
@@ -79,16 +80,11 @@ func (r *rig) etcd(version string) string {
 	return filepath.Join(fetched[at].Path, "etcd")
 }
 
-func median(samples []time.Duration) time.Duration {
-	sorted := slices.Sorted(slices.Values(samples))
-	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
-}
-
 // report puts Drover's median beside the baseline's, and beside what the target allows.
 func (r *rig) report(name string, drover, baseline []time.Duration, factor float64, slack time.Duration) {
 	milliseconds := func(span time.Duration) float64 { return span.Seconds() * 1000 }
-	r.ReportMetric(milliseconds(median(drover)), name+"-drover-ms")
-	r.ReportMetric(milliseconds(median(baseline)), name+"-baseline-ms")
-	r.ReportMetric(factor*milliseconds(median(baseline))+milliseconds(slack), name+"-allowed-ms")
+	r.ReportMetric(milliseconds(contest.Median(drover)), name+"-drover-ms")
+	r.ReportMetric(milliseconds(contest.Median(baseline)), name+"-baseline-ms")
+	r.ReportMetric(factor*milliseconds(contest.Median(baseline))+milliseconds(slack), name+"-allowed-ms")
 	r.ReportMetric(0, "ns/op")
 }

@@ -51,17 +51,14 @@ func Archive(tb testing.TB, names ...string) string {
 	if err != nil {
 		tb.Fatal(err)
 	}
-	layout := layout{tb, map[string][]byte{"oci-layout": []byte(`{"imageLayoutVersion": "1.0.0"}`)}}
+	layout := newLayout(tb)
 	layer := layout.add("layer.v1.tar", layout.pack(map[string][]byte{"web": content}))
 	var manifests []descriptor
 	for _, name := range names {
 		manifests = append(manifests, layout.image(name, layer))
 	}
-	layout.files["index.json"] = layout.encode(object{"schemaVersion": 2, "manifests": manifests})
 	path := filepath.Join(folder, "images.tar")
-	if err := os.WriteFile(path, layout.pack(layout.files), 0o644); err != nil {
-		tb.Fatal(err)
-	}
+	layout.save(path, manifests...)
 	return path
 }
 
@@ -78,6 +75,15 @@ type descriptor struct {
 type layout struct {
 	tb    testing.TB
 	files map[string][]byte
+}
+
+func newLayout(tb testing.TB) layout {
+	return layout{tb, map[string][]byte{"oci-layout": []byte(`{"imageLayoutVersion": "1.0.0"}`)}}
+}
+
+func (l layout) save(path string, manifests ...descriptor) {
+	l.files["index.json"] = l.encode(object{"schemaVersion": 2, "manifests": manifests})
+	l.must(os.WriteFile(path, l.pack(l.files), 0o644))
 }
 
 func (l layout) image(name string, layer descriptor) descriptor {
