@@ -141,7 +141,12 @@ func TestUnreadyBackendStaysOutThroughReloads(t *testing.T) {
 	}
 	b.Frontends = []haproxy.Frontend{{Name: "api", Address: b.address, Port: 6443, Service: service}}
 	b.load()
-	b.await(model.Healthy, "")
+	harness.Eventually(t, func() error {
+		if sight, _ := b.observe(); !slices.Equal(sight.Up["api"], []string{"api-1"}) {
+			return fmt.Errorf("it sees %+v", sight)
+		}
+		return nil
+	})
 
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
