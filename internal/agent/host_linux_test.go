@@ -233,8 +233,12 @@ func TestHostFullDiskIsAWait(t *testing.T) {
 }
 
 func TestHostThatRefusesARebootIsAskedOnceAndSaysWhy(t *testing.T) {
-	h := newHostRig(t, true)
-	h.sh(`printf '#!/bin/sh\necho asked >> /var/lib/asked; echo inhibited by backup >&2; exit 1\n' > /usr/local/sbin/systemctl; chmod +x /usr/local/sbin/systemctl`)
+	onBothKinds(t, refuseAReboot)
+}
+
+func refuseAReboot(t *testing.T, h *hostRig) {
+	h.sh(`for program in /usr/local/sbin/systemctl /usr/local/sbin/reboot; do
+		printf '#!/bin/sh\necho asked >> /var/lib/asked; echo inhibited by backup >&2; exit 1\n' > $program; chmod +x $program; done`)
 	var err error
 	h.until("a refusal", func() bool {
 		err = h.Reboot(h.ctx, 1)

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 	"unicode"
 
 	"golang.org/x/sys/unix"
@@ -18,6 +19,8 @@ import (
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/model"
 )
+
+const directoryLimit = 3 * time.Second
 
 // A login is a user to whom keys are attached.
 type login struct {
@@ -30,8 +33,10 @@ func loginName() string { return cmp.Or(os.Getenv("SUDO_USER"), "root") }
 func findLogin(name string) (login, error) {
 	user := named(hostUsers().entries("passwd"), name)
 	if user == nil {
-		// It may come from a directory service.
-		line, _ := exec.Command("getent", "passwd", "--", name).Output()
+		// It may come from a directory service, which may hang.
+		ctx, cancel := context.WithTimeout(context.Background(), directoryLimit)
+		defer cancel()
+		line, _ := exec.CommandContext(ctx, "getent", "passwd", "--", name).Output()
 		user = named(parseEntries(string(line)), name)
 	}
 	if !filepath.IsAbs(user.field(homeField)) {

@@ -37,23 +37,31 @@ func (m machine) leftovers() []process {
 	return found
 }
 
-// runsAs reports whether the process's real user is one of these.
+// runsAs reports whether the process's real user is one of these. In a container the same number
+// is somebody else.
 func runsAs(pid int, users []int) bool {
-	if len(users) == 0 {
-		return false
-	}
+	return len(users) > 0 && slices.Contains(users, userOf(pid)) && !hasOwnRoot(pid)
+}
+
+// userOf returns the process's real user, or -1 if it has gone.
+func userOf(pid int) int {
 	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
 	_, rest, _ := strings.Cut(string(status), "\nUid:")
-	var user int
-	_, err := fmt.Sscan(rest, &user)
-	return err == nil && slices.Contains(users, user)
+	user := -1
+	_, _ = fmt.Sscan(rest, &user)
+	return user
+}
+
+func hasOwnRoot(pid int) bool {
+	theirs, err := os.Stat(fmt.Sprintf("/proc/%d/root", pid))
+	ours, _ := os.Stat("/")
+	return err == nil && !os.SameFile(theirs, ours)
 }
 
 // containedIn reports whether the process has a root of its own that is an overlay kept in one
 // of the places. That finds a container whose shim has died.
 func containedIn(pid int, places []string) bool {
-	theirs, err := os.Stat(fmt.Sprintf("/proc/%d/root", pid))
-	if ours, _ := os.Stat("/"); err != nil || os.SameFile(theirs, ours) {
+	if !hasOwnRoot(pid) {
 		return false
 	}
 	table, _ := os.ReadFile(fmt.Sprintf("/proc/%d/mounts", pid))

@@ -55,6 +55,23 @@ func mountUnder(path string, points []string) string {
 	return deepest
 }
 
+// diskFor returns the mount point that path belongs on, by the kernel's table, fstab or a mount
+// unit, and whether that is mounted.
+func diskFor(path string) (point string, there bool) {
+	_, _ = os.Stat(path + "/.") // This springs an automounter's trap.
+	path = resolve(filepath.Clean(path))
+	fstab, _ := os.ReadFile("/etc/fstab")
+	points := append(mountPoints(), plannedMounts(string(fstab))...)
+	for dir := path; dir != "/"; dir = filepath.Dir(dir) {
+		// One that is masked is a link to a device.
+		if unit, err := os.Stat(filepath.Join(unitDir, mountUnit(dir))); err == nil && unit.Mode().IsRegular() {
+			points = append(points, dir)
+		}
+	}
+	point = mountUnder(path, points)
+	return point, point == "/" || mounted(point)
+}
+
 // checkVolumePlaces fails unless each volume's path is there, on the disk where it belongs. On a
 // host it remembers that disk, since an empty mount point looks like any other folder. It needs
 // the machine's lock.
@@ -74,11 +91,9 @@ func (m machine) checkVolumePlaces(member member, run model.Run) error {
 		if volume.Path == "" || kept.Mounts[volume.Path] != "" {
 			continue
 		}
-		_, _ = os.Stat(volume.Path + "/.") // This springs an automounter's trap.
-		fstab, _ := os.ReadFile("/etc/fstab")
-		point := mountUnder(resolve(volume.Path), append(mountPoints(), plannedMounts(string(fstab))...))
-		if point != "/" && !mounted(point) {
-			return notMounted(name, point)
+		point, there := diskFor(volume.Path)
+		if !there {
+			return notMounted("volume "+name, point)
 		}
 		found[volume.Path] = point
 	}
@@ -102,13 +117,13 @@ func (m member) checkMounts(run model.Run) error {
 			return err
 		}
 		if point := kept.Mounts[path]; point != "" && point != "/" && !mounted(point) {
-			return notMounted(name, point)
+			return notMounted("volume "+name, point)
 		}
 	}
 	return nil
 }
 
-func notMounted(volume, point string) error {
-	return api.Errorf(api.CodeUnavailable, "volume %s needs the disk at %s, which is not mounted", volume, point).
+func notMounted(what, point string) error {
+	return api.Errorf(api.CodeUnavailable, "%s needs the disk at %s, which is not mounted", what, point).
 		WithRemedy("Mount it, or replace the node.")
 }

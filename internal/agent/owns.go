@@ -18,6 +18,10 @@ type ownedPath struct {
 	// Base is the deepest folder that stays. It is Real itself if the user had made that a mount
 	// point or the target of a link.
 	Base string `json:"base"`
+	// Found is set if Real was there as a plain folder.
+	Found bool `json:"found,omitempty"`
+	// Mount is the mount point that the folder above Real was on.
+	Mount string `json:"mount,omitempty"`
 }
 
 // own records the paths as the machine's, or none of them. It needs the machine's lock.
@@ -51,6 +55,10 @@ func (m machine) own(paths []string) error {
 
 func (m machine) vacant(path string) (ownedPath, error) {
 	owned := ownedPath{Path: path, Real: resolve(path)}
+	if point, there := diskFor(path); m.hostMode && !there {
+		return owned, notMounted(path, point) // Nobody can tell what it holds.
+	}
+	owned.Mount = mountUnder(filepath.Dir(owned.Real), mountPoints())
 	entries, err := os.ReadDir(owned.Real)
 	entries = slices.DeleteFunc(entries, func(entry os.DirEntry) bool { return entry.Name() == lostAndFound })
 	if unlessMissing(err) != nil || len(entries) > 0 {
@@ -61,21 +69,29 @@ func (m machine) vacant(path string) (ownedPath, error) {
 		owned.Base = owned.Real
 		return owned, nil
 	}
+	owned.Found = exists(owned.Real)
 	for owned.Base = filepath.Dir(owned.Real); !exists(owned.Base); {
 		owned.Base = filepath.Dir(owned.Base)
 	}
 	return owned, nil
 }
 
-// remove leaves the path as it was found, or missing.
+// remove leaves the path as it was found.
 func (o ownedPath) remove() error {
 	switch {
 	case resolve(filepath.Dir(o.Real)) != filepath.Dir(o.Real):
 		return nil // A link has taken the place of a folder above it, so this is not what was found empty.
+	case o.Mount != "" && mountUnder(filepath.Dir(o.Real), mountPoints()) != o.Mount:
+		return nil // Another disk has.
 	case o.Base == o.Real && resolve(o.Real) != o.Real:
 		return nil
 	case o.Base == o.Real:
 		return emptyFolder(o.Real)
+	}
+	if o.Found && resolve(o.Real) == o.Real {
+		if detachAll(o.Real); !mounted(o.Real) {
+			return emptyFolder(o.Real)
+		}
 	}
 	if err := unmountAndRemove(o.Real); err != nil {
 		return err

@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"time"
@@ -128,8 +129,9 @@ func (m machine) goDown() error {
 	if systemdRuns() {
 		return runTool("systemctl", "reboot")
 	}
-	if runTool("reboot") == nil {
-		return nil
+	// The same goes for any other init. Without systemd, its reboot program is of no use.
+	if program, err := exec.LookPath("reboot"); err == nil && filepath.Base(resolve(program)) != "systemctl" {
+		return runTool(program)
 	}
 	return restartKernel()
 }

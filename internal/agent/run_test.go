@@ -138,12 +138,16 @@ func TestOwnsTakesOnlyWhatIsVacant(t *testing.T) {
 		bundle.Run.Owns = []string{deep, path}
 		refused(t, r.Stage(r.ctx, "app", bundle), code, path)
 	}
-	bundle.Run.Owns = []string{deep, link}
+	empty := filepath.Join(base, "empty")
+	must(t, os.Mkdir(empty, 0o700))
+	bundle.Run.Owns = []string{deep, link, empty}
 	r.run(bundle)
+	must(t, os.Mkdir(filepath.Join(empty, "ours"), 0o700))
 	must(t, errors.Join(os.MkdirAll(filepath.Join(deep, "ours"), 0o700), os.Symlink(taken, filepath.Join(link, "ours"))))
 	must(t, r.Stage(r.ctx, "other", bundle))
 	must(t, r.Wipe(r.ctx, nil))
-	equal(t, "what is left", strings.Join(names(t, base), " "), "link taken target")
+	equal(t, "what is left", strings.Join(names(t, base), " "), "empty link taken target")
+	equal(t, "in the folder that was there", len(names(t, empty)), 0)
 	equal(t, "behind the link", len(names(t, target)), 0)
 	equal(t, "theirs", len(names(t, taken)), 1)
 }

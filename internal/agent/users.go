@@ -128,13 +128,20 @@ func linesOf(user entry) []userLine {
 	return lines
 }
 
-// freeAccount finds a number in the system range that no user and no group has.
+// firstID keeps clear of 999 and its neighbours, which container images use without the host's
+// files showing it.
+const firstID = 899
+
+// freeAccount finds a number in the system range that no user, no group and no process has.
 func (u userFiles) freeAccount(name string) (account, error) {
 	taken, groups := map[int]bool{}, u.entries("group")
+	for _, running := range selectProcesses(func(int) bool { return true }) {
+		taken[userOf(running.PID)] = true
+	}
 	for _, found := range append(u.entries("passwd"), groups...) {
 		taken[found.account().UID], taken[found.account().GID] = true, true
 	}
-	for id := 999; id > 100; id-- {
+	for id := firstID; id > 100; id-- {
 		switch group := named(groups, name); {
 		case taken[id]:
 		case group != nil:

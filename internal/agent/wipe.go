@@ -14,8 +14,7 @@ import (
 )
 
 // Wipe frees space before it needs any, so it works on a full disk.
-// The fence goes last, so a wipe that is cut
-// short leaves what remains fenced.
+// The fence goes last, so a wipe that is cut short leaves what remains fenced.
 func (a agent) Wipe(ctx context.Context, volumePaths []string) error {
 	if err := a.checkMayChange(); err != nil {
 		return err
@@ -63,7 +62,8 @@ func (m machine) removeAll(volumePaths []string) error {
 		}
 	}
 	if m.hostMode {
-		if err := errors.Join(m.detachKeys(kept.Logins), hostUsers().removeAll(m.id)); err != nil {
+		// The ledger may have gone with the folder, and the keys must not outlive the machine.
+		if err := errors.Join(m.detachKeys(append(kept.Logins, loginName())), hostUsers().removeAll(m.id)); err != nil {
 			return err
 		}
 	}
