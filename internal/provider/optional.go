@@ -20,6 +20,8 @@ type Report struct {
 	Platform string
 	// Address would carry the cluster's traffic.
 	Address string
+	// Identity is the same at each of a host's addresses until it reboots, or empty.
+	Identity string
 	// Problems each name the host, the cause and the remedy.
 	Problems []*api.Error
 	Warnings []string

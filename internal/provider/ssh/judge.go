@@ -34,6 +34,12 @@ func (v *survey) judgeTools() {
 	}
 }
 
+func (v *survey) judgeInit() {
+	if !v.answer.Has("systemd") && !v.demand.Machine.Created {
+		v.warn(failed("%s does not run systemd, so its members will not start by themselves after a reboot", v.site).WithRemedy("Run drover apply after each."))
+	}
+}
+
 func (v *survey) judgeAddress() {
 	address, refusal := v.clusterAddress(v.answer)
 	if refusal != nil {
@@ -87,6 +93,10 @@ func (v *survey) judgeMemory() {
 
 func (v *survey) judgeFolder() {
 	folder := v.place()
+	if exposed, is := v.answer.About("exposed", folder); is {
+		v.refuseIfNew(failed("root would run programs from %s, and on %s other users can change %s", folder, v.site, exposed).
+			WithRemedy("Give that folder to root alone (chown root, chmod go-w), or give the provider another."))
+	}
 	if v.judgePlace(folder, leastFolderRoom) || !v.answer.Has("unusable") {
 		return
 	}
@@ -114,14 +124,27 @@ func (v *survey) judgeVolume(name string, volume api.Volume) {
 	place := path.Clean(volume.Path)
 	if _, exists := v.answer.About("exists", place); exists {
 		v.judgePlace(place, leastVolumeRoom)
-	} else if v.root {
+	} else if v.judgeMount(place) && v.root {
 		v.refuseIfNew(failed("volume %s needs the folder %q, which %s does not have", name, volume.Path, v.site).
 			WithRemedy("Mount its disk or make the folder, or correct the volume's path."))
 	}
 }
 
-// judgePlace reports whether the disk is too full.
-func (v *survey) judgePlace(place string, least int64) (full bool) {
+// judgeMount refuses an empty mount point, where the disk would later hide what was written.
+func (v *survey) judgeMount(place string) (mounted bool) {
+	point, missing := v.answer.About("unmounted", place)
+	if missing {
+		v.refuseIfNew(failed("%s belongs on the disk at %s, which %s has not mounted", place, point, v.site).
+			WithRemedy("Mount it, or take it out of /etc/fstab."))
+	}
+	return !missing
+}
+
+// judgePlace reports whether the disk is missing or too full.
+func (v *survey) judgePlace(place string, least int64) (unusable bool) {
+	if !v.judgeMount(place) {
+		return true
+	}
 	if closed, is := v.answer.About("closed", place); is && !v.demand.Machine.Created {
 		v.refuse(failed("members do not run as root, and on %s they could not enter %s", v.site, closed).WithRemedy("Let others enter that folder (chmod o+x)."))
 	}

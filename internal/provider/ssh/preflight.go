@@ -76,6 +76,7 @@ func (v *survey) questions() script.Job {
 		ports += fmt.Sprintf("%04X ", port)
 	}
 	job := script.Survey().Then("tell_clock").Then("tell_platform").Then("tell_missing_tools").Then("tell_memory").
+		Then("tell_identity").Then("tell_init").
 		Then("tell_addresses").Then("tell_claim").Then("tell_listeners", ports).
 		Then("tell_content", v.folder).Then("tell_place", v.place())
 	if v.root {
@@ -120,11 +121,12 @@ func (v *survey) refuseIfNew(problem *api.Error) {
 }
 
 func (v *survey) judge() {
-	v.report.Platform = platformOf(v.answer)
+	v.report.Platform, v.report.Identity = platformOf(v.answer), v.answer.Last("identity")
 	if _, err := v.buildFor(v.report.Platform); err != nil {
 		v.refuseIfNew(api.AsError(err))
 	}
 	v.judgeTools()
+	v.judgeInit()
 	v.judgeAddress()
 	v.judgeClock()
 	v.judgeMemory()

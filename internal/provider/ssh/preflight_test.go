@@ -118,3 +118,54 @@ func TestAHostThatIsDownIsNamed(t *testing.T) {
 	r.host.Bastion = r.server.address
 	wantProblems(t, r.preflight(model.Demand{}), "from bastion "+r.server.address+": Connection refused")
 }
+
+func TestAFolderThatOthersCanChangeIsRefused(t *testing.T) {
+	r := newRig(t)
+	above := filepath.Dir(r.config.Folder)
+	must(t, os.MkdirAll(r.config.Folder, 0o755))
+	must(t, os.Chmod(above, 0o777))
+	wantProblems(t, r.preflight(model.Demand{}), "other users can change "+above)
+	must(t, os.Chmod(above, 0o777|os.ModeSticky))
+	wantProblems(t, r.preflight(model.Demand{}))
+	must(t, os.Chmod(r.config.Folder, 0o777|os.ModeSticky))
+	wantProblems(t, r.preflight(model.Demand{}), "other users can change "+r.config.Folder)
+	must(t, os.Chmod(r.config.Folder, 0o755))
+	for access, problems := range map[string][]string{"4321 0 755": {"other users"}, "0 4321 775": {"other users"}, "0 4321 755": nil, "0 0 775": nil} {
+		r.server.standIn("stat", fmt.Sprintf(`[ "$2 $3" = "%%u %%g %%a %s" ] && echo %s || exec /usr/bin/env PATH=/usr/bin:/bin stat "$@"`, above, access))
+		wantProblems(t, r.preflight(model.Demand{}), problems...)
+	}
+}
+
+func TestADiskThatIsNotMountedIsRefused(t *testing.T) {
+	r := newRig(t)
+	fstab := writeFile(t, filepath.Join(r.server.bin, "fstab"), fmt.Sprintf(
+		"# %[1]s\n/dev/a / ext4\n/dev/b none swap\nproc /proc proc\n/dev/c %[1]s/srv/ ext4\n/dev/d %[1]s/my\\040disk xfs\n/dev/e %[1]s/oth xfs\n", r.disk))
+	r.server.standIn("cat", `[ "$1" = /etc/fstab ] && set -- `+fstab+`; exec /usr/bin/env PATH=/usr/bin:/bin cat "$@"`)
+	demand := model.Demand{Machine: r.machine()}
+	demand.Machine.Node.Volumes = map[string]api.Volume{"data": {Path: r.disk + "/my disk"}, "wal": {Path: r.disk + "/other"}}
+	for _, volume := range demand.Machine.Node.Volumes {
+		must(t, os.Mkdir(volume.Path, 0o755))
+	}
+	wantProblems(t, r.preflight(demand), "the disk at "+r.disk+"/srv,", "the disk at "+r.disk+"/my disk,")
+}
+
+func TestAHostIsKnownAtEachOfItsAddresses(t *testing.T) {
+	r := newRig(t)
+	first := r.preflight(model.Demand{}).Identity
+	r.host.Address = r.pinnedServer().address
+	if second := r.preflight(model.Demand{}).Identity; first == "" || second != first {
+		t.Errorf("one host is %q and %q", first, second)
+	}
+	if other := newRig(t).preflight(model.Demand{}).Identity; other == first {
+		t.Errorf("two hosts are both %q", first)
+	}
+}
+
+func TestATornClaimCanBeCarriedOn(t *testing.T) {
+	r := newRig(t)
+	r.create()
+	text, err := os.ReadFile(r.claimPath)
+	must(t, err)
+	writeFile(t, r.claimPath, strings.TrimSuffix(string(text), "de\n"))
+	r.connect(r.create(), 1)
+}

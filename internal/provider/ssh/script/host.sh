@@ -45,8 +45,9 @@ holds() {
 # require INSTALLATION MACHINE
 require() { holds "$1" "$2" || fail claim; }
 
-# mark STATE adds to the claim in place, which takes no free block.
-mark() { [ "$state" = "$1" ] || { echo "state $1" >>"$claim" && flush "$claim"; }; }
+# mark STATE adds to the claim in place, which takes no free block. A power cut may have left the
+# last line without its end.
+mark() { [ "$state" = "$1" ] || { printf '\nstate %s\n' "$1" >>"$claim" && flush "$claim"; }; }
 
 tell_claim() {
 	read_claim

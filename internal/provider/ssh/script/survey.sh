@@ -8,17 +8,47 @@ tell_memory() {
 	done
 }
 
-# tell_place PATH says how much room the path has, and which folder on the way to it only its
-# owner may enter.
+# tell_identity says the same at each of a host's addresses. Containers may share a boot's id, and
+# hosts that were cloned the numbers of a folder.
+tell_identity() {
+	boot=$(cat /proc/sys/kernel/random/boot_id 2>/dev/null) && say identity "$boot" "$(stat -c '%d %i' "${claim%/*}/.")"
+}
+
+tell_init() { [ -d /run/systemd/system ] && say systemd; }
+
+# tell_place PATH says how much room the path has, which folder on the way to it only its owner may
+# enter, which others may change, and which disk it waits for. The user who logs in is as good as root.
 tell_place() {
 	existing "$1"
 	[ -d "$1" ] && say exists "$1"
 	say room "$1" "$(stat -f -c '%a %S' "$existing" 2>/dev/null)"
 	path=$(cd "$existing" 2>/dev/null && pwd -P)
+	real=${path%/}${1#"${existing%/}"}
 	while [ -n "$path" ]; do
-		case $(stat -c %a "$path") in *[0246]) say closed "$1" "$path" ;; esac
+		access=$(stat -c '%u %g %a' "$path")
+		case $access in *[0246]) say closed "$1" "$path" ;; esac
+		exposed "$path" $access && say exposed "$1" "$path"
 		path=${path%/*}
 	done
+	mounts=$(cat /proc/mounts)
+	cat /etc/fstab 2>/dev/null | while read -r device point rest; do
+		point=${point%/}
+		case $device:$point in '#'*) continue ;; *:/?*) ;; *) continue ;; esac
+		case $mounts in *" $point "*) continue ;; esac
+		point=$(printf %b "$point")
+		case $real/ in "$point"/*) say unmounted "$1" "$point" ;; esac
+	done
+}
+
+# exposed PATH OWNER GROUP MODE succeeds if another user could replace what lies below the path.
+exposed() {
+	case $2 in 0 | "${SUDO_UID:-$(id -u)}") ;; *) return 0 ;; esac
+	case $4 in [1357]???) [ "$1" = "$real" ] || return 1 ;; esac
+	case $4 in
+	*[2367]) ;;
+	*[2367]?) [ "$3" != 0 ] && [ "$3" != "${SUDO_GID:-$(id -g)}" ] ;;
+	*) return 1 ;;
+	esac
 }
 
 # probe PATH runs a program from the path, or from where it would be made.
@@ -29,6 +59,8 @@ probe() {
 		exec 2>&1
 		trap 'rm -f "$probe"' EXIT
 		trap exit HUP PIPE TERM
+		rm -f "$probe"
+		set -C
 		echo '#!/bin/sh' >"$probe" && chmod 755 "$probe" || exit 1
 		"$probe" || exit 126
 	)
@@ -49,7 +81,7 @@ own_sockets() {
 	[ -n "$folder" ] || return 0
 	for member in "$folder/$machine"/members/*; do
 		for process in /proc/[0-9]*; do
-			if [ "$process/cwd" -ef "$member" ] || [ "$process/fd/2" -ef "$member/log" ]; then
+			if [ "$process/cwd" -ef "$member" ] || [ "$process/cwd" -ef "$member/work" ] || [ "$process/fd/2" -ef "$member/log" ]; then
 				ls -l "$process/fd/" 2>/dev/null
 			fi
 		done
