@@ -144,7 +144,9 @@ func TestDestroyGoesWithoutALostLoginKey(t *testing.T) {
 	f.check(os.Remove(filepath.Join(f.options.Home, "secrets.key")))
 	f.refused(second(f.Shell(f.ctx, "a", "main-1", provider.Session{})), api.CodeFailed, "h1 wants a key", "secrets.key")
 	r.with(func() { r.agent = true })
-	f.do(commands(api.Command{Verb: api.VerbDestroy, Cluster: "a"}))
+	destroy := commands(api.Command{Verb: api.VerbDestroy, Cluster: "a"})
+	destroy.Providers = map[string]api.Provider{"rack": r.provider(2)}
+	f.do(destroy)
 	if len(r.claims) > 0 {
 		t.Errorf("the claims %v are left", r.claims)
 	}
@@ -226,4 +228,48 @@ func TestADroppedClusterIsReachedByTheNewKey(t *testing.T) {
 	if len(r.claims) > 0 {
 		t.Errorf("the claims %v are left", r.claims)
 	}
+}
+
+func TestAHostListedUnderTwoAddressesIsRefused(t *testing.T) {
+	f, r := newRack(t)
+	r.identities = map[string]string{"h1": "one", "h2": "two", "h4": "one"}
+	_, err := f.Submit(f.ctx, api.Submission{Request: f.onRack(r.provider(4), "a", "b")})
+	f.refused(err, api.CodeInvalid, "providers.rack.hosts.3", "h4 and h1 are the same host")
+	f.holds("")
+}
+
+func TestADestroyIsReachedByTheLoginThatItBrings(t *testing.T) {
+	f, r := newRack(t)
+	f.do(f.onRack(r.provider(2), "a"))
+	r.with(func() { r.login = "the second login" })
+	destroy := commands(api.Command{Verb: api.VerbDestroy, Cluster: "a"})
+	f.refused(second(f.Plan(f.ctx, destroy)), api.CodeUnavailable, "no host of a answers")
+
+	// The list of hosts that comes with a login moves no node.
+	keep := commands(api.Command{Verb: api.VerbDestroy, Cluster: "a", Keep: "1h"})
+	keep.Providers = map[string]api.Provider{"rack": r.provider(1)}
+	f.do(keep)
+	f.holds("h1 in-use a, h2 in-use a")
+
+	r.with(func() { r.login = "the third login" })
+	destroy.Providers = map[string]api.Provider{"rack": r.provider(2)}
+	f.do(destroy)
+	if len(r.claims) > 0 {
+		t.Errorf("the claims %v are left", r.claims)
+	}
+}
+
+func TestManifestsThatArePlannedTogetherShareNoHost(t *testing.T) {
+	f, r := newRack(t)
+	later := f.onRack(r.provider(4), "b")
+	later.Manifest.Name, later.Reserved = "later", map[string]string{"h1": "a", "h2": "a"}
+	var shown []string
+	for _, step := range must(f.Plan(f.ctx, later)).Clusters[0].Steps {
+		if step.Host != "" {
+			shown = append(shown, step.Host)
+		}
+	}
+	f.do(f.onRack(r.provider(4), "a"))
+	f.check(second(f.Submit(f.ctx, api.Submission{Request: later, Hosts: map[string][]string{"b": shown}})))
+	f.holds("h1 in-use a, h2 in-use a, h3 in-use b, h4 in-use b")
 }

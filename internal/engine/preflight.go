@@ -101,6 +101,7 @@ func (p *planning) preflight(ctx context.Context, changes []*change) error {
 		}
 	}
 	faults = append(faults, sharedAddresses(all)...)
+	faults = append(faults, listedTwice(all)...)
 	if len(faults)+len(unknown) == 0 {
 		return nil
 	}
@@ -217,6 +218,26 @@ func sharedAddresses(all []*inspection) (faults []error) {
 		if other := claim(in.change, machine.Node, address); other != "" {
 			faults = append(faults, at(in.path(), api.Errorf(api.CodeInvalid, "%s and %s both have the cluster address %s", machine.Node.Host, other, address).
 				WithRemedy("If they are one host, list it once; if not, give each its own clusterAddress.")))
+		}
+	}
+	return faults
+}
+
+// listedTwice refuses a new node whose host the plan also uses under another address. If both have
+// one cluster address, sharedAddresses may have said so already.
+func listedTwice(all []*inspection) (faults []error) {
+	first := map[string]*inspection{}
+	for _, in := range all {
+		other, seen := first[in.report.Identity]
+		if !seen || in.report.Identity == "" {
+			first[in.report.Identity] = in
+			continue
+		}
+		one, two := other.demand.Machine, in.demand.Machine
+		said := other.report.Address == in.report.Address && (other.change == in.change || one.Node.Provider == two.Node.Provider)
+		if one.Node.Host != two.Node.Host && (!one.Created || !two.Created) && !said {
+			faults = append(faults, at(in.path(), api.Errorf(api.CodeInvalid, "%s and %s are the same host", two.Node.Host, one.Node.Host).
+				WithRemedy("List it once.")))
 		}
 	}
 	return faults

@@ -25,10 +25,11 @@ type rack struct {
 	// strict makes a host's key count only if it is pinned.
 	strict bool
 	// These are by host.
-	dead      map[string]bool
-	problems  map[string]string
-	addresses map[string]string
-	claims    map[string]string
+	dead       map[string]bool
+	problems   map[string]string
+	addresses  map[string]string
+	claims     map[string]string
+	identities map[string]string
 
 	preflights, closes int
 	// duringPreflight runs once.
@@ -84,7 +85,7 @@ func (r *rack) Preflight(ctx context.Context, _ string, demand model.Demand) (re
 		return report
 	}
 	r.with(func() {
-		report.Platform, report.Address = platform, r.address(name)
+		report.Platform, report.Address, report.Identity = platform, r.address(name), r.identities[name]
 		if problem := r.problems[name]; problem != "" {
 			report.Problems = []*api.Error{api.Errorf(api.CodeFailed, "%s %s", name, problem).WithRemedy("Mend it.")}
 		}
