@@ -21,9 +21,8 @@ const readyPath = "/readyz"
 const (
 	// patience is how long a member gets to answer. An API server gives its etcd two seconds.
 	patience = 3 * time.Second
-	// A member in its first startingTime that has yet to answer gets only startingPatience, since
-	// the next observation takes up the same connection.
-	startingTime     = time.Minute
+	// One that has yet to answer gets a tenth of its age, and at least startingPatience. So it holds
+	// up no other's start, and is still heard on a slow machine.
 	startingPatience = 300 * time.Millisecond
 )
 
@@ -108,8 +107,8 @@ func (s *session) newProbe(id model.MemberID, process model.Process) probe {
 		p.run = run{pid: process.PID}
 	}
 	// A first observation may be the only one, as for a status, and so takes its time.
-	if s.watching && !p.answered && process.Uptime < startingTime {
-		p.wait = startingPatience
+	if s.watching && !p.answered {
+		p.wait = min(max(process.Uptime/10, startingPatience), patience)
 	}
 	return p
 }
