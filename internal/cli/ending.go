@@ -61,7 +61,12 @@ func (a *app) introduction(ctx context.Context, service api.Service, cluster str
 	lines = append(lines, "  "+a.command(`eval "$(drover env %s)"`, cluster))
 
 	next := [][]screen.Text{{a.command("drover status %s", cluster), screen.Faint.Of("# see its nodes")}}
-	if len(status.Nodes) > 0 {
+	switch {
+	case len(status.Nodes) == 0:
+	case status.Nodes[0].Host != "":
+		// More nodes would need more of the user's hosts.
+		next = append(next, []screen.Text{a.command("drover ssh %s %s", cluster, status.Nodes[0].Name), screen.Faint.Of("# open a shell on a host")})
+	default:
 		pool, nodes := status.Nodes[0].Pool, 0
 		for _, node := range status.Nodes {
 			if node.Pool == pool {
