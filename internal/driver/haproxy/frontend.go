@@ -8,14 +8,14 @@ import (
 )
 
 // A new worker knows nothing of the backends until its first checks, which it makes at once. Its
-// first connections wait for those, and then once more if no backend has yet been found ready.
+// first connections wait for those, and any connection waits once more while no backend is ready.
 const (
 	awaitChecks = `    tcp-request inspect-delay 250ms
     tcp-request content accept if { date(0,ms),sub(proc.began) ge 250 } || WAIT_END
 `
 	awaitReady = `    load-server-state-from-file global
     tcp-request inspect-delay 1s
-    tcp-request content accept if ready || { date(0,ms),sub(proc.began) ge 1000 } || WAIT_END
+    tcp-request content accept if ready || WAIT_END
 `
 )
 
