@@ -13,8 +13,7 @@ import (
 	"github.com/drover/drover/e2e/lab"
 )
 
-// Two workers, one with systemd and one with nothing but sshd, serve pods. They take changes that
-// must cost those nothing.
+// Two workers, one with systemd and one with nothing but sshd, serve pods.
 func TestWorkersRunPods(t *testing.T) {
 	w := newWorkers(t, map[string]api.Pool{
 		"control": {Count: 1, Roles: []string{"control-plane"}},
@@ -38,36 +37,6 @@ func TestWorkersRunPods(t *testing.T) {
 		harness.Equal(w.Home, "the answer to an anonymous request", w.anonymousStatus("work-1"), "401 Unauthorized")
 	})
 	w.stage("labels, annotations and taints follow the pool", w.changeLabels)
-	w.stage("new certificates, DNS settings and mirrors restart nothing", func() {
-		before, old := w.processes(), w.servingSerial("work-1")
-		w.undisturbed(func() {
-			w.Set("coredns.log", "true")
-			w.Spec.Kubernetes.Images.Mirrors = map[string][]string{"drover.test": {"http://127.0.0.1:5000"}}
-			w.Apply()
-			w.Do("rotate-certificates")
-			harness.Eventually(w.T, func() error {
-				if w.servingSerial("work-1") == old {
-					return fmt.Errorf("the kubelet still serves certificate %s", old)
-				}
-				return nil
-			})
-			requireContains(w.T, "CoreDNS's log", w.Run("logs", w.Name, "work-1", "--member", "coredns", "--lines", "3").Stdout, "IN web.default.svc")
-		})
-		w.requireRestarted(before)
-	})
-	w.stage("containerd and kube-proxy restart under running pods", func() {
-		const extra = "drover.test/extra:1"
-		before := w.processes()
-		w.undisturbed(func() {
-			w.Spec.Kubernetes.Images.Archives["extra"] = &api.Source{Kind: api.SourcePath, Path: images.Archive(w.T, extra)}
-			w.Set("kube-proxy.iptables-sync-period", "20s")
-			w.Apply()
-		})
-		w.requireRestarted(before, "work-1/containerd", "work-1/kube-proxy", "work-2/containerd", "work-2/kube-proxy")
-		w.kubectl("run", "extra", "--image="+extra, "--image-pull-policy=Never")
-		w.kubectl("wait", "pod/extra", "--for=condition=Ready", "--timeout=3m")
-		w.kubectl("delete", "pod/extra")
-	})
 	w.stage("a node that is out holds nothing, and comes back", func() {
 		w.Do("node out", "work-2")
 		w.requireBare(w.hostOf("work-2"))
@@ -131,7 +100,7 @@ func newLoneWorker(t *testing.T, options lab.Options) (*workers, *lab.Host) {
 	return w, w.hosts[0]
 }
 
-// One node has both roles, under systemd and its cgroup driver.
+// One node has both roles, under systemd and its cgroup driver. It takes changes that must cost its pod nothing.
 func TestWorkerAloneUnderSystemd(t *testing.T) {
 	w, host := newLoneWorker(t, lab.Options{Systemd: true})
 	w.Apply()
@@ -139,6 +108,36 @@ func TestWorkerAloneUnderSystemd(t *testing.T) {
 	w.deploy(1)
 	requireContains(t, "the pods' cgroups", host.Run("cat /proc/[0-9]*/cgroup 2>/dev/null; true"), "kubepods.slice")
 
+	w.stage("new certificates, DNS settings and mirrors restart only the proxy", func() {
+		before, old := w.processes(), w.servingSerial("all-1")
+		w.undisturbed(func() {
+			w.Set("coredns.log", "true")
+			w.Spec.Kubernetes.Images.Mirrors = map[string][]string{"drover.test": {"http://127.0.0.1:5000"}}
+			w.Apply()
+			w.Do("rotate-certificates")
+			harness.Eventually(w.T, func() error {
+				if w.servingSerial("all-1") == old {
+					return fmt.Errorf("the kubelet still serves certificate %s", old)
+				}
+				return nil
+			})
+			requireContains(w.T, "CoreDNS's log", w.Run("logs", w.Name, "all-1", "--member", "coredns", "--lines", "3").Stdout, "IN web.default.svc")
+		})
+		w.requireRestarted(before, "all-1/api-proxy")
+	})
+	w.stage("containerd and kube-proxy restart under running pods", func() {
+		const extra = "drover.test/extra:1"
+		before := w.processes()
+		w.undisturbed(func() {
+			w.Spec.Kubernetes.Images.Archives["extra"] = &api.Source{Kind: api.SourcePath, Path: images.Archive(w.T, extra)}
+			w.Set("kube-proxy.iptables-sync-period", "20s")
+			w.Apply()
+		})
+		w.requireRestarted(before, "all-1/containerd", "all-1/kube-proxy")
+		w.kubectl("run", "extra", "--image="+extra, "--image-pull-policy=Never")
+		w.kubectl("wait", "pod/extra", "--for=condition=Ready", "--timeout=3m")
+		w.kubectl("delete", "pod/extra")
+	})
 	w.stage("its members restart under a running pod", func() {
 		before := w.processes()
 		w.undisturbed(func() {

@@ -2,6 +2,7 @@ package node
 
 import (
 	"encoding/json"
+	"fmt"
 	"maps"
 	"net"
 	"net/netip"
@@ -83,7 +84,7 @@ func Members(in Input) ([]model.Member, error) {
 			continue
 		}
 		members = append(members,
-			m.member(APIProxy, in.apiProxy().Bundle(), true, 20*mebibyte),
+			m.member(APIProxy, in.apiProxyBundle(), true, 20*mebibyte),
 			m.member(CoreDNS, m.coreDNS(), true, 60*mebibyte),
 			m.member(KubeProxy, m.kubeProxy(), true, 50*mebibyte),
 			m.member(Containerd, m.containerd(), true, 70*mebibyte),
@@ -158,6 +159,16 @@ func (in Input) apiProxy() haproxy.Proxy {
 		Status:    onLoopback(apiProxyStatusPort),
 		Frontends: []haproxy.Frontend{{Name: "api", Address: localhost, Port: apiProxyPort, Service: service}},
 	}
+}
+
+// apiProxyBundle restarts the proxy after each new set of certificates. Its clients would go on
+// showing their former ones, which may have expired or be about to lose their CA, for as long as
+// five minutes on the connections that they have.
+func (in Input) apiProxyBundle() model.Bundle {
+	bundle := in.apiProxy().Bundle()
+	issue := fmt.Sprintln(model.Digest(in.Trust.Signer), in.View.Target.Renewals)
+	bundle.Files = append(bundle.Files, model.File{Path: "certificates-issued", Text: issue})
+	return bundle
 }
 
 // env returns the pool's variables over some defaults.

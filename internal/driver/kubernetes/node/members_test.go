@@ -21,7 +21,7 @@ func TestWhatEachChangeCosts(t *testing.T) {
 	}{
 		"a worker joins":   {func(in *Input) { *in = fixture(3) }, "", "network"},
 		"a server joins":   {func(in *Input) { in.Servers = append(in.Servers, Server{"control-2", "192.0.2.9:6443"}) }, "", "api-proxy"},
-		"new certificates": {func(in *Input) { in.View.Target.Renewals++ }, "", "coredns kube-proxy kubelet"},
+		"new certificates": {func(in *Input) { in.View.Target.Renewals++ }, "api-proxy", "coredns kube-proxy kubelet"},
 		"a new CA":         {func(in *Input) { in.Trust.Trusted = append(in.Trust.Trusted, model.Authority{Generation: 2}) }, "kube-proxy kubelet", "coredns"},
 		"a new version":    {func(in *Input) { in.Version = "1.35.0" }, "kube-proxy kubelet", ""},
 		"resolvers":        {config("coredns.forward", "192.0.2.53"), "", "coredns"},
