@@ -169,3 +169,13 @@ func TestATornClaimCanBeCarriedOn(t *testing.T) {
 	writeFile(t, r.claimPath, strings.TrimSuffix(string(text), "de\n"))
 	r.connect(r.create(), 1)
 }
+
+func TestTheListenerOfAMemberThatHasJustExitedIsNoProblem(t *testing.T) {
+	r := newRig(t)
+	machine, read := r.create(), filepath.Join(r.server.bin, "read")
+	r.server.standIn("cat", `[ "$1" = /proc/net/tcp ] || exec /usr/bin/env PATH=/usr/bin:/bin cat "$@"
+[ -e `+read+` ] || echo '0: 0100007F:094C 00000000:0000 0A 0:0 0:0 0 0 0 77 1'; : >`+read)
+	wantProblems(t, r.preflight(model.Demand{Machine: machine, Ports: []int{2380}}))
+	_, err := os.Stat(read)
+	must(t, err)
+}

@@ -96,9 +96,19 @@ tell_listeners() {
 			case $status in st) continue ;; 0A) ;; *) break ;; esac
 			case $1 in *" ${local#*:} "*) ;; *) continue ;; esac
 			[ -n "${listed-}" ] || own=$(own_sockets) listed=yes
-			case $own in *"socket:[$inode]"*) ;; *) say listener "$local" ;; esac
+			case $own in *"socket:[$inode]"*) ;; *) still_listens "$table" "$inode" && say listener "$local" ;; esac
 		done
 	done
+}
+
+# still_listens TABLE INODE fails for the socket of a member that exited before its files were listed.
+still_listens() {
+	cat "$1" | {
+		while read -r slot local remote status queues timer retries user timeout inode rest; do
+			case $status in st) ;; 0A) [ "$inode" != "$2" ] || exit 0 ;; *) break ;; esac
+		done
+		exit 1
+	}
 }
 
 tell_missing_tools() {
