@@ -182,3 +182,13 @@ func TestAMachineThatIsSlowToFailHoldsUpOneObservation(t *testing.T) {
 		}
 	})
 }
+
+func TestASilentHostIsNamed(t *testing.T) {
+	withLinks(t, func(t *testing.T, source *sleeper, l *links, machine model.Machine) {
+		source.hang(true)
+		machine.Node.Host = "192.0.2.12"
+		if _, err := l.observe(t.Context(), machine, time.Second); err == nil || err.Error() != "host 192.0.2.12 does not answer" {
+			t.Errorf("the observation gave %v", err)
+		}
+	})
+}

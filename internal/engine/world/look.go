@@ -26,6 +26,9 @@ type look struct {
 const slowFailure = time.Second
 
 func noAnswer(machine model.Machine) error {
+	if machine.Node.Host != "" {
+		return api.Errorf(api.CodeUnavailable, "host %s does not answer", machine.Node.Host)
+	}
 	return api.Errorf(api.CodeUnavailable, "%s does not answer", machine.Node.Name)
 }
 
