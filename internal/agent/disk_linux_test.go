@@ -49,8 +49,8 @@ func TestFullDisk(t *testing.T) {
 	equal(t, "staged", r.look().Staged, "v2")
 
 	r.kill(inspect(first.PID).process)
-	if exit := r.await(model.ProcessRunning).Exit; !strings.Contains(exit, "no space left") {
-		t.Errorf("its exit, %q, does not mention the disk", exit)
+	if now := r.await(model.ProcessRunning); !strings.Contains(now.Exit, "no space left") || !strings.HasSuffix(now.Log, "no space left on device") {
+		t.Errorf("its exit, %q, and the end of its last words, %q, must both mention the disk", now.Exit, now.Log)
 	}
 	r.kill(r.supervisor())
 	r.stop()

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 	"time"
 
@@ -288,12 +289,14 @@ func (s *supervisor) failed(how string, quick bool) {
 	if !quick {
 		s.now.Crashes = 0
 	}
-	// On a full disk it could not log why.
+	// On a full disk it could not log why, and its last line would pass for the reason.
+	words := s.lastWords(s.now.LogOffset)
 	if err := s.checkDisks(s.hostMode && !s.want.Bundle.Run.Root); err != nil {
 		how += " (" + err.Error() + ")"
+		words = strings.TrimSpace(words + "\n" + err.Error())
 	}
 	s.now.Phase, s.now.Process, s.initDone, s.prepareDone = phaseIdle, process{}, 0, 0
-	s.now.Exit, s.now.Log = how, s.lastWords(s.now.LogOffset)
+	s.now.Exit, s.now.Log = how, words
 	s.save()
 	s.note(how)
 	s.retry = time.After(backoff(s.now.Crashes))
