@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -268,15 +269,12 @@ func TestFailureAnOldEpochIsRefused(t *testing.T) {
 		Location: model.Location{Folder: node.Folder, Platform: "linux/" + runtime.GOARCH},
 	}
 
-	// The lowest epoch that the machine takes is that of the apply.
-	fence := host.Claim{Cluster: claim["cluster"], Connection: 1 << 40}
-	var old host.Host
-	for err := model.ErrFenced; err != nil; {
-		fence.Epoch++
-		if old, err = source.Connect(t.Context(), machine, fence); !errors.Is(err, model.ErrFenced) {
-			harness.Must(t, err)
-		}
-	}
+	// This connection takes the place of the apply's.
+	epoch, err := strconv.ParseInt(server.Run(`grep -aho '"epoch":[0-9]*' `+node.Folder+`/fence.* | cut -d: -f2 | sort -n | tail -1`), 10, 64)
+	harness.Must(t, err)
+	fence := host.Claim{Cluster: claim["cluster"], Epoch: epoch, Connection: 1 << 40}
+	old, err := source.Connect(t.Context(), machine, fence)
+	harness.Must(t, err)
 	defer old.Close()
 	harness.Must(t, old.Authorize(t.Context(), nil))
 

@@ -316,7 +316,7 @@ func TestLifecycleAirGap(t *testing.T) {
 	r.OwnCache()
 	r.Setenv("PATH", r.Path("nothing"))
 	r.Spec.Version = usual
-	r.apply().Complains(harness.Failed, "bundle")
+	r.apply().Complains(harness.Failed, "cannot get etcd "+usual)
 	r.Apply("--bundle", bundle)
 	traffic := etcdclient.StartTraffic(r.Cluster)
 	r.Spec.Version = newest
