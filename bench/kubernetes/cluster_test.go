@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -67,7 +66,10 @@ func (c cluster) call(method, url, body string, answer any) error {
 	return json.Unmarshal(text, answer)
 }
 
-type condition struct{ Type, Status string }
+type condition struct {
+	Type, Status       string
+	LastTransitionTime time.Time
+}
 
 // A status is a Node's or a pod's.
 type status struct {
@@ -75,15 +77,34 @@ type status struct {
 	NodeInfo   struct{ KubeletVersion string }
 }
 
-func (s status) ready() bool { return slices.Contains(s.Conditions, condition{"Ready", "True"}) }
+// readySince is zero unless it is ready.
+func (s status) readySince() time.Time {
+	for _, condition := range s.Conditions {
+		if condition.Type == "Ready" && condition.Status == "True" {
+			return condition.LastTransitionTime.Add(time.Second / 2) // It drops the fraction.
+		}
+	}
+	return time.Time{}
+}
+
+func (s status) ready() bool { return !s.readySince().IsZero() }
+
+// nodeStatus is empty unless there is just one Node.
+func (c cluster) nodeStatus() (status, error) {
+	var nodes struct{ Items []struct{ Status status } }
+	if err := c.call(http.MethodGet, c.server+"/api/v1/nodes", "", &nodes); err != nil || len(nodes.Items) != 1 {
+		return status{}, err
+	}
+	return nodes.Items[0].Status, nil
+}
 
 func (c cluster) ready(version string) error {
-	var nodes struct{ Items []struct{ Status status } }
-	if err := c.call(http.MethodGet, c.server+"/api/v1/nodes", "", &nodes); err != nil {
+	node, err := c.nodeStatus()
+	if err != nil {
 		return err
 	}
-	if len(nodes.Items) != 1 || !nodes.Items[0].Status.ready() || !strings.HasPrefix(nodes.Items[0].Status.NodeInfo.KubeletVersion, "v"+version) {
-		return fmt.Errorf("want one Ready Node at %s, and have %v", version, nodes.Items)
+	if !node.ready() || !strings.HasPrefix(node.NodeInfo.KubeletVersion, "v"+version) {
+		return fmt.Errorf("want one Ready Node at %s, and have %v", version, node)
 	}
 	return c.call(http.MethodGet, "http://"+c.node+":10256/healthz", "", nil)
 }

@@ -99,7 +99,11 @@ func (k *kubeadm) run(script string) string {
 
 func (k *kubeadm) address() string { return k.host.Address().String() }
 
-func (k *kubeadm) kubeconfig() []byte { return []byte(k.run("cat /etc/kubernetes/admin.conf")) }
+func (k *kubeadm) kubeconfig() []byte {
+	text, err := os.ReadFile(filepath.Join(k.host.Layer(), "etc/kubernetes/admin.conf"))
+	harness.Must(k, err)
+	return text
+}
 
 func (k *kubeadm) end() {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)

@@ -46,6 +46,7 @@ func BenchmarkKubeadm(b *testing.B) {
 }
 
 // turn stops each clock once the tool has returned, the Node is Ready at the version, and kube-proxy is healthy.
+// The Node itself may be Ready sooner, which is noted too.
 func turn(tb testing.TB, t tool) contest.Times {
 	t.begin()
 	times := contest.Times{}
@@ -61,7 +62,13 @@ func turn(tb testing.TB, t tool) contest.Times {
 			took = time.Since(began)
 		}
 		times.Add(task, took)
-		requireRunning(tb, t, version)
+		if version == oldVersion {
+			node, err := cluster.nodeStatus()
+			harness.Must(tb, err)
+			times.Add("node-ready", node.readySince().Sub(began))
+		}
+		// A new kubelet may yet restart kubeadm's static pods, which is not counted against it.
+		harness.Eventually(tb, func() error { return checkPrograms(t, version) })
 		cluster.runPod(task)
 	}
 	timed("create", oldVersion, t.create)
@@ -70,8 +77,8 @@ func turn(tb testing.TB, t tool) contest.Times {
 	return times
 }
 
-// requireRunning asks the very programs that run on the node for their versions.
-func requireRunning(tb testing.TB, t tool, version string) {
+// checkPrograms asks the very programs that run on the node for their versions.
+func checkPrograms(t tool, version string) error {
 	running := t.run(`for process in /proc/[0-9]*; do
 		read name 2>/dev/null <$process/comm || continue
 		case $name in
@@ -85,9 +92,10 @@ func requireRunning(tb testing.TB, t tool, version string) {
 	}
 	for _, line := range wanted {
 		if !strings.Contains(running, line) {
-			tb.Fatalf("the node does not run %s, but:\n%s", line, running)
+			return fmt.Errorf("the node does not run %s, but:\n%s", line, running)
 		}
 	}
+	return nil
 }
 
 type drover struct{ *harness.Cluster }

@@ -20,7 +20,10 @@ import (
 	"github.com/drover/drover/internal/testenv"
 )
 
-const ansibleVersion = "2.19.3"
+const (
+	ansibleVersion   = "2.19.3"
+	playbookPatience = 10 * time.Minute
+)
 
 // installAnsible returns ansible-playbook, from a virtual environment in the user's cache.
 func installAnsible(tb testing.TB) string {
@@ -74,7 +77,7 @@ func (p *playbook) begin() {
 func (p *playbook) apply(version string) (took time.Duration, changed bool) {
 	variables, err := json.Marshal(map[string]string{"etcd_version": version, "etcd_program": p.etcd[version], "state": p.state})
 	harness.Must(p.lab.T, err)
-	ctx, cancel := context.WithTimeout(p.lab.T.Context(), harness.Patience)
+	ctx, cancel := context.WithTimeout(p.lab.T.Context(), playbookPatience)
 	defer cancel()
 	command := exec.CommandContext(ctx, p.program, "--inventory", filepath.Join(p.state, "inventory"), "--extra-vars", string(variables),
 		"--private-key", p.lab.KeyFile, "--ssh-common-args", "-o UserKnownHostsFile="+p.lab.KnownHosts, "ansible/etcd.yaml")
