@@ -123,7 +123,7 @@ func TestFailureFullDisk(t *testing.T) {
 	r.Spec.Version = newest
 	upgrade := r.Start(r.Applying()...)
 	upgrade.Await(waitsFor("(full|space)"))
-	r.Run("why", r.Name).Says(r.nodeOn(hosts[2]).Name, disk)
+	r.Run("why", r.Name).Says(r.nodeOn(hosts[2]).Name, "no space left")
 	traffic.AwaitWrite()
 	r.RequireUntouched(harness.Except(pids, r.nodeOn(hosts[2]).Name))
 

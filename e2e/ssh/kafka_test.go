@@ -12,9 +12,9 @@ import (
 	"github.com/drover/drover/e2e/kafka/kafkaclient"
 )
 
-// Three unlike hosts without Java run Kafka through a roll, and through a replacement for which
-// neither the replicas nor the new broker have anywhere else to go.
-func TestKafkaRollAndReplaceWithNoSpareHost(t *testing.T) {
+// newKafka returns a cluster under traffic, on three unlike hosts that have no Java.
+func newKafka(t *testing.T) (*rig, *kafkaclient.Traffic) {
+	t.Helper()
 	r := newRigFor(t, "events", api.Spec{
 		Kind: "kafka", Version: "4.2.2", Source: &api.Source{Kind: api.SourceRegistry}, Update: api.Update{Settle: "0s"},
 		Pools: map[string]api.Pool{"main": {
@@ -37,28 +37,36 @@ func TestKafkaRollAndReplaceWithNoSpareHost(t *testing.T) {
 	}
 	r.use(hosts...)
 	r.Apply()
-	traffic := kafkaclient.StartTraffic(r.Cluster)
-	requireConverged := func() {
-		t.Helper()
-		status := r.RequireAtRest().Kafka
-		harness.Equal(r.Home, "brokers", len(status.Brokers), 3)
-		harness.Equal(r.Home, "voters", len(status.Quorum), 3)
-		kafkaclient.For(r.Cluster).AwaitInSync(t, 3)
-		r.RequireNothingToDo()
-		traffic.Check(t)
-	}
-	requireConverged()
+	return r, kafkaclient.StartTraffic(r.Cluster)
+}
 
+// requireKafkaWhole fails unless all three nodes vote and hold every partition, and every record is there.
+func (r *rig) requireKafkaWhole(traffic *kafkaclient.Traffic) {
+	r.T.Helper()
+	status := r.RequireAtRest().Kafka
+	harness.Equal(r.Home, "brokers", len(status.Brokers), 3)
+	harness.Equal(r.Home, "voters", len(status.Quorum), 3)
+	kafkaclient.For(r.Cluster).AwaitInSync(r.T, 3)
+	r.RequireNothingToDo()
+	traffic.RequireNothingLost(r.Cluster)
+}
+
+// A roll fails no send, and takes no partition below its minimum.
+func TestKafkaRoll(t *testing.T) {
+	r, traffic := newKafka(t)
 	pids := r.PIDs()
 	r.Set("replica.fetch.wait.max.ms", "400")
 	r.Apply()
 	r.RequireRestarted(pids)
-	requireConverged()
+	r.requireKafkaWhole(traffic)
+}
 
-	pids, old := r.PIDs(), r.nodeOn(hosts[0]).Name
-	r.Do("replace", old).Says("no spare host")
-	harness.Equal(r.Home, "the node on the host", r.nodeOn(hosts[0]).Name, "main-4")
-	r.RequireUntouched(harness.Except(pids, old))
-	requireConverged()
-	traffic.RequireNothingLost(r.Cluster)
+// Neither the replicas nor the new broker have anywhere else to go, so the host is wiped first.
+func TestKafkaReplaceWithNoSpareHost(t *testing.T) {
+	r, traffic := newKafka(t)
+	pids, old := r.PIDs(), r.Node("main-1")
+	r.Do("replace", old.Name).Says("no spare host")
+	harness.Equal(r.Home, "the host of the new node", r.Node("main-4").Host, old.Host)
+	r.RequireUntouched(harness.Except(pids, old.Name))
+	r.requireKafkaWhole(traffic)
 }
