@@ -32,6 +32,8 @@ const (
 type plane struct {
 	*harness.Cluster
 	program string
+	// stranded is set while a stage has not run to its end.
+	stranded bool
 }
 
 // newPlane describes a control plane on local machines, and fetches its software.
@@ -58,16 +60,17 @@ func fetchKubectl(t *testing.T) string {
 	return filepath.Join(entry.Dir, recipe.Program)
 }
 
-// stage runs a subtest, unless one before it has failed.
+// stage runs a subtest, unless one before it ended early.
 func (p *plane) stage(name string, body func()) {
 	parent := p.T.(*testing.T)
-	if parent.Failed() {
+	if p.stranded {
 		return
 	}
 	parent.Run(name, func(t *testing.T) {
-		p.T = t
+		p.T, p.stranded = t, true
 		defer func() { p.T = parent }()
 		body()
+		p.stranded = false
 	})
 }
 

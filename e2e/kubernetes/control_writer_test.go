@@ -16,6 +16,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"testing"
 	"time"
 
 	"github.com/drover/drover/e2e/harness"
@@ -107,7 +108,7 @@ func (p *plane) underWrites(change func()) {
 	path := p.Env()["KUBECONFIG"]
 	ctx, stop := context.WithCancel(p.T.Context())
 	var group sync.WaitGroup
-	group.Go(func() { every(ctx, 100*time.Millisecond, w.write) })
+	group.Go(func() { every(ctx, 100*time.Millisecond, func() { w.write(p.T) }) })
 	group.Go(func() { every(ctx, time.Second, func() { w.reload(p.Dir, p.Name, path) }) })
 	func() {
 		defer group.Wait()
@@ -115,7 +116,9 @@ func (p *plane) underWrites(change func()) {
 		change()
 	}()
 	p.T.Logf("%d writes, the slowest in %s", len(w.written), w.slowest.Round(time.Millisecond))
-	harness.Must(p.T, errors.Join(w.faults...))
+	if err := errors.Join(w.faults...); err != nil {
+		p.T.Error(err)
+	}
 	if len(w.written) == 0 {
 		p.T.Fatal("nothing was written")
 	}
@@ -136,21 +139,24 @@ func every(ctx context.Context, interval time.Duration, act func()) {
 	}
 }
 
-// retried is a client that tries for up to clientPatience.
-func retried(try func() error) (took time.Duration, err error) {
+// retried is a client that tries for up to clientPatience. It logs what kept it for over a second.
+func retried(t testing.TB, what string, try func() error) (took time.Duration, err error) {
 	began := time.Now()
-	for err = try(); err != nil && time.Since(began) < clientPatience; err = try() {
+	first := try()
+	for err = first; err != nil && time.Since(began) < clientPatience; err = try() {
 		time.Sleep(50 * time.Millisecond)
 	}
-	if err != nil {
-		err = fmt.Errorf("the request at %s failed: %w", began.Format(harness.Clock), err)
+	if took = time.Since(began); err != nil {
+		err = fmt.Errorf("the %s at %s failed: %w", what, began.Format(harness.Clock), err)
+	} else if took > time.Second {
+		t.Logf("the %s at %s took %s; its first try gave: %v", what, began.Format(harness.Clock), took.Round(time.Millisecond), first)
 	}
-	return time.Since(began), err
+	return took, err
 }
 
-func (w *writer) write() {
+func (w *writer) write(t testing.TB) {
 	name := fmt.Sprintf("write-%d", time.Now().UnixNano())
-	took, err := retried(func() error { return w.client.Load().create(name) })
+	took, err := retried(t, "write", func() error { return w.client.Load().create(name) })
 	if w.slowest, w.faults = max(w.slowest, took), append(w.faults, err); err == nil {
 		w.written = append(w.written, name)
 	}
