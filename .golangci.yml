@@ -41,6 +41,7 @@ linters:
             - github.com/drover/drover/api
             - github.com/drover/drover/internal/model
             - github.com/drover/drover/internal/plan
+            - net/netip
           deny:
             - {pkg: os, desc: deciding does no I/O}
             - {pkg: net, desc: deciding does no I/O}

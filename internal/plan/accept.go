@@ -20,7 +20,7 @@ func Accept(record model.Record, proposal Proposal, operationID string, now time
 		return record, nil, model.ErrRetargeted
 	}
 	for _, node := range proposal.Target.Nodes {
-		if cluster.State.Machines[node.Name].Leaving {
+		if machine, recorded := cluster.State.Machines[node.Name]; machine.Leaving || recorded && machine.Node.Host != node.Host {
 			return record, nil, model.ErrRetargeted
 		}
 	}

@@ -63,6 +63,7 @@ func (d *draft) applyCommand(command api.Command) error {
 	case api.VerbRestore:
 		return d.restore()
 	case api.VerbDestroy:
+		d.takeLogins()
 		return d.destroyOrKeep(command.Keep)
 	case api.VerbAbandon:
 		return d.abandon()

@@ -114,6 +114,9 @@ func (d *draft) effectOnMembers(view *model.View, path string, without fields) s
 			reloads++
 		}
 	}
+	if path == "version" {
+		restarts = max(restarts, d.restarted()) // An upgrade may take several passes, and a goal is only the first.
+	}
 	switch {
 	case restarts > 0:
 		return "restarts " + count(restarts, "member")
@@ -123,4 +126,15 @@ func (d *draft) effectOnMembers(view *model.View, path string, without fields) s
 		return "applied live, with no restart"
 	}
 	return "no restart"
+}
+
+// restarted counts the members that the plan restarts.
+func (d *draft) restarted() int {
+	members := map[model.MemberID]bool{}
+	for _, step := range d.plan.Steps {
+		if step.Action == string(model.Restart) {
+			members[model.NewMemberID(step.Node, step.Member)] = true
+		}
+	}
+	return len(members)
 }

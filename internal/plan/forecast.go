@@ -63,6 +63,8 @@ type dryRun struct {
 	// fresh is set while no step has been assumed since the goal was asked for.
 	fresh     bool
 	recovered bool
+	// recalled holds the strays that have just become machines again.
+	recalled  []string
 	artifacts map[string]bool
 }
 
@@ -83,8 +85,23 @@ func (d *dryRun) next() (Decision, error) {
 			return Decision{}, err
 		}
 		d.aim, d.fresh = a, true
+		d.assumeRecalledRun()
 	}
 	return decide(&d.view, d.aim, nil), nil
+}
+
+// assumeRecalledRun takes it that a stray's members, which nobody has looked at, must be stopped.
+func (d *dryRun) assumeRecalledRun() {
+	if len(d.recalled) == 0 {
+		return
+	}
+	for _, member := range d.aim.goal.Members {
+		if facts := d.view.Facts.Members[member.ID]; facts.Process.State == model.ProcessUnknown && slices.Contains(d.recalled, member.ID.Node()) {
+			facts.Process.State = model.ProcessDead
+			d.view.Facts.Members[member.ID] = facts
+		}
+	}
+	d.recalled = nil
 }
 
 func (d *dryRun) assume(decision Decision) {

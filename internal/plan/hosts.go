@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"fmt"
+	"net/netip"
 	"slices"
 
 	"github.com/drover/drover/api"
@@ -48,12 +49,19 @@ func (r roster) keeps(node *model.Node, pool api.Pool, machine model.Machine) bo
 		return node.Host == ""
 	}
 	host, listed := hosts[node.Host]
-	moved := machine.Created && host.ClusterAddress != "" && host.ClusterAddress != machine.Location.Address
+	moved := machine.Created && host.ClusterAddress != "" && !sameAddress(host.ClusterAddress, machine.Location.Address)
 	if !listed || !suits(host, pool) || moved {
 		return false
 	}
 	node.Zone = host.Zone
 	return true
+}
+
+// sameAddress sees through the many ways to write an IPv6 address.
+func sameAddress(a, b string) bool {
+	first, firstErr := netip.ParseAddr(a)
+	second, secondErr := netip.ParseAddr(b)
+	return a == b || firstErr == nil && secondErr == nil && first.Unmap() == second.Unmap()
 }
 
 func suits(host api.Host, pool api.Pool) bool {
@@ -78,6 +86,7 @@ const (
 // placeNodes gives each new node of a provider that lists hosts the readiest one, in the pool's emptiest zone.
 func (d *draft) placeNodes() error {
 	target := &d.target
+	d.unplaceDisplaced()
 	homeless, suitable := map[string][]*model.Node{}, map[string][]api.Host{}
 	for i := range target.Nodes {
 		if node := &target.Nodes[i]; node.Host == "" && target.Providers[node.Provider].Kind == api.SSHProvider {
@@ -88,8 +97,7 @@ func (d *draft) placeNodes() error {
 		return nil
 	}
 	for name := range homeless {
-		pool := target.Spec.Pools[name]
-		suitable[name] = slices.DeleteFunc(slices.Clone(target.Providers[providerOf(pool)].AllHosts()), func(host api.Host) bool { return !suits(host, pool) })
+		suitable[name] = suitableHosts(target, name)
 	}
 	// The pools with the least choice go first.
 	pools := sortedKeys(homeless)
@@ -101,6 +109,53 @@ func (d *draft) placeNodes() error {
 		}
 	}
 	return nil
+}
+
+func suitableHosts(target *model.Target, name string) []api.Host {
+	pool := target.Spec.Pools[name]
+	return slices.DeleteFunc(slices.Clone(target.Providers[providerOf(pool)].AllHosts()), func(host api.Host) bool { return !suits(host, pool) })
+}
+
+// unplaceDisplaced takes its host from each node that waited for an old one which now stays.
+func (d *draft) unplaceDisplaced() {
+	machines, stays := d.cluster.State.Machines, map[string]bool{}
+	for _, node := range d.target.Nodes {
+		if _, recorded := machines[node.Name]; recorded && node.Host != "" {
+			stays[node.Host] = true
+		}
+	}
+	for i, node := range d.target.Nodes {
+		if _, recorded := machines[node.Name]; !recorded && stays[node.Host] {
+			d.target.Nodes[i].Host = ""
+		}
+	}
+}
+
+// useSpares moves the nodes that wait for an old one's host to hosts that have come free since.
+func (d *draft) useSpares() {
+	state, held := &d.cluster.State, map[string]bool{}
+	for _, machines := range []map[string]model.Machine{state.Strays, state.Machines} {
+		for _, machine := range machines {
+			if machine.Node.Host != "" && !machine.Vacated {
+				held[machine.Node.Host] = true
+			}
+		}
+	}
+	if len(held) == 0 {
+		return
+	}
+	ready := d.readiness()
+	for i := range d.target.Nodes {
+		node := &d.target.Nodes[i]
+		if _, recorded := state.Machines[node.Name]; recorded || !held[node.Host] {
+			continue
+		}
+		spares := slices.DeleteFunc(suitableHosts(&d.target, node.Pool), func(host api.Host) bool { return ready[host.ID()] != hostFree })
+		if len(spares) > 0 {
+			node.Host = ""
+			placePool(&d.target, node.Pool, []*model.Node{node}, spares, ready)
+		}
+	}
 }
 
 func (d *draft) readiness() map[string]readiness {
@@ -174,6 +229,24 @@ func (d *draft) tooFewHosts(name string, suitable []api.Host, short int) error {
 		message += ", as others belong to " + list(sortedKeys(holders))
 	}
 	return invalid("pools."+name+".count", message+"; list more hosts, or lower the count")
+}
+
+// takeLogins reaches the hosts as the ask's providers say, and leaves which hosts there are alone.
+func (d *draft) takeLogins() {
+	for name, given := range d.ask.Providers {
+		stored := d.target.Providers[name]
+		if stored.Kind != api.SSHProvider || given.Kind != stored.Kind {
+			continue
+		}
+		hosts := slices.Clone(stored.AllHosts())
+		for i := range hosts {
+			if host, listed := given.Host(hosts[i].ID()); listed {
+				hosts[i].User, hosts[i].Bastion, hosts[i].HostKey = host.User, host.Bastion, host.HostKey
+			}
+		}
+		given.Folder = stored.Folder
+		d.target.Providers[name] = given.WithHosts(hosts...)
+	}
 }
 
 // providerChanges lists how the providers that the cluster already had have changed.

@@ -105,14 +105,20 @@ func grow(target *model.Target, name string, nodes []model.Node) []model.Node {
 			zone = slices.MinFunc(pool.Zones, func(a, b string) int { return cmp.Compare(inZone[a], inZone[b]) })
 		}
 		inZone[zone]++
-		target.Numbers[name]++
-		target.Ordinals++
-		nodes = append(nodes, model.Node{
-			Name: fmt.Sprintf("%s-%d", name, target.Numbers[name]), Pool: name, Zone: zone, Ordinal: target.Ordinals,
-			Provider: providerOf(pool), Roles: pool.Roles, Volumes: pool.Volumes,
-		})
+		nodes = append(nodes, newNode(target, name, zone))
 	}
 	return nodes
+}
+
+// newNode gives out a pool's next name.
+func newNode(target *model.Target, name, zone string) model.Node {
+	pool := target.Spec.Pools[name]
+	target.Numbers[name]++
+	target.Ordinals++
+	return model.Node{
+		Name: fmt.Sprintf("%s-%d", name, target.Numbers[name]), Pool: name, Zone: zone, Ordinal: target.Ordinals,
+		Provider: providerOf(pool), Roles: pool.Roles, Volumes: pool.Volumes,
+	}
 }
 
 // tidyNames drops what the target says of nodes and pools that can no longer matter.

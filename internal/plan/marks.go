@@ -77,6 +77,10 @@ func Intend(view *model.View, step model.Step) {
 	if machine, recorded := state.Machines[step.Node]; recorded && step.Final && step.Action != model.Drain {
 		machine.Leaving = true
 		state.Machines[step.Node] = machine
+		// A machine that goes to make room for a restore takes data with it, so that cannot be called off.
+		if restore := view.Target.Restore.Generation; restore != state.Generation && !clearing(view) {
+			state.Restoring = restore
+		}
 	}
 	switch step.Action {
 	case model.CreateMachine:

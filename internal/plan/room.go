@@ -32,7 +32,7 @@ func (p *planner) awaitHost(node model.Node, holder string) {
 	if _, stray := p.view.State.Strays[holder]; stray && !p.view.Facts.Machines[holder].Reachable {
 		p.Waits = append(p.Waits, Wait{Wait: api.Wait{
 			Node: node.Name, For: "to create " + node.Name, Reason: "there is no spare host, and " + node.Host + " does not answer",
-			Remedy: "It goes on when that host answers, or when the manifest lists another in its place",
+			Remedy: "It goes on when that host answers, or when the manifest lists one more",
 		}})
 	}
 	if p.inTheWay == nil {
@@ -129,7 +129,8 @@ func (p *planner) guardsHoldWithout(m *member) bool {
 	return refused == nil && len(waives) == 0
 }
 
-// checkRoom says which new nodes must follow old ones, and refuses a plan in which one never could.
+// checkRoom says which new nodes must follow old ones, and refuses to place one that never could.
+// One that an earlier plan placed only waits, since this plan may be a part of the cure.
 func (d *draft) checkRoom(prospect Prospect) error {
 	state, holders := &d.cluster.State, map[string]string{}
 	for _, node := range leavingNodes(&model.View{Target: d.target, State: *state}) {
@@ -146,6 +147,8 @@ func (d *draft) checkRoom(prospect Prospect) error {
 		case holder == "":
 		case prospect.end.State.Machines[node.Name].Created:
 			d.warn(fmt.Sprintf("there is no spare host, so %s is removed before %s takes its place on %s", holder, node.Name, node.Host))
+		case slices.ContainsFunc(d.cluster.Target.Nodes, func(was model.Node) bool { return was.Name == node.Name && was.Host == node.Host }):
+			d.warn(fmt.Sprintf("there is no spare host, so %s waits for %s to go. To do without that, list one more host under the provider %s", node.Name, holder, node.Provider))
 		default:
 			return api.Errorf(api.CodeInvalid, "there is no spare host for %s, and %s cannot go first%s", node.Name, holder, aside(prospect.stuck)).
 				WithRemedy("List one more host under the provider %s.", node.Provider)

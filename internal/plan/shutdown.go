@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/drover/drover/internal/model"
@@ -29,9 +30,14 @@ func clearAway(view *model.View, grant *model.Grant) Decision {
 func (p *planner) shutDown() {
 	p.stopAll("the cluster stops")
 	for m := range p.each {
-		if m.created && !m.reachable() && m.lost == "" && !m.repeatsNeighbour(p.members) {
-			p.Waits = append(p.Waits, p.trouble(m))
+		if !m.created || m.reachable() || m.lost != "" || m.repeatsNeighbour(p.members) || slices.Contains(p.view.Target.Forsaken, m.node.Name) {
+			continue
 		}
+		wait := p.trouble(m)
+		if !p.view.Target.KeepUntil.IsZero() {
+			wait.Remedy = fmt.Sprintf("It goes on when the machine answers. If it is gone for good: drover purge %s, or drover recover %[1]s and then replace it", p.view.Name)
+		}
+		p.Waits = append(p.Waits, wait)
 	}
 	// With nothing running, a new CA needs no passes.
 	if p.Done() && !p.view.State.Trust.Equal(p.view.Target.Trust) {

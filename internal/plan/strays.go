@@ -15,9 +15,11 @@ func (d *draft) forsakeSilentHosts() error {
 	target.Forsaken = nil
 	answers := false
 	for _, node := range leavingNodes(&model.View{Target: *target, State: *state}) {
-		if node.Host != "" && d.silent(node.Name) {
+		switch {
+		case state.Machines[node.Name].Vacated: // Nothing of it is left on its host.
+		case node.Host != "" && d.silent(node.Name):
 			target.Forsaken = append(target.Forsaken, node.Name)
-		} else {
+		default:
 			answers = true
 		}
 	}
@@ -53,12 +55,14 @@ func (d *draft) warnOfSilentHosts() {
 		maps.Copy(silent, state.Strays)
 	}
 	for _, name := range sortedKeys(silent) {
+		// The cause may be one to mend, such as a login that is refused.
+		why := aside(d.facts.Machines[name].Problem)
 		switch host := silent[name].Node.Host; {
 		case d.facts.Machines[name].Reachable || d.facts.Machines[name].Gone:
 		case d.target.Delete:
-			d.warn(fmt.Sprintf("%s does not answer, so %s is left behind on it. If it comes back: drover host release -f FILE %s", host, name, host))
+			d.warn(fmt.Sprintf("%s does not answer, so %s is left behind on it%s. If it comes back: drover host release -f FILE %s", host, name, why, host))
 		default:
-			d.warn(fmt.Sprintf("%s does not answer, so %s goes without it. If it comes back, the next change or apply stops and wipes it", host, name))
+			d.warn(fmt.Sprintf("%s does not answer, so %s goes without it%s. If it comes back, the next change or apply stops and wipes it", host, name, why))
 		}
 	}
 }

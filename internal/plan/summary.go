@@ -17,6 +17,7 @@ func (d *draft) finish() (Proposal, error) {
 	if err := d.placeNodes(); err != nil {
 		return Proposal{}, err
 	}
+	d.useSpares()
 	if err := d.forsakeSilentHosts(); err != nil {
 		return Proposal{}, err
 	}

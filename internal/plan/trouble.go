@@ -13,6 +13,7 @@ import (
 // awaitMembers names each member that is not yet as it should be, and that no step is about.
 func (p *planner) awaitMembers() {
 	said := p.Waits[:min(len(p.Waits), 1)]
+	var queued *member
 	for m := range p.each {
 		switch {
 		case m.taken || !m.created || m.repeatsNeighbour(p.members):
@@ -21,13 +22,17 @@ func (p *planner) awaitMembers() {
 		case m.out && m.lost == "" && (m.running() || m.reboots) && p.Done():
 			p.Waits = append(p.Waits, p.trouble(m)) // It cannot be stopped until it comes to rest.
 		case m.leaving || m.out && (!m.reboots || m.lost == ""):
-		case m.state == model.ProcessAbsent && m.lost == "" && !p.Done():
-			// It waits for its turn to join, and what holds that up is named already.
+		case m.state == model.ProcessAbsent && m.lost == "":
+			queued = cmp.Or(queued, m)
 		case !m.healthy() || m.facts.Settling:
 			wait := p.trouble(m)
 			wait.Implied = len(said) > 0 && strings.Contains(said[0].Reason, wait.Reason) && said[0].Remedy == wait.Remedy
 			p.Waits = append(p.Waits, wait)
 		}
+	}
+	// A member that waits for its turn to join is named only if nothing that holds it up is.
+	if queued != nil && p.Done() {
+		p.Waits = append(p.Waits, p.trouble(queued))
 	}
 }
 

@@ -114,6 +114,10 @@ func undoTarget(cluster *model.Cluster, facts model.Facts) model.Target {
 
 	known := slices.Concat(target.Nodes, leavingNodes(&model.View{Target: target, State: cluster.State}))
 	target.Nodes = undoNodes(cluster, known, holders(&cluster.State, facts))
+	for _, stray := range cluster.State.Strays {
+		known = append(known, stray.Node)
+	}
+	refill(&target, good, known)
 	counts := map[string]int{}
 	for _, node := range target.Nodes {
 		counts[node.Pool]++
@@ -130,11 +134,37 @@ func undoTarget(cluster *model.Cluster, facts model.Facts) model.Target {
 		pool.Count = size
 		target.Spec.Pools[name] = pool
 	}
-	for _, stray := range cluster.State.Strays {
-		known = append(known, stray.Node)
-	}
 	tidyNames(&target, known)
 	return target
+}
+
+// refill puts a new node where an old one went first for want of a spare host, if its successor
+// goes too. Otherwise the undo would leave the cluster smaller than it was.
+func refill(target, good *model.Target, known []model.Node) {
+	hosts := newRoster(target.Providers)
+	for _, old := range good.Nodes {
+		pool := good.Spec.Pools[old.Pool]
+		free := onHost(known, old.Host) && !onHost(target.Nodes, old.Host) && !slices.Contains(target.Forsaken, old.Name)
+		if !free || len(target.Nodes) >= len(good.Nodes) || !hosts.keeps(&old, pool, model.Machine{}) {
+			continue
+		}
+		size := 0
+		for _, node := range target.Nodes {
+			if node.Pool == old.Pool {
+				size++
+			}
+		}
+		if size < pool.Count {
+			node := newNode(target, old.Pool, old.Zone)
+			node.Host = old.Host
+			target.Nodes = append(target.Nodes, node)
+		}
+	}
+	giveSlots(target.Nodes, known)
+}
+
+func onHost(nodes []model.Node, host string) bool {
+	return host != "" && slices.ContainsFunc(nodes, func(node model.Node) bool { return node.Host == host })
 }
 
 // undoNodes keeps every node that holds data, and newcomers only to make up for nodes that went.
@@ -153,7 +183,7 @@ func undoNodes(cluster *model.Cluster, known []model.Node, holds map[string]bool
 		}
 	}
 	for _, node := range newcomers {
-		if pool := good.Spec.Pools[node.Pool]; size[node.Pool] < pool.Count && fits(node, pool) {
+		if pool := good.Spec.Pools[node.Pool]; size[node.Pool] < pool.Count && fits(node, pool) && !onHost(kept, node.Host) {
 			kept = append(kept, node)
 			size[node.Pool]++
 		}

@@ -74,11 +74,7 @@ func (s *script) run(words []string) {
 	case "apply":
 		s.change(plan.Ask{File: s.edited(args)})
 	case "begin":
-		turns, _ := strconv.Atoi(args[0])
-		s.submit(s.Cluster, plan.Ask{File: s.edited(args[1:])})
-		for range turns {
-			s.Turn()
-		}
+		s.begin(args[0], plan.Ask{File: s.edited(args[1:])})
 	case "plan":
 		s.showPlan(s.edited(args))
 	case "reboot":
@@ -106,8 +102,9 @@ func (s *script) run(words []string) {
 		}
 		s.change(plan.Ask{Command: &api.Command{Verb: api.VerbScale, Pool: args[0], Count: count}})
 	case "restore":
-		backup := &api.Backup{ID: "b1", Kind: s.spec.Kind, Version: s.spec.Version}
-		s.change(plan.Ask{Command: &api.Command{Verb: api.VerbRestore}, Backup: backup})
+		s.change(s.restore())
+	case "begin-restore":
+		s.begin(args[0], s.restore())
 	case "interrupt":
 		s.submit(s.Cluster, command(api.Verb(args[0]), ""))
 	case "cancel":
@@ -122,6 +119,19 @@ func (s *script) run(words []string) {
 	default:
 		s.change(command(api.Verb(verb), strings.Join(args, "")))
 	}
+}
+
+// begin submits an ask and takes only so many turns.
+func (s *script) begin(count string, ask plan.Ask) {
+	turns, _ := strconv.Atoi(count)
+	s.submit(s.Cluster, ask)
+	for range turns {
+		s.Turn()
+	}
+}
+
+func (s *script) restore() plan.Ask {
+	return plan.Ask{Command: &api.Command{Verb: api.VerbRestore}, Backup: &api.Backup{ID: "b1", Kind: s.spec.Kind, Version: s.spec.Version}}
 }
 
 // edited applies words such as version=3.7.4, main=3, data=6:broker@a,b,c and config.KEY=VALUE.

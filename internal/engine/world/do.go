@@ -165,6 +165,9 @@ func (b batch) createMachine(ctx context.Context, step model.Step) (location mod
 }
 
 func (b batch) deleteMachine(ctx context.Context, step model.Step) error {
+	if b.view.State.Machines[step.Node].Vacated {
+		return nil // It has been wiped, and its host may be another node's by now.
+	}
 	return b.onProvider(ctx, step, func(ctx context.Context, source provider.Provider, machine model.Machine) error {
 		// The session must not dial it, and so start its agent, while it goes.
 		b.mu.Lock()
