@@ -10,6 +10,11 @@ type Request struct {
 	Throttle int64 `json:"throttle,omitempty"`
 	// HostKeys are those that the user has accepted, of hosts whose keys were unknown.
 	HostKeys []HostKey `json:"hostKeys,omitempty"`
+	// Providers go with commands, and their secrets have values. A destroy reaches its hosts with
+	// their logins, in place of the stored ones.
+	Providers map[string]Provider `json:"providers,omitempty"`
+	// Reserved names, by host, the clusters to which plans that are submitted first give it.
+	Reserved map[string]string `json:"reserved,omitempty"`
 }
 
 // A Verb names a command.

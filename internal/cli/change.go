@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -102,9 +103,11 @@ func (a *app) plan(ctx context.Context, service api.Service, asks []ask, acceptK
 func (a *app) planEach(ctx context.Context, service api.Service, asks []ask) ([]api.Plan, error) {
 	defer a.busy("Planning")()
 	plans := make([]api.Plan, len(asks))
-	planned := map[string]bool{}
+	planned, reserved := map[string]bool{}, map[string]string{}
 	var failures []*failure
-	for i, s := range asks {
+	for i := range asks {
+		s := &asks[i]
+		s.request.Reserved = maps.Clone(reserved)
 		var err error
 		if plans[i], err = service.Plan(ctx, s.request); err != nil {
 			failures = append(failures, s.locate(err))
@@ -115,6 +118,9 @@ func (a *app) planEach(ctx context.Context, service api.Service, asks []ask) ([]
 					WithRemedy("A cluster has one owner. Rename one of the two, or drop it.")
 			}
 			planned[cluster.Name] = true
+			for _, host := range hostsTaken(cluster) {
+				reserved[host] = cluster.Name
+			}
 		}
 	}
 	return plans, merge(failures)
@@ -255,13 +261,20 @@ func approvedMachines(plan api.Plan) (removes, hosts map[string][]string) {
 	removes, hosts = map[string][]string{}, map[string][]string{}
 	for _, cluster := range plan.Clusters {
 		removes[cluster.Name] = orEmpty(cluster.Removes)
-		for _, step := range cluster.Steps {
-			if takesHost(step) {
-				hosts[cluster.Name] = append(hosts[cluster.Name], step.Host)
-			}
+		if taken := hostsTaken(cluster); taken != nil {
+			hosts[cluster.Name] = taken
 		}
 	}
 	return removes, hosts
+}
+
+func hostsTaken(cluster api.ClusterPlan) (hosts []string) {
+	for _, step := range cluster.Steps {
+		if takesHost(step) {
+			hosts = append(hosts, step.Host)
+		}
+	}
+	return hosts
 }
 
 func revisions(plan api.Plan) map[string]int {

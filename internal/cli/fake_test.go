@@ -83,6 +83,9 @@ func (f *fake) Plan(_ context.Context, request api.Request) (api.Plan, error) {
 		if name == "apps" {
 			cluster = appsPlan()
 		}
+		if strings.HasPrefix(name, "racked") {
+			cluster = rackedPlan(name, request.Reserved)
+		}
 		if f.has("revised") {
 			cluster.Revision++
 		}

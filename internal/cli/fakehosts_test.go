@@ -56,6 +56,12 @@ func appsPlan() api.ClusterPlan {
 	return plan
 }
 
+// rackedPlan takes the first host that is not reserved.
+func rackedPlan(name string, reserved map[string]string) api.ClusterPlan {
+	step := api.Step{Batch: 1, Action: "create", Node: "main-1", Host: fmt.Sprint("192.0.2.1", len(reserved)+1)}
+	return api.ClusterPlan{Name: name, Kind: "etcd", Action: api.PlanCreate, Steps: []api.Step{step}}
+}
+
 func appsNodes() []api.NodeStatus {
 	var nodes []api.NodeStatus
 	for i, name := range []string{"work-1", "work-2"} {

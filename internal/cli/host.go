@@ -149,7 +149,7 @@ func (a *app) release(ctx context.Context, in *input, id string, yes, accept boo
 	if err != nil {
 		return released, err
 	}
-	if err := from.loaded.ReadSecretsUnder("providers."+name, a.LookupEnv); err != nil {
+	if err := from.loaded.ReadLogin(from.request.Manifest.Name, name, a.LookupEnv); err != nil {
 		return released, err
 	}
 	config := from.request.Manifest.Providers[name]

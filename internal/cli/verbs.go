@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"fmt"
 	"strconv"
 
 	"github.com/spf13/cobra"
@@ -204,63 +203,4 @@ func (a *app) purgeCommand() *cobra.Command {
 		Short:   "Remove for good a cluster that was destroyed with --keep",
 		Example: "drover purge coord",
 	}, simply(api.VerbPurge))
-}
-
-func (a *app) destroyCommand() *cobra.Command {
-	var c change
-	var files []string
-	var keep duration
-	command := &cobra.Command{
-		Use:   "destroy [CLUSTER]",
-		Short: "Remove a cluster, or those of a manifest, with all machines and data",
-		Long:  "Backups stay. Asking for it is consent to the loss of the data.",
-		Example: `drover destroy coord
-drover destroy -f shop.yaml --keep 7d`,
-		SuggestFor: []string{"delete", "remove", "rm", "down"},
-	}
-	c.addTo(command, &a.agents)
-	addFileFlag(command, &files)
-	command.Flags().Var(&keep, "keep", "only stop it, and leave recover possible for this long, such as 7d")
-	command.Flags().BoolVar(&c.abandons, "abandon", false, "forget it, leave it running, and list what is left behind")
-	command.RunE = func(command *cobra.Command, args []string) error {
-		order := api.Command{Verb: api.VerbDestroy, Cluster: optional(args, 0), Keep: api.Duration(keep)}
-		switch {
-		case (len(args) == 0) == (len(files) == 0):
-			return usage(command, "name either a cluster or, with -f FILE, a manifest")
-		case keep != "" && c.abandons:
-			return usage(command, "--keep stops a cluster and --abandon leaves it running: choose one")
-		case keep != "" && keep.length() == 0:
-			return usage(command, "--keep must be longer than %s", keep)
-		case c.abandons:
-			order.Verb, c.question = api.VerbAbandon, "Forget this, and leave it running?"
-		case keep != "":
-			c.question = fmt.Sprintf("Stop this, and keep its data for %s?", keep)
-		default:
-			c.question = "Destroy this, with all of its data?"
-		}
-		orders := []api.Command{order}
-		if len(files) > 0 {
-			in, err := a.load(command, files)
-			if err != nil {
-				return err
-			}
-			orders = forEachCluster(in, order)
-		}
-		if len(orders) > 0 {
-			c.asks = []ask{{request: api.Request{Commands: orders}}}
-		}
-		return a.change(command.Context(), c)
-	}
-	return a.withArgs(command)
-}
-
-func forEachCluster(in *input, order api.Command) []api.Command {
-	var orders []api.Command
-	for _, s := range in.asks {
-		for _, cluster := range sortedKeys(s.request.Manifest.Clusters) {
-			order.Cluster, order.Manifest = cluster, s.request.Manifest.Name
-			orders = append(orders, order)
-		}
-	}
-	return orders
 }

@@ -24,8 +24,10 @@ type change struct {
 	// secrets are the values behind the refs in ask.File.
 	secrets   [][]byte
 	providers sealedProviders
-	facts     model.Facts
-	proposal  plan.Proposal
+	// reserved is the request's.
+	reserved map[string]string
+	facts    model.Facts
+	proposal plan.Proposal
 	// fault is why it has no plan.
 	fault error
 	// platforms are those of the target's machines.
@@ -46,13 +48,17 @@ func (e *Engine) changesOf(ctx context.Context, request api.Request) (changes []
 		return nil, api.Errorf(api.CodeInvalid, "a request needs either a manifest or commands")
 	case request.Throttle < 0:
 		return nil, api.Errorf(api.CodeInvalid, "a throttle is in bytes a second, and cannot be %d", request.Throttle)
+	case request.Manifest != nil && len(request.Providers) > 0:
+		return nil, api.Errorf(api.CodeInvalid, "providers go only with commands, since a manifest has its own")
 	case request.Manifest != nil:
 		changes, err = e.manifestChanges(ctx, *request.Manifest, request.Overwrite)
 	default:
-		changes, err = e.commandChanges(ctx, request.Commands)
+		if changes, err = e.commandChanges(ctx, request.Commands); err == nil {
+			err = e.attachLogins(ctx, changes, request.Providers)
+		}
 	}
 	for _, c := range changes {
-		c.ask.Throttle = request.Throttle
+		c.ask.Throttle, c.reserved = request.Throttle, request.Reserved
 	}
 	slices.SortFunc(changes, func(a, b *change) int { return cmp.Compare(a.name(), b.name()) })
 	return changes, err

@@ -69,7 +69,7 @@ func knownHosts(records []model.Record) map[string]api.HostStatus {
 // ReleaseHost implements api.HostService.
 func (e *Engine) ReleaseHost(ctx context.Context, release api.Release) (api.Released, error) {
 	config := release.Provider
-	err := e.checkManifest(api.Manifest{APIVersion: api.Version, Name: "release", Clusters: map[string]api.Spec{}, Providers: map[string]api.Provider{"given": config}})
+	err := e.checkProviderList(map[string]api.Provider{"given": config})
 	if err != nil {
 		return api.Released{}, err
 	}

@@ -157,7 +157,11 @@ func TestAReplacedHostIsWipedWhenItReturns(t *testing.T) {
 	request := f.onRack(r.provider(3), "a")
 	f.do(request)
 	r.kill("h2", true)
-	f.do(commands(api.Command{Verb: api.VerbReplace, Cluster: "a", Node: "h2"}))
+	replace := commands(api.Command{Verb: api.VerbReplace, Cluster: "a", Node: "h2"})
+	if warnings := must(f.Plan(f.ctx, replace)).Clusters[0].Warnings; !strings.Contains(strings.Join(warnings, " "), "without it (no route to h2") {
+		t.Errorf("the warnings %q do not say why the host is given up", warnings)
+	}
+	f.do(replace)
 	f.holds("h1 in-use a, h2 stray a, h3 in-use a")
 	r.kill("h2", false)
 	f.do(request)

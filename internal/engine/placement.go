@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -45,6 +46,9 @@ func (p *planning) place(ctx context.Context, changes []*change) error {
 	taken, err := takenHosts(ctx, p.store.Reader)
 	if err != nil {
 		return err
+	}
+	for host, cluster := range changes[0].reserved {
+		taken[host] = cmp.Or(taken[host], cluster)
 	}
 	for _, c := range changes {
 		if !waits(c) {

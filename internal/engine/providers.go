@@ -19,9 +19,34 @@ type sealedProviders struct {
 	values map[string][]byte
 }
 
-// sealProviders seals those of a request's manifest. It stores nothing.
+func (e *Engine) checkProviderList(providers map[string]api.Provider) error {
+	return e.checkManifest(api.Manifest{APIVersion: api.Version, Name: "given", Clusters: map[string]api.Spec{}, Providers: providers})
+}
+
+// attachLogins gives each destroy the providers of its request. With the home's key lost their
+// secrets could not be stored, and a destroy must work even then, so it goes without.
+func (e *Engine) attachLogins(ctx context.Context, changes []*change, providers map[string]api.Provider) error {
+	if len(providers) == 0 {
+		return nil
+	}
+	if err := e.checkProviderList(providers); err != nil {
+		return err
+	}
+	storable := e.store.CheckKey(ctx) == nil
+	for _, c := range changes {
+		if storable && c.ask.Command.Verb == api.VerbDestroy {
+			c.ask.Providers = providers
+		}
+	}
+	return nil
+}
+
+// bringsProviders is false for a restore, whose providers are its backup's and sealed already.
+func (c *change) bringsProviders() bool { return c.ask.Providers != nil && c.ask.Backup == nil }
+
+// sealProviders seals those that a request brings. It stores nothing.
 func (p *planning) sealProviders(ctx context.Context, changes []*change) error {
-	at := slices.IndexFunc(changes, func(c *change) bool { return c.ask.Command == nil && c.ask.Providers != nil })
+	at := slices.IndexFunc(changes, (*change).bringsProviders)
 	if at < 0 {
 		return nil
 	}
@@ -47,7 +72,9 @@ func (p *planning) sealProviders(ctx context.Context, changes []*change) error {
 		return &api.Error{Code: api.CodeInvalid, Message: "a provider's secrets cannot be used", Problems: problems}
 	}
 	for _, c := range changes {
-		c.ask.Providers, c.providers = sealed.byName, sealed
+		if c.bringsProviders() {
+			c.ask.Providers, c.providers = sealed.byName, sealed
+		}
 	}
 	return nil
 }

@@ -102,7 +102,7 @@ func prepareAcceptance(ctx context.Context, tx *store.Tx, changes []*change) err
 	if err := pinAccepted(ctx, tx); err != nil || len(changes) == 0 {
 		return err
 	}
-	for _, value := range changes[0].providers.values {
+	for _, value := range changes[max(slices.IndexFunc(changes, (*change).bringsProviders), 0)].providers.values {
 		if _, err := tx.PutSecret(ctx, value); err != nil {
 			return err
 		}

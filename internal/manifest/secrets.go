@@ -13,11 +13,17 @@ import (
 // ReadSecrets fills in the Value of every secret, from its file or its variable. Its error is
 // Faults, which never hold a value.
 func (l *Loaded) ReadSecrets(lookupEnv func(name string) (string, bool)) error {
-	return l.ReadSecretsUnder("", lookupEnv)
+	return l.readSecrets(lookupEnv, func(string, string) bool { return true })
 }
 
-// ReadSecretsUnder is ReadSecrets for those below one dotted path, or for all if that is empty.
-func (l *Loaded) ReadSecretsUnder(top string, lookupEnv func(name string) (string, bool)) error {
+// ReadLogin is ReadSecrets for those of one provider of one manifest.
+func (l *Loaded) ReadLogin(manifest, provider string, lookupEnv func(name string) (string, bool)) error {
+	return l.readSecrets(lookupEnv, func(name, path string) bool {
+		return name == manifest && strings.HasPrefix(path, "providers."+provider+".")
+	})
+}
+
+func (l *Loaded) readSecrets(lookupEnv func(string) (string, bool), wanted func(manifest, path string) bool) error {
 	var faults report
 	reader := secretReader{lookupEnv: lookupEnv, files: map[string][]byte{}}
 	types := catalog{}
@@ -25,7 +31,7 @@ func (l *Loaded) ReadSecretsUnder(top string, lookupEnv func(name string) (strin
 		manifest := &l.Manifests[i]
 		types.walk(reflect.ValueOf(manifest), "", func(path string, value reflect.Value) {
 			secret := asSecret(value)
-			if secret == nil || top != "" && !strings.HasPrefix(path, top+".") {
+			if secret == nil || !wanted(manifest.Name, path) {
 				return
 			}
 			var err error
