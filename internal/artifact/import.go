@@ -35,6 +35,16 @@ func (c *Cache) Import(ctx context.Context, bundle io.Reader) ([]Entry, error) {
 	return entries, c.explain(ctx, err)
 }
 
+// IsBundle reports whether a file begins as a bundle does, whatever has become of the rest.
+func IsBundle(file io.Reader) bool {
+	stream, err := gzip.NewReader(file)
+	if err != nil {
+		return false
+	}
+	header, err := tar.NewReader(stream).Next()
+	return err == nil && header.Name == bundleIndex
+}
+
 func unpackBundle(ctx context.Context, bundle io.Reader, dir string) ([]Cargo, error) {
 	stream, err := gzip.NewReader(bundle)
 	if err != nil {

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/artifact"
 	"github.com/drover/drover/internal/cli/screen"
 )
 
@@ -117,7 +118,6 @@ drover artifact bundle -f shop.yaml --out shop.bundle --platform linux/amd64,lin
 
 // checkBundlePath finds, before minutes of fetching, a path that cannot or must not be replaced.
 func checkBundlePath(path string) error {
-	const gzipMagic = "\x1f\x8b"
 	if _, err := os.Stat(filepath.Dir(path)); err != nil {
 		return api.Errorf(api.CodeInvalid, "cannot write %s: %v", path, cause(err))
 	}
@@ -125,17 +125,19 @@ func checkBundlePath(path string) error {
 	if err != nil {
 		return nil
 	}
-	head := make([]byte, len(gzipMagic))
-	if info.Mode().IsRegular() {
-		if file, err := os.Open(path); err == nil {
-			_, _ = io.ReadFull(file, head) // What cannot be read is no bundle.
-			_ = file.Close()
-		}
-	}
-	if string(head) != gzipMagic && (info.Size() > 0 || !info.Mode().IsRegular()) {
+	if !info.Mode().IsRegular() || info.Size() > 0 && !isBundle(path) {
 		return api.Errorf(api.CodeInvalid, "%s exists, and is not a bundle", path).WithRemedy("Give --out the name of a new file.")
 	}
 	return nil
+}
+
+func isBundle(path string) bool {
+	file, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	return artifact.IsBundle(file)
 }
 
 // writeBundle gives the file its name only when it is whole, and returns its checksum.
