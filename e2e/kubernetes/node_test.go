@@ -108,7 +108,7 @@ func TestWorkerAloneUnderSystemd(t *testing.T) {
 	w.deploy(1)
 	requireContains(t, "the pods' cgroups", host.Run("cat /proc/[0-9]*/cgroup 2>/dev/null; true"), "kubepods.slice")
 
-	w.stage("new certificates, DNS settings and mirrors restart only the proxy", func() {
+	w.stage("new certificates, DNS settings and mirrors cost the pod nothing", func() {
 		before, old := w.processes(), w.servingSerial("all-1")
 		w.undisturbed(func() {
 			w.Set("coredns.log", "true")
@@ -123,7 +123,7 @@ func TestWorkerAloneUnderSystemd(t *testing.T) {
 			})
 			requireContains(w.T, "CoreDNS's log", w.Run("logs", w.Name, "all-1", "--member", "coredns", "--lines", "3").Stdout, "IN web.default.svc")
 		})
-		w.requireRestarted(before, "all-1/api-proxy")
+		w.requireRestarted(before, "all-1/api-proxy", "all-1/kubelet")
 	})
 	w.stage("containerd and kube-proxy restart under running pods", func() {
 		const extra = "drover.test/extra:1"

@@ -13,7 +13,8 @@ import (
 
 const clientsFile = "clients.crt"
 
-// kubelet has its certificates live, since it reads them again by itself.
+// kubelet must restart for a new serving certificate: it goes on showing the old one to clients that
+// call it by its address, as API servers do.
 func (m machine) kubelet() model.Bundle {
 	const file = "kubelet.json"
 	user := "system:node:" + m.node.Name
@@ -29,13 +30,30 @@ func (m machine) kubelet() model.Bundle {
 			// The helpers that serve some mounts must outlive it.
 			Env: m.env(nil), Path: []string{software.Tools.Bin()}, Root: true, Parent: true,
 		},
-		Files: []model.File{jsonFile(file, m.kubeletConfig()), kubeconfig(), m.trust()},
+		Files: []model.File{
+			jsonFile(file, m.kubeletConfig()), kubeconfig(), m.trust(),
+			m.certificate(servingFile, model.Certificate{CommonName: user, Names: []string{m.node.Name, m.Address}, Server: true}),
+		},
 		Live: []model.File{
 			m.client(user, "system:nodes"),
-			m.certificate(servingFile, model.Certificate{CommonName: user, Names: []string{m.node.Name, m.Address}, Server: true}),
 			{Path: clientsFile, Trust: m.Trust.Trusted, Secrets: driver.TrustedClients(m.View.Target.Spec.TLS)},
 		},
 	}
+}
+
+// onlyRenews reports whether the kubelet runs on all that it should but its certificates.
+func (m machine) onlyRenews() bool {
+	const lookBack = 8
+	target, bundle := &m.View.Target, m.kubelet()
+	running := m.View.Facts.Members[model.NewMemberID(m.node.Name, Kubelet)].Process.Restart
+	bundle.Restarts = target.Restarts[""] + target.Restarts[m.node.Name]
+	serving := bundle.Files[slices.IndexFunc(bundle.Files, func(file model.File) bool { return file.Certificate != nil })].Certificate
+	for serving.Renewals > max(target.Renewals-lookBack, 0) {
+		if serving.Renewals--; bundle.Digests().Restart == running {
+			return true
+		}
+	}
+	return false
 }
 
 func (m machine) kubeletConfig() kube.Object {
@@ -47,7 +65,7 @@ func (m machine) kubeletConfig() kube.Object {
 	maps.Copy(config, kube.Object{
 		"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration",
 		"address": m.Address, "port": KubeletPort, "readOnlyPort": 0, "healthzBindAddress": localhost, "healthzPort": kubeletHealthPort,
-		"tlsCertFile": besideLive(servingFile), "tlsPrivateKeyFile": besideLive(servingFile),
+		"tlsCertFile": servingFile, "tlsPrivateKeyFile": servingFile,
 		"authentication": kube.Object{
 			"anonymous": kube.Object{"enabled": false},
 			"webhook":   kube.Object{"enabled": true},

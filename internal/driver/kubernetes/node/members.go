@@ -89,8 +89,8 @@ func Members(in Input) ([]model.Member, error) {
 			m.member(KubeProxy, m.kubeProxy(), true, 50*mebibyte),
 			m.member(Containerd, m.containerd(), true, 70*mebibyte),
 			// A new kubelet takes pods for unready until it has probed them, so it waits for a drain
-			// wherever they have another node to go to.
-			m.member(Kubelet, m.kubelet(), len(in.workers()) == 1, 90*mebibyte),
+			// wherever they have another node to go to. Nothing may hold up a renewal.
+			m.member(Kubelet, m.kubelet(), len(in.workers()) == 1 || m.onlyRenews(), 90*mebibyte),
 		)
 	}
 	return members, nil

@@ -21,7 +21,7 @@ func TestWhatEachChangeCosts(t *testing.T) {
 	}{
 		"a worker joins":   {func(in *Input) { *in = fixture(3) }, "", "network"},
 		"a server joins":   {func(in *Input) { in.Servers = append(in.Servers, Server{"control-2", "192.0.2.9:6443"}) }, "", "api-proxy"},
-		"new certificates": {func(in *Input) { in.View.Target.Renewals++ }, "api-proxy", "coredns kube-proxy kubelet"},
+		"new certificates": {func(in *Input) { in.View.Target.Renewals++ }, "api-proxy kubelet", "coredns kube-proxy"},
 		"a new CA":         {func(in *Input) { in.Trust.Trusted = append(in.Trust.Trusted, model.Authority{Generation: 2}) }, "kube-proxy kubelet", "coredns"},
 		"a new version":    {func(in *Input) { in.Version = "1.35.0" }, "kube-proxy kubelet", ""},
 		"resolvers":        {config("coredns.forward", "192.0.2.53"), "", "coredns"},
@@ -68,6 +68,17 @@ func TestOnlyAKubeletWithPeersIsDrained(t *testing.T) {
 	for workers, want := range map[int]int{0: 0, 1: 1, 2: 1, 7: 6, 8: 6} {
 		equal(t, fmt.Sprint("kept of ", workers), fixture(workers).keep(), want)
 	}
+}
+
+func TestARenewalAloneNeedsNoDrain(t *testing.T) {
+	in := fixture(2)
+	in.View.Facts.Members = map[model.MemberID]model.MemberFacts{
+		"work-1/kubelet": {Process: model.Process{Restart: bundles(t, in)["work-1/kubelet"].Digests().Restart}},
+	}
+	in.View.Target.Renewals += 2
+	equal(t, "in place", in.machine(in.Nodes[1]).onlyRenews(), true)
+	in.Version = "1.35.0"
+	equal(t, "in place with a new version", in.machine(in.Nodes[1]).onlyRenews(), false)
 }
 
 func TestConfinedSettingsNeedTheTrait(t *testing.T) {
