@@ -117,7 +117,7 @@ func (b Balancers) proxy(view *model.View, node model.Node) Proxy {
 	for _, l := range b.open(view, node) {
 		proxy.Frontends = append(proxy.Frontends, Frontend{
 			Name: l.frontend(), Address: l.Address, Port: l.Port,
-			Service: b.service(view, l.spec.Target), ProxyProtocol: l.spec.ProxyProtocol, Sticky: l.spec.Sticky,
+			Service: b.service(view, l), ProxyProtocol: l.spec.ProxyProtocol, Sticky: l.spec.Sticky,
 		})
 	}
 	return proxy
@@ -153,14 +153,19 @@ func (b Balancers) otherPorts(spec api.Spec, pool api.Pool) map[int]string {
 	return ports
 }
 
-func (b Balancers) service(view *model.View, target api.BalancerTarget) Service {
+// service keeps the pools that a target has dropped until all else is done, since the nodes that
+// take over from them may have yet to be made.
+func (b Balancers) service(view *model.View, l Listener) Service {
+	target, former := l.spec.Target, l.formerTarget(view)
 	if target.Name != "" {
 		return b.Offer.Service(view, target.Name)
 	}
 	var service Service
-	for _, node := range existing(view, func(node model.Node) bool { return slices.Contains(target.Pools, node.Pool) }) {
-		if !view.State.Machines[node.Name].Leaving {
+	for _, node := range existing(view, func(node model.Node) bool { return !view.State.Machines[node.Name].Leaving }) {
+		if slices.Contains(target.Pools, node.Pool) {
 			service.Backends = append(service.Backends, BackendOf(view, node.Name, target.Port))
+		} else if slices.Contains(former.Pools, node.Pool) {
+			service.Backends = append(service.Backends, BackendOf(view, node.Name, former.Port))
 		}
 	}
 	return service

@@ -129,6 +129,29 @@ func TestClientsAreSentOnlyToWhatIsProven(t *testing.T) {
 	}
 }
 
+func TestFormerPoolsServeUntilAllElseIsDone(t *testing.T) {
+	front, spec := haproxy.Front(etcd.New()), balancedSpec("etcd")
+	spec.Pools["rim"] = spec.Pools["edge"]
+	toPool := func(pool string, port int) api.Balancer {
+		return api.Balancer{Pool: "edge", Port: 7000, Target: api.BalancerTarget{Pools: []string{pool}, Port: port}}
+	}
+	spec.Balancers["front"] = toPool("main", 80)
+	view := serving(t, front, spec)
+	backends := func() (former, wanted bool) {
+		files := fmt.Sprint(goalOf(t, front, view).Members[3].Bundle.Live)
+		return strings.Contains(files, "10.0.0.1:80 "), strings.Contains(files, "10.0.0.5:81 ")
+	}
+	prove(view, goalOf(t, front, view))
+
+	view.Target.Spec.Balancers["front"] = toPool("rim", 81)
+	goal := goalOf(t, front, view)
+	same(t, "backends during the change", fmt.Sprint(backends()), "true true")
+	same(t, "the task's phase", goal.Resources[len(goal.Resources)-1].Phase, model.After)
+	same(t, "endpoints", front.Endpoints(view)["balancer/front"], []string{"10.0.0.4:7000"})
+	prove(view, goal)
+	same(t, "backends after it", fmt.Sprint(backends()), "false true")
+}
+
 func TestEachPoolInUseHasItsOwnGuard(t *testing.T) {
 	front, spec := haproxy.Front(etcd.New()), balancedSpec("etcd")
 	spec.Pools["rim"] = spec.Pools["edge"]

@@ -42,22 +42,38 @@ type record struct {
 func newListener(view *model.View, r record) Listener {
 	l := Listener{Balancer: r.Name, Node: r.Node, Address: addressOf(view, r.Node), Port: r.Spec.Port, spec: r.Spec}
 	l.ID = ListenerKind + "/" + r.Name + "/" + hostPort(r.Node, l.Port)
-	l.Proven = view.State.Resources[l.ID].Digest == l.digest()
+	l.Proven = strings.HasPrefix(view.State.Resources[l.ID].Digest, l.proof())
 	return l
 }
 
-func (l Listener) digest() string {
+// proof is the part of the task's digest that other pools or another port behind the listener leave as it is.
+func (l Listener) proof() string {
 	return model.Digest([]string{l.Address, l.spec.Target.Name})
+}
+
+// formerTarget returns the pools that were behind the listener when its task was last done.
+func (l Listener) formerTarget(view *model.View) api.BalancerTarget {
+	if former, ok := recorded(view, view.State.Resources[l.ID]); ok && l.Proven && former.spec.ProxyProtocol == l.spec.ProxyProtocol {
+		return former.spec.Target
+	}
+	return api.BalancerTarget{}
 }
 
 func (l Listener) frontend() string { return l.Balancer + ":" + strconv.Itoa(l.Port) }
 
 func (l Listener) task() model.Resource {
 	note, _ := json.Marshal(record{l.Balancer, l.Node, l.spec}) // It is plain data.
-	return model.Resource{
-		ID: l.ID, Kind: ListenerKind, Digest: l.digest(), Phase: model.Between, Task: true,
+	task := model.Resource{
+		ID: l.ID, Kind: ListenerKind, Digest: l.proof(), Phase: model.Between, Task: true,
 		Reason: "see that it serves before clients are sent there", Parts: []string{string(note)},
 	}
+	if l.spec.Target.Name == "" {
+		task.Digest += model.Digest(l.spec)
+	}
+	if l.Proven {
+		task.Phase, task.Reason = model.After, "from now on, send connections only to its new target"
+	}
+	return task
 }
 
 func recorded(view *model.View, task model.Resource) (Listener, bool) {
@@ -160,6 +176,9 @@ func (b Balancers) Do(ctx context.Context, network Dialer, view *model.View, ste
 	l, ok := recorded(view, step.Resource)
 	if !ok {
 		return api.Errorf(api.CodeInternal, "%s is not a balancer's listener", step.Resource.ID)
+	}
+	if l.Proven {
+		return nil // Only its record changes.
 	}
 	sight, err := b.proxy(view, view.State.Machines[l.Node].Node).look(ctx, network, l.Node)
 	up, serves := sight.Up[l.frontend()]
