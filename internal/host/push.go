@@ -132,20 +132,27 @@ func unreadable(artifact Artifact, cause error) error {
 // A SharedDisk lets agents that see this computer's files link to artifacts in place of being
 // sent them. It hashes an artifact once for all its clients. The zero value is ready to use.
 type SharedDisk struct {
-	mutex sync.Mutex
-	// stamps holds the TreeStamp that each artifact had when it was verified.
-	stamps map[Artifact]string
+	// checks holds a *check for each Artifact, so that different ones are hashed side by side.
+	checks sync.Map
+}
+
+type check struct {
+	sync.Mutex
+	// stamp is the TreeStamp that the artifact had when it was verified.
+	stamp string
 }
 
 // verify checks the artifact's digest, and returns the stamp of the files that were checked.
 func (d *SharedDisk) verify(artifact Artifact) (string, error) {
-	d.mutex.Lock()
-	defer d.mutex.Unlock()
+	stored, _ := d.checks.LoadOrStore(artifact, new(check))
+	last := stored.(*check)
+	last.Lock()
+	defer last.Unlock()
 	stamp, err := TreeStamp(artifact.Dir)
 	if err != nil {
 		return "", unreadable(artifact, err)
 	}
-	if d.stamps[artifact] == stamp {
+	if last.stamp == stamp {
 		return stamp, nil
 	}
 	digest, err := TreeDigest(artifact.Dir)
@@ -156,10 +163,7 @@ func (d *SharedDisk) verify(artifact Artifact) (string, error) {
 		return "", api.Errorf(api.CodeFailed, "the artifact in %s is damaged: its digest is %s and should be %s", artifact.Dir, digest, artifact.Digest).
 			WithRemedy("Delete that folder, so that it is fetched again.")
 	}
-	if d.stamps == nil {
-		d.stamps = map[Artifact]string{}
-	}
-	d.stamps[artifact] = stamp
+	last.stamp = stamp
 	return stamp, nil
 }
 
