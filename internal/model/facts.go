@@ -116,6 +116,8 @@ type MemberFacts struct {
 	Drained, Empty bool
 	// Obstacle says what a drain would wait for, and LastCopy what data its removal would destroy.
 	Obstacle, LastCopy string
+	// Scratch says what data a drain would discard, which its owner has declared to be temporary.
+	Scratch string
 
 	// The loop, which has a clock, sets these.
 	// Settling: healthy, but for less than update.settle.

@@ -59,6 +59,8 @@ type Role struct {
 	Registers bool
 	// DrainToRestart and DrainToRemove ask for a drain first.
 	DrainToRestart, DrainToRemove bool
+	// Drains, if set, is the most members that are drained for removal at once.
+	Drains int
 	// Keep is how many of its members must serve at all times, where any one can stand in for another.
 	Keep int
 	// Needs is what a member waits for before its first start. With nil it is all earlier roles.

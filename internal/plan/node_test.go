@@ -116,6 +116,18 @@ func TestANodeIsDrainedBeforeAnythingOnItStops(t *testing.T) {
 	r.expect(r.run(nodes("1.0.0", 1)), "drain worker, stop resolver, stop worker, leave worker, stop runtime, delete ")
 }
 
+func TestAPlanSaysWhatDrainsDiscard(t *testing.T) {
+	r := newRig(t, stack{})
+	r.run(nodes("1.0.0", 5))
+	for _, node := range r.record.Cluster.Target.Nodes {
+		r.observe(model.NewMemberID(node.Name, "worker"), func(f *model.MemberFacts) { f.Scratch = "the cache" })
+	}
+	warnings := r.run(nodes("1.0.1", 5)).Plan.Warnings
+	if len(warnings) != 4 || warnings[0] != "the drain of main-1 discards the cache" || warnings[3] != "draining 2 more nodes discards such data too" {
+		t.Errorf("the warnings are %q", warnings)
+	}
+}
+
 func TestALastCopyNeedsConsentAndAnObstacleIsNamed(t *testing.T) {
 	r := newRig(t, stack{})
 	r.run(nodes("1.0.0", 2))

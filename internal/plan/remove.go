@@ -166,6 +166,9 @@ func (p *planner) empty(m *member) {
 	}
 	step := m.step(model.Drain, "its work moves to the members that stay")
 	if m.steady() {
+		if p.drainsEnough(m) {
+			return
+		}
 		var blocked func()
 		if step.Waives, blocked = p.mayStopAll([]*member{m}); blocked != nil {
 			blocked()

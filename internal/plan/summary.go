@@ -39,6 +39,7 @@ func (d *draft) finish() (Proposal, error) {
 	}
 	grant := d.grant(&view, prospect)
 	d.listSteps(prospect)
+	d.warnOfDrains(prospect)
 	d.listChanges(&view)
 	if from, to := d.cluster.Target.Throttle, d.target.Throttle; from != to {
 		d.plan.Changes = append(d.plan.Changes, api.Change{Path: "throttle", From: rate(from), To: rate(to), Consequence: "bytes a second for each member"})
@@ -117,17 +118,8 @@ func (d *draft) listSteps(prospect Prospect) {
 			if step.Action == model.CreateMachine || step.Action == model.DeleteMachine {
 				shown.Host = cmp.Or(hosts[step.Node], state.Machines[step.Node].Node.Host, state.Strays[step.Node].Node.Host)
 			}
-			if obstacle := d.facts.Members[step.Member].Obstacle; step.Action == model.Drain && obstacle != "" {
-				d.warnOnce("the drain of " + step.Node + " will wait: " + obstacle)
-			}
 			d.plan.Steps = append(d.plan.Steps, shown)
 		}
-	}
-}
-
-func (d *draft) warnOnce(text string) {
-	if !slices.Contains(d.plan.Warnings, text) {
-		d.warn(text)
 	}
 }
 
