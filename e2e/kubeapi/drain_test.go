@@ -154,3 +154,35 @@ func TestLocalVolume(t *testing.T) {
 	volume("pinned", "host")
 	says(t, s.facts().LastCopy, "volume pinned", "shop/db")
 }
+
+func TestASilentNodeWhoseKubeletRuns(t *testing.T) {
+	s := newScene(t)
+	s.kubelet = model.ProcessRunning
+	s.pod("web", s.name, replicaSet)
+	s.budget("web", 1, 1, 1)
+	s.setReady(kube.NodePath(s.name), "Running", "Unknown")
+	expect(t, !s.facts().Empty, "its pods may be at work")
+	s.waits("/web is held by budget")
+	s.budget("web", 1, 2, 2)
+	s.waits("has yet to end")
+	// Nothing will report the pod's end.
+	s.finishes()
+}
+
+func TestALocalVolumeOutlivesItsNode(t *testing.T) {
+	s := newScene(t)
+	s.put(`{apiVersion: v1, kind: PersistentVolume, metadata: {name: orphan}, spec: {capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce],
+  local: {path: /data}, claimRef: {namespace: shop, name: old},
+  nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: kubernetes.io/hostname, operator: In, values: [%s]}]}]}}}}`, s.name)
+	harness.Must(t, s.client.Delete(t.Context(), kube.NodePath(s.name), ""))
+	says(t, s.facts().LastCopy, "volume orphan")
+}
+
+func TestEmptyDirsAreNamed(t *testing.T) {
+	s := newScene(t)
+	for name, source := range map[string]string{"disk": "{}", "memory": "{medium: Memory}"} {
+		s.put("{apiVersion: v1, kind: Pod, metadata: {namespace: %s, name: %s, %s}, spec: {nodeName: %[1]s, containers: [{name: c, image: i}], volumes: [{name: v, emptyDir: %[4]s}]}}",
+			s.name, name, replicaSet, source)
+	}
+	expect(t, s.facts().Scratch == "the emptyDir volumes of pod "+s.name+"/disk", "only the one on disk is named")
+}

@@ -25,6 +25,8 @@ type scene struct {
 	view   *model.View
 	name   string
 	now    time.Time
+	// kubelet is the state of the node's.
+	kubelet model.ProcessState
 }
 
 func newScene(t *testing.T) *scene {
@@ -113,7 +115,11 @@ func (s *scene) drainer() drain.Drainer {
 	return drain.Drainer{Client: s.client, Now: func() time.Time { return s.now }}
 }
 
-func (s *scene) step() model.Step { return model.Step{Node: s.name} }
+func (s *scene) step() model.Step {
+	id := model.NewMemberID(s.name, "kubelet")
+	s.view.Facts.Members[id] = model.MemberFacts{Process: model.Process{State: s.kubelet}}
+	return model.Step{Node: s.name, Member: id}
+}
 
 // waits fails unless the drain is not done, for a reason with the parts.
 func (s *scene) waits(parts ...string) {
@@ -137,8 +143,7 @@ func (s *scene) finishes() {
 
 func (s *scene) facts() model.MemberFacts {
 	s.t.Helper()
-	id := model.NewMemberID(s.name, "kubelet")
-	clear(s.view.Facts.Members)
+	id := s.step().Member
 	harness.Must(s.t, s.drainer().Observe(s.t.Context(), s.view, []model.MemberID{id}))
 	return s.view.Facts.Members[id]
 }

@@ -51,7 +51,7 @@ type attempt struct {
 // Drain takes the step's node one move further. It answers model.NotYet until the node is drained.
 func (d Drainer) Drain(ctx context.Context, view *model.View, step model.Step) error {
 	node, err := d.node(ctx, step.Node)
-	if kube.IsNotFound(err) || err == nil && silent(node) {
+	if kube.IsNotFound(err) || err == nil && dead(node, view.Facts.Members[step.Member]) {
 		return nil
 	}
 	if err != nil {
@@ -63,7 +63,7 @@ func (d Drainer) Drain(ctx context.Context, view *model.View, step model.Step) e
 		return err
 	}
 	a.late = d.Now().Sub(a.note.Began) >= a.timeout
-	pods, err := d.podsToMove(ctx, node.Name, a.note, a.force && a.late)
+	pods, err := d.podsToMove(ctx, node, a.note, a.force && a.late)
 	if err != nil {
 		return err
 	}
@@ -102,10 +102,10 @@ func (d Drainer) node(ctx context.Context, name string) (node kube.Node, err err
 }
 
 // podsToMove lists those that keep the node from being drained.
-func (d Drainer) podsToMove(ctx context.Context, node string, n note, forced bool) ([]kube.Pod, error) {
-	pods, err := kube.List[kube.Pod](ctx, d.Client, kube.Pods+"?fieldSelector="+url.QueryEscape("spec.nodeName="+node))
+func (d Drainer) podsToMove(ctx context.Context, node kube.Node, n note, forced bool) ([]kube.Pod, error) {
+	pods, err := kube.List[kube.Pod](ctx, d.Client, kube.Pods+"?fieldSelector="+url.QueryEscape("spec.nodeName="+node.Name))
 	return slices.DeleteFunc(pods, func(pod kube.Pod) bool {
-		return !movable(pod) || returned(pod, n.Began) || forced && onlyFinalizing(pod)
+		return !movable(pod) || returned(pod, n.Began) || forced && onlyFinalizing(pod) || silent(node) && terminating(pod)
 	}), err
 }
 

@@ -35,7 +35,7 @@ func (d Drainer) survey(ctx context.Context) (s survey, err error) {
 	return s, err
 }
 
-// Observe fills in Cordoned, Drained, Empty, Obstacle and LastCopy for the kubelets. After an
+// Observe fills in Cordoned, Drained, Empty, Obstacle, Scratch and LastCopy for the kubelets. After an
 // error, only a member whose machine is gone counts as empty.
 func (d Drainer) Observe(ctx context.Context, view *model.View, kubelets []model.MemberID) error {
 	for _, id := range kubelets {
@@ -53,18 +53,19 @@ func (d Drainer) Observe(ctx context.Context, view *model.View, kubelets []model
 		return err
 	}
 	policy := policyOf(view)
-	obstacles, copies := d.obstacles(ctx, s, policy.Force), s.lastCopies()
+	obstacles, scratch := d.obstacles(ctx, s, policy.Force), s.scratch()
 	nodes := make(map[string]kube.Node, len(s.nodes))
 	for _, node := range s.nodes {
 		nodes[node.Name] = node
 	}
+	copies := lastCopies(s.volumes, slices.Concat(s.nodes, unregistered(kubelets, nodes)))
 	for _, id := range kubelets {
 		facts := view.Facts.Members[id]
 		node, registered := nodes[id.Node()]
 		found, ours := noteOf(node)
-		drained := !registered || silent(node) || view.Facts.Machines[id.Node()].Gone
+		drained := !registered || dead(node, facts) || view.Facts.Machines[id.Node()].Gone
 		if !drained && found.Done && node.Spec.Unschedulable {
-			pods, err := d.podsToMove(ctx, node.Name, found, policy.Force)
+			pods, err := d.podsToMove(ctx, node, found, policy.Force)
 			if err != nil {
 				return err
 			}
@@ -72,10 +73,10 @@ func (d Drainer) Observe(ctx context.Context, view *model.View, kubelets []model
 		}
 		facts.Cordoned, facts.Drained, facts.Empty = ours, drained, drained
 		if !drained {
-			facts.Obstacle = list(obstacles[node.Name])
+			facts.Obstacle, facts.Scratch = list(obstacles[node.Name]), s.describeScratch(scratch[node.Name])
 		}
 		if !view.Facts.Machines[id.Node()].Gone {
-			facts.LastCopy = list(copies[node.Name])
+			facts.LastCopy = list(copies[id.Node()])
 		}
 		view.Facts.Members[id] = facts
 	}
@@ -108,17 +109,49 @@ func (d Drainer) obstacles(ctx context.Context, s survey, force bool) map[string
 	return found
 }
 
-// lastCopies names, by node, the claimed volumes that no other node can reach.
-func (s survey) lastCopies() map[string][]string {
+// scratch names, by node, the pods whose eviction deletes files.
+func (s survey) scratch() map[string][]string {
 	found := map[string][]string{}
-	for _, volume := range s.volumes {
+	for _, pod := range s.pods {
+		if movable(pod) && !terminating(pod) && hasScratch(pod) {
+			found[pod.Spec.NodeName] = append(found[pod.Spec.NodeName], "pod "+pod.Title())
+		}
+	}
+	return found
+}
+
+func (s survey) describeScratch(pods []string) string {
+	switch {
+	case !s.allPods:
+		return "the emptyDir volumes of any of its pods"
+	case len(pods) > 0:
+		return "the emptyDir volumes of " + list(pods)
+	}
+	return ""
+}
+
+// unregistered stands in for the Nodes that are missing, since deleting one deletes no volume.
+func unregistered(kubelets []model.MemberID, registered map[string]kube.Node) []kube.Node {
+	var nodes []kube.Node
+	for _, id := range kubelets {
+		if _, found := registered[id.Node()]; !found {
+			nodes = append(nodes, kube.Node{Meta: kube.Meta{Name: id.Node(), Labels: map[string]string{"kubernetes.io/hostname": id.Node()}}})
+		}
+	}
+	return nodes
+}
+
+// lastCopies names, by node, the claimed volumes that no other node can reach.
+func lastCopies(volumes []kube.Volume, nodes []kube.Node) map[string][]string {
+	found := map[string][]string{}
+	for _, volume := range volumes {
 		claim := volume.Spec.ClaimRef
 		if claim == nil || len(volume.Spec.NodeAffinity.Required.NodeSelectorTerms) == 0 {
 			continue
 		}
-		first := slices.IndexFunc(s.nodes, volume.Reaches)
-		if first >= 0 && !slices.ContainsFunc(s.nodes[first+1:], volume.Reaches) {
-			name := s.nodes[first].Name
+		first := slices.IndexFunc(nodes, volume.Reaches)
+		if first >= 0 && !slices.ContainsFunc(nodes[first+1:], volume.Reaches) {
+			name := nodes[first].Name
 			found[name] = append(found[name], fmt.Sprintf("the local persistent volume %s of claim %s/%s", volume.Name, claim.Namespace, claim.Name))
 		}
 	}

@@ -7,11 +7,29 @@ import (
 	"time"
 
 	"github.com/drover/drover/internal/driver/kubernetes/kube"
+	"github.com/drover/drover/internal/model"
 )
 
 // silent reports whether the cluster has given up on hearing from the kubelet, without which no
 // pod can be seen to end.
 func silent(node kube.Node) bool { return node.Condition("Ready").Status == "Unknown" }
+
+// dead reports whether a silent Node has no kubelet either. One whose kubelet runs may only have
+// been cut off from the API for a while, with all its pods at work.
+func dead(node kube.Node, kubelet model.MemberFacts) bool {
+	state := kubelet.Process.State
+	return silent(node) && state != model.ProcessRunning && state != model.ProcessSwitching
+}
+
+// hasScratch reports whether the pod has an emptyDir on disk.
+func hasScratch(pod kube.Pod) bool {
+	for _, volume := range pod.Spec.Volumes {
+		if volume.EmptyDir != nil && volume.EmptyDir.Medium == "" {
+			return true
+		}
+	}
+	return false
+}
 
 func controllerOf(pod kube.Pod) string {
 	for _, owner := range pod.OwnerReferences {
@@ -73,6 +91,9 @@ func whyBudgeted(pod kube.Pod, budget kube.Budget, siblings []kube.Pod) string {
 		return held + ", whose pods have yet to be counted"
 	case strict(budget):
 		return fmt.Sprintf("%s, which is too strict: it needs %d healthy pods of %d, so none may ever go", held, status.DesiredHealthy, status.ExpectedPods)
+	case status.CurrentHealthy > status.DesiredHealthy:
+		// The counts were read before the evictions that used the budget up.
+		return held + ", until the pods that were just evicted are replaced"
 	}
 	held += fmt.Sprintf(", which has %d healthy pods and needs %d", status.CurrentHealthy, status.DesiredHealthy)
 	for _, sibling := range siblings {

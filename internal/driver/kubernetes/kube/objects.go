@@ -98,6 +98,7 @@ type Pod struct {
 	Spec struct {
 		NodeName    string
 		Tolerations []Toleration
+		Volumes     []struct{ EmptyDir *struct{ Medium string } }
 	}
 	Status struct {
 		Phase      string
