@@ -56,6 +56,8 @@ type keeper struct {
 	log          *log.Logger
 	// problem is that of the last round, and empty if it had none.
 	problem atomic.Pointer[string]
+	// warning is what may break the network, and is not Drover's to change.
+	warning atomic.Pointer[string]
 	// warned is set once the lack of bridge netfilter has been logged.
 	warned bool
 }
@@ -95,6 +97,8 @@ func (k *keeper) run(ctx context.Context, health string, reload <-chan os.Signal
 func (k *keeper) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
 	if problem := *k.problem.Load(); problem != "" {
 		http.Error(w, problem, http.StatusServiceUnavailable)
+	} else if warning := k.warning.Load(); warning != nil {
+		fmt.Fprint(w, *warning)
 	}
 }
 
@@ -115,6 +119,7 @@ func (k *keeper) round() error {
 	if err := k.keepRules(config); err != nil {
 		return fmt.Errorf("setting the nftables table %s: %w", Name, err)
 	}
+	k.warning.Store(new(firewallWarning()))
 	tunnel, err := k.keepTunnel(config.Self)
 	if err != nil {
 		return fmt.Errorf("setting up the VXLAN device %s: %w", tunnelName, err)

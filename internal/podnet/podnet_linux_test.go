@@ -147,3 +147,19 @@ func TestHealthFollowsAReload(t *testing.T) {
 	reload <- syscall.SIGHUP
 	await("no network interface has the node's address 192.0.1.9")
 }
+
+func TestAFirewallThatDropsForwardedPacketsIsNamed(t *testing.T) {
+	_, a, b := newLab(t)
+	b.round()
+	a.run("nft add table ip filter")
+	a.run("nft add chain ip filter FORWARD { type filter hook forward priority 0 ; policy drop ; }")
+	if a.round(); !strings.Contains(*a.keeper.warning.Load(), "chain FORWARD in table filter") {
+		t.Errorf("the warning is %q", *a.keeper.warning.Load())
+	}
+	a.run(`nft add rule ip filter FORWARD iifname "drover*" accept`)
+	a.run(`nft add rule ip filter FORWARD oifname "drover*" accept`)
+	if a.round(); *a.keeper.warning.Load() != "" {
+		t.Errorf("after the remedy the warning is %q", *a.keeper.warning.Load())
+	}
+	echo(t, a.pod.connect("10.244.2.2:7", "10.244.1.2"))
+}

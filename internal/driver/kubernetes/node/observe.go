@@ -22,6 +22,8 @@ type look struct {
 	facts model.MemberFacts
 	// clock is the time on its machine, if it said.
 	clock time.Time
+	// warning is what a healthy member says is wrong with its host.
+	warning string
 }
 
 // Observe adds what workers and their Nodes say to the view's facts. The client is nil if no API
@@ -55,6 +57,9 @@ func Observe(ctx context.Context, in Input, network driver.Network, client *kube
 			book.judge(l)
 		}
 		facts.Members[l.id] = l.facts
+		if l.warning != "" {
+			facts.Warnings = append(facts.Warnings, "on "+l.node.Name+" "+l.warning)
+		}
 	}
 	if missing {
 		facts.Resources[ObjectsResource] = drifted

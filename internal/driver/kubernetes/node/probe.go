@@ -54,6 +54,9 @@ func (l *look) probe(ctx context.Context, network driver.Network, address, path 
 		l.facts.Health, l.facts.Detail = model.Unhealthy, detail[:min(len(detail), longest)]
 	default:
 		l.facts.Health = model.Healthy
+		if l.id.Name() == Network {
+			l.warning = answer.body[:min(len(answer.body), longest)]
+		}
 	}
 	l.facts.Version = answer.header.Get(launch.VersionHeader)
 	l.clock, _ = http.ParseTime(answer.header.Get("Date")) // Without it every heartbeat counts.
