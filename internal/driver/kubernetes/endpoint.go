@@ -195,12 +195,15 @@ func (m move) guard(goal *model.Goal) {
 	}
 }
 
-// publishedEndpoint returns what clients should use now. Before the first proof, and while the
-// proven endpoint is down, that is an API server that serves. It is zero if none has started.
+// publishedEndpoint returns what clients should use now. While the proven endpoint is down,
+// that is another balancer or an API server that serves. It is zero if none has started.
 func publishedEndpoint(view *model.View) endpoint {
 	var choices []endpoint
 	if held := heldEndpoints(&view.State); len(held) > 0 {
 		choices = held[len(held)-1:]
+		for _, listener := range balancers().Entrances(view, apiTarget) {
+			choices = append(choices, endpoint{listener.HostPort(), haproxy.MemberOf(listener.Node)})
+		}
 	}
 	for _, n := range controlNodes(allNodes(view)) {
 		choices = append(choices, serverEndpoint(view, n.Name))

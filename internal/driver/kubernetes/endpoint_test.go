@@ -128,3 +128,11 @@ func TestEnvAvoidsAnEndpointThatIsDown(t *testing.T) {
 	delete(r.facts.Members, "control-1/apiserver")
 	equal(t, "while its machine is away", r.published(), "192.0.2.2:6443")
 }
+
+func TestEnvPrefersAnotherBalancerToAControlNode(t *testing.T) {
+	spec := balanced("1.34.3", 0)
+	spec.Pools["edge"] = pool(2, api.BalancerRole)
+	r := created(t, spec)
+	r.command(api.VerbNodeOut, "edge-1")
+	equal(t, "while the endpoint is out", r.published(), "192.0.2.5:443")
+}

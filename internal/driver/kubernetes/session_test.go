@@ -117,3 +117,19 @@ func TestALeaseIsFreedOnlyIfNobodyCanHoldIt(t *testing.T) {
 		})
 	}
 }
+
+func TestARestoreDeletesOnlyTheNodesOfFormerWorkers(t *testing.T) {
+	for version, want := range map[string]string{"1.34.3": "work-9 ", "": "work-9 virtual "} {
+		s, view, deleted := newStage(t), created(t, specOf("1.34.3", 1, 1)).view(), make(chan string, 3)
+		view.Target.Restore.Backup.Version = version
+		s.answer("GET /api/v1/nodes", `{"items": [{"metadata": {"name": "work-1", "labels": {"drover/pool": "work"}}},
+			{"metadata": {"name": "work-9", "labels": {"drover/pool": "work"}}}, {"metadata": {"name": "virtual"}}]}`)
+		s.HandleFunc("DELETE /api/v1/nodes/{name}", func(_ http.ResponseWriter, r *http.Request) { deleted <- r.PathValue("name") })
+		must(t, deleteStaleNodes(t.Context(), s.client(), view))
+		got := ""
+		for len(deleted) > 0 {
+			got += <-deleted + " "
+		}
+		equal(t, "deleted from a backup of "+version, got, want)
+	}
+}

@@ -110,6 +110,8 @@ func (r *review) checkPool(path string, pool api.Pool) {
 		switch {
 		case !slices.Contains(effects, taint.Effect):
 			r.refuse(at+".effect", "%q is not an effect; choose from %s", taint.Effect, strings.Join(effects, ", "))
+		case strings.HasPrefix(taint.Key, ownPrefix):
+			r.refuse(at+".key", "the prefix %s is Drover's own; choose another", ownPrefix)
 		case strings.HasPrefix(taint.Key, "node.kubernetes.io/"):
 			r.refuse(at+".key", "Kubernetes sets and clears the taints under node.kubernetes.io by itself; choose another key")
 		case slices.ContainsFunc(pool.Taints[:i], func(other api.Taint) bool { return other.Key == taint.Key && other.Effect == taint.Effect }):
@@ -183,7 +185,7 @@ func (r *review) checkURL(path, text string) {
 	switch address, err := url.Parse(text); {
 	case err != nil || address.Scheme != "http" && address.Scheme != "https" || address.Hostname() == "":
 		r.refuse(path, "it is not a URL that starts with http:// or https://; write one such as https://host.example:3128")
-	case address.User != nil:
+	case strings.Contains(text, "@"): // A password with # or / in it parses as something else.
 		r.refuse(path, "a user or password here would show in plans and in history; let the hosts in by their addresses instead")
 	}
 }

@@ -82,6 +82,7 @@ func TestImagesAndProxiesAreChecked(t *testing.T) {
 		{api.Kubernetes{Images: &api.Images{Archives: map[string]*api.Source{"a": {Kind: api.SourceRelease}}}}, "images.archives.a", "from a file"},
 		{api.Kubernetes{Images: &api.Images{Archives: map[string]*api.Source{"../a": {Path: "a"}}}}, "images.archives.../a", "cannot name"},
 		{api.Kubernetes{Proxy: &api.Proxy{HTTPS: "http://me:hush@b.test"}}, "proxy.https", "password"},
+		{api.Kubernetes{Proxy: &api.Proxy{HTTPS: "http://me:12#hush@b.test"}}, "proxy.https", "password"},
 		{api.Kubernetes{Proxy: &api.Proxy{NoProxy: []string{"a,b"}}}, "proxy.noProxy.0", "entry of its own"},
 	} {
 		requireProblem(t, api.Spec{Kubernetes: &test.own}, "kubernetes."+test.path, test.says)

@@ -103,6 +103,12 @@ func (in Input) workers() []model.Node {
 	return slices.DeleteFunc(slices.Clone(in.Nodes), func(node model.Node) bool { return !IsWorker(node) })
 }
 
+// leaves reports whether a node is on its way out. Those come last in Nodes.
+func (in Input) leaves(name string) bool {
+	leaving := in.Nodes[min(len(in.View.Target.Nodes), len(in.Nodes)):]
+	return slices.ContainsFunc(leaving, func(node model.Node) bool { return node.Name == name })
+}
+
 // wantedWorkers counts those that are to stay.
 func (in Input) wantedWorkers() int {
 	count := 0

@@ -41,11 +41,15 @@ func (m machine) kubelet() model.Bundle {
 	}
 }
 
-// onlyRenews reports whether the kubelet runs on all that it should but its certificates.
-func (m machine) onlyRenews() bool {
+// downAndRenews reports whether the kubelet is unhealthy, and runs on all that it should but its
+// certificates. Those may have expired on every worker, so no guard may hold up its restart.
+func (m machine) downAndRenews() bool {
 	const lookBack = 8
-	target, bundle := &m.View.Target, m.kubelet()
-	running := m.View.Facts.Members[model.NewMemberID(m.node.Name, Kubelet)].Process.Restart
+	facts := m.View.Facts.Members[model.NewMemberID(m.node.Name, Kubelet)]
+	if facts.Health != model.Unhealthy {
+		return false
+	}
+	target, bundle, running := &m.View.Target, m.kubelet(), facts.Process.Restart
 	bundle.Restarts = target.Restarts[""] + target.Restarts[m.node.Name]
 	serving := bundle.Files[slices.IndexFunc(bundle.Files, func(file model.File) bool { return file.Certificate != nil })].Certificate
 	for serving.Renewals > max(target.Renewals-lookBack, 0) {

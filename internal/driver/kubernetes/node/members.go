@@ -89,8 +89,8 @@ func Members(in Input) ([]model.Member, error) {
 			m.member(KubeProxy, m.kubeProxy(), true, 50*mebibyte),
 			m.member(Containerd, m.containerd(), true, 70*mebibyte),
 			// A new kubelet takes pods for unready until it has probed them, so it waits for a drain
-			// wherever they have another node to go to. Nothing may hold up a renewal.
-			m.member(Kubelet, m.kubelet(), len(in.workers()) == 1 || m.onlyRenews(), 90*mebibyte),
+			// wherever they have another node to go to.
+			m.member(Kubelet, m.kubelet(), len(in.workers()) == 1 || m.downAndRenews(), 90*mebibyte),
 		)
 	}
 	return members, nil
@@ -148,12 +148,12 @@ func (in Input) node(name string) (model.Node, error) {
 func (in Input) apiProxy() haproxy.Proxy {
 	service := haproxy.Service{ReadyPath: "/readyz"}
 	for _, server := range in.Servers {
-		if address, err := netip.ParseAddrPort(server.Address); err == nil {
-			service.Backends = append(service.Backends, haproxy.Backend{
-				Name: server.Node, ID: in.View.State.Machines[server.Node].Node.Ordinal,
-				Address: address.Addr().String(), Port: int(address.Port()),
-			})
-		}
+		// In a plan a new node has only a name, which must count, or the reload would not be shown.
+		host, digits, _ := net.SplitHostPort(server.Address)
+		port, _ := strconv.Atoi(digits)
+		service.Backends = append(service.Backends, haproxy.Backend{
+			Name: server.Node, ID: in.View.State.Machines[server.Node].Node.Ordinal, Address: host, Port: port,
+		})
 	}
 	return haproxy.Proxy{
 		Status:    onLoopback(apiProxyStatusPort),

@@ -70,15 +70,20 @@ func TestOnlyAKubeletWithPeersIsDrained(t *testing.T) {
 	}
 }
 
-func TestARenewalAloneNeedsNoDrain(t *testing.T) {
+func TestOnlyAKubeletThatIsDownRenewsInPlace(t *testing.T) {
 	in := fixture(2)
 	in.View.Facts.Members = map[model.MemberID]model.MemberFacts{
 		"work-1/kubelet": {Process: model.Process{Restart: bundles(t, in)["work-1/kubelet"].Digests().Restart}},
 	}
 	in.View.Target.Renewals += 2
-	equal(t, "in place", in.machine(in.Nodes[1]).onlyRenews(), true)
+	for _, health := range []model.Health{model.Healthy, model.HealthUnknown, model.Unhealthy} {
+		facts := in.View.Facts.Members["work-1/kubelet"]
+		facts.Health = health
+		in.View.Facts.Members["work-1/kubelet"] = facts
+		equal(t, "in place while "+string(health), in.machine(in.Nodes[1]).downAndRenews(), health == model.Unhealthy)
+	}
 	in.Version = "1.35.0"
-	equal(t, "in place with a new version", in.machine(in.Nodes[1]).onlyRenews(), false)
+	equal(t, "in place with a new version", in.machine(in.Nodes[1]).downAndRenews(), false)
 }
 
 func TestConfinedSettingsNeedTheTrait(t *testing.T) {

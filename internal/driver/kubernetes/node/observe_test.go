@@ -18,7 +18,7 @@ func TestAKubeletIsJudgedByThisRun(t *testing.T) {
 	for name, test := range map[string]struct {
 		uptime, heartbeat, lease time.Duration
 		version, notReady, cni   string
-		othersReady              bool
+		othersReady, ranged      bool
 		says                     string
 	}{
 		"just started":           {uptime: 3 * time.Second, heartbeat: time.Second},
@@ -28,7 +28,8 @@ func TestAKubeletIsJudgedByThisRun(t *testing.T) {
 		"cut off from the API":   {uptime: time.Hour, heartbeat: time.Minute, lease: 45 * time.Second, says: "no fresh heartbeat"},
 		"no network":             {uptime: time.Hour, notReady: noNetwork, says: "not Ready"},
 		"before the add-on":      {uptime: time.Hour, notReady: noNetwork, cni: NoCNI},
-		"left out by the add-on": {uptime: time.Hour, notReady: noNetwork, cni: NoCNI, othersReady: true, says: "not Ready"},
+		"left out by the add-on": {uptime: time.Hour, notReady: noNetwork, cni: NoCNI, othersReady: true, ranged: true, says: "not Ready"},
+		"before its podCIDR":     {uptime: time.Hour, notReady: noNetwork, cni: NoCNI, othersReady: true},
 		"no runtime either":      {uptime: time.Hour, notReady: "[container runtime is down, " + noNetwork + "]", cni: NoCNI, says: "not Ready"},
 	} {
 		in, status, version := fixture(1), "True", "v1.34.3"
@@ -42,6 +43,9 @@ func TestAKubeletIsJudgedByThisRun(t *testing.T) {
 		equal(t, name, json.Unmarshal(fmt.Appendf(nil, `{"metadata": {"name": "work-1"}, "status": {"nodeInfo": {"kubeletVersion": %q},
 			"conditions": [{"type": "Ready", "status": %q, "message": %q, "lastHeartbeatTime": %q}]}}`,
 			version, status, test.notReady, now.Add(-test.heartbeat).Format(time.RFC3339)), &node), nil)
+		if test.ranged {
+			node.Spec.PodCIDR = "10.244.1.0/24"
+		}
 		var held lease
 		held.Spec.RenewTime, held.Spec.LeaseDurationSeconds = now.Add(-test.lease), 40
 		book := &register{nodes: map[string]registration{"work-1": node}, leases: map[string]lease{"work-1": held}, anyReady: test.othersReady}

@@ -95,8 +95,9 @@ func (r *register) judge(l *look) {
 		l.facts.Detail = "its Node has no fresh heartbeat from it"
 	default:
 		l.facts.Version = release(node.Status.NodeInfo.KubeletVersion)
-		// The add-on that brings the network is applied only once the members are healthy.
-		awaitsAddon := l.CNI == NoCNI && !r.anyReady && strings.HasPrefix(ready.Message, "container runtime network not ready")
+		// The add-on that brings the network is applied only once the members are healthy. So is a
+		// new Node's podCIDR, for which many such add-ons wait.
+		awaitsAddon := l.CNI == NoCNI && (!r.anyReady || node.Spec.PodCIDR == "") && strings.HasPrefix(ready.Message, "container runtime network not ready")
 		if node.Ready() || awaitsAddon {
 			return
 		}

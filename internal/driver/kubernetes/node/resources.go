@@ -83,13 +83,21 @@ func Resources(in Input) []model.Resource {
 		ID: ObjectsResource, Kind: ObjectsResource, Digest: in.objectsDigest(), Phase: model.Before, Task: true,
 		Reason: "access for CoreDNS and to kubelets, and the DNS Service",
 	}}
-	for _, node := range in.View.Target.Nodes {
-		if IsWorker(node) {
-			resources = append(resources, model.Resource{
-				ID: nodeResource(node.Name), Kind: nodeKind, Digest: model.Digest(in.wish(node)), Phase: model.Between, Task: true,
-				Reason: "its pool's labels, annotations and taints",
-			})
+	workers, wanted := in.workers(), in.wantedWorkers()
+	for _, node := range workers {
+		resource := model.Resource{
+			ID: nodeResource(node.Name), Kind: nodeKind, Digest: model.Digest(in.wish(node)), Phase: model.Between, Task: true,
+			Reason: "its pool's labels, annotations and taints",
 		}
+		if in.leaves(node.Name) {
+			// A lone leaver is cordoned at once, and one without a Node gets no pods.
+			if _, seated := in.View.Facts.Groups[Kubelet].Seats[model.NewMemberID(node.Name, Kubelet)]; !seated ||
+				in.View.State.Machines[node.Name].Leaving || len(workers)-wanted == 1 {
+				continue
+			}
+			resource.Reason = "it leaves, so pods that move should go elsewhere"
+		}
+		resources = append(resources, resource)
 	}
 	return resources
 }

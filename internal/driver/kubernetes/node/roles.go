@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/drover/drover/internal/model"
@@ -19,7 +20,7 @@ const (
 // Names lists the members of a worker, in the order of Roles.
 func Names() []string { return []string{Network, APIProxy, CoreDNS, KubeProxy, Containerd, Kubelet} }
 
-// Roles follow the control plane's in a goal. They stop from the last, so pods end while they
+// Roles, but for the first, follow the control plane's in a goal. They stop from the last, so pods end while they
 // still have names and Services.
 func Roles(in Input) []model.Role {
 	proxy := []string{in.ServerRole, APIProxy}
@@ -37,7 +38,7 @@ func Roles(in Input) []model.Role {
 		{Name: Containerd, Needs: &model.Needs{}},
 		{
 			Name: Kubelet, Registers: true, DrainToRestart: true, DrainToRemove: true,
-			Keep: in.keep(), Needs: &model.Needs{Roles: kubelet},
+			Keep: in.keep(), Drains: in.share(max(in.wantedWorkers(), len(in.workers())-in.wantedWorkers())), Needs: &model.Needs{Roles: kubelet},
 		},
 	}
 }
@@ -48,16 +49,22 @@ func (in Input) hadWorker() bool {
 	})
 }
 
-// keep leaves room for the pods of the workers that are drained: a quarter of them, by default.
+// share is how many of some workers may be drained at once: a quarter of them, by default.
+func (in Input) share(workers int) int {
+	down, _ := cmp.Or(in.View.Target.Spec.Update.MaxParallel, "25%").Of(workers) // A malformed share gives one.
+	return down
+}
+
+// keep leaves room for the pods of the workers that are drained.
 func (in Input) keep() int {
-	workers := in.wantedWorkers()
-	if workers == 0 {
-		return 0
+	if workers := in.wantedWorkers(); workers > 0 {
+		return max(workers-in.share(workers), 1)
 	}
-	share := in.View.Target.Spec.Update.MaxParallel
-	if share == "" {
-		share = "25%"
+	// Draining the last worker that serves is an outage. Any that is broken may just go.
+	for _, node := range in.workers() {
+		if facts := in.View.Facts.Members[model.NewMemberID(node.Name, Kubelet)]; facts.Health == model.Healthy && !facts.Cordoned {
+			return 1
+		}
 	}
-	down, _ := share.Of(workers) // A malformed share gives one.
-	return max(workers-down, 1)
+	return 0
 }

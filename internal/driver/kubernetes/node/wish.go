@@ -19,7 +19,12 @@ const (
 	// ledgerKey is the annotation that says what Drover has set, and so may take back. Being on the
 	// Node, it stays true through a restore.
 	ledgerKey = ownPrefix + "managed"
+	// leavingTaint steers evicted pods away from the nodes that are drained next.
+	leavingTaint = ownPrefix + "leaving"
 )
+
+// Made reports whether a Node is that of a worker that Drover ran.
+func Made(node kube.Node) bool { return node.Labels[poolLabel] != "" }
 
 // A wish is what a pool wants on one Node.
 type wish struct {
@@ -40,6 +45,9 @@ func (in Input) wish(node model.Node) wish {
 	w := wish{Labels: map[string]string{poolLabel: node.Pool}, Annotations: map[string]string{}, Taints: pool.Taints}
 	if isWord(node.Zone, alphanumerics, "-_.") {
 		w.Labels[zoneLabel] = node.Zone
+	}
+	if in.leaves(node.Name) {
+		w.Taints = append(slices.Clone(w.Taints), api.Taint{Key: leavingTaint, Effect: "PreferNoSchedule"})
 	}
 	maps.Copy(w.Labels, pool.Labels)
 	maps.Copy(w.Annotations, pool.Annotations)
