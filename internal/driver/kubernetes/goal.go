@@ -37,7 +37,9 @@ func (d *Driver) Goal(view *model.View, pass model.Pass) (model.Goal, error) {
 		return model.Goal{}, err
 	}
 	clients := newMove(view)
-	goal.Roles = slices.Concat(goal.Roles, controlRoles(len(controlNodes(view.Target.Nodes))), node.Roles(workers))
+	// The network is the first of the workers' roles. It stops after an API server, which calls webhooks through it.
+	workerRoles := node.Roles(workers)
+	goal.Roles = slices.Concat(goal.Roles, workerRoles[:1], controlRoles(len(controlNodes(view.Target.Nodes))), workerRoles[1:])
 	goal.Members = slices.Concat(goal.Members, controlMembers(next, pass, clients.hosts()), members)
 	balancers().Extend(&goal, view, pass)
 	clients.guard(&goal)

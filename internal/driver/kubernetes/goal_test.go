@@ -36,7 +36,16 @@ func TestAnAPIServerStopsBeforeItsEtcdLeaves(t *testing.T) {
 	r := created(t, specOf("1.34.3", 3, 0))
 	r.command(api.VerbReplace, "control-2")
 	contains(t, r.story(model.Promote, model.Start), "start etcd, promote etcd, start apiserver")
-	contains(t, r.story(model.Stop, model.Leave), "stop apiserver, leave etcd, stop etcd")
+	contains(t, r.story(model.Stop, model.Leave), "stop apiserver, stop network, leave etcd, stop etcd")
+}
+
+func TestAControlNodeIsReplacedAsPlannedAndKeepsItsNetworkToTheEnd(t *testing.T) {
+	r := created(t, balanced("1.34.3", 2))
+	planned := r.command(api.VerbReplace, "control-2").Steps
+	contains(t, r.story(model.Stop), "stop apiserver, stop network")
+	reloads := slices.DeleteFunc(planned, func(step api.Step) bool { return step.Action != string(model.Reload) })
+	done := slices.DeleteFunc(r.done, func(step model.Step) bool { return step.Action != model.Reload })
+	equal(t, "reloads in the plan", len(reloads), len(done))
 }
 
 func TestAWorkerPoolIsSwappedByAddingFirst(t *testing.T) {

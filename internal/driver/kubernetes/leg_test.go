@@ -136,7 +136,7 @@ func TestARestoreStartsEverythingAgainWithTheBackupsKeys(t *testing.T) {
 		contains(t, fmt.Sprint(err), want)
 	}
 	equal(t, "risks", risks(r.ask(restore("1.33.4"))), "[data-loss]")
-	contains(t, r.story(model.Stop), "stop apiserver, stop etcd")
+	contains(t, r.story(model.Stop), "stop apiserver, stop network x2, stop etcd")
 	for _, kind := range []string{staleNodesTask, proofResource, infoResource} {
 		contains(t, r.story(model.EnsureResource), kind)
 	}
