@@ -20,9 +20,13 @@ func (p *planner) awaitMembers() {
 		case m.state == model.ProcessSwitching:
 			p.Waits = append(p.Waits, p.trouble(m))
 		case m.out && m.lost == "" && (m.running() || m.reboots) && p.Done():
+			if m.neighbours != nil && m.steady() {
+				queued = cmp.Or(queued, m) // Another on its node stops first.
+				continue
+			}
 			p.Waits = append(p.Waits, p.trouble(m)) // It cannot be stopped until it comes to rest.
 		case m.leaving || m.out && (!m.reboots || m.lost == ""):
-		case m.state == model.ProcessAbsent && m.lost == "":
+		case m.lost == "" && (m.state == model.ProcessAbsent || m.state == model.ProcessStopped && !p.nodeReadyFor(m)):
 			queued = cmp.Or(queued, m)
 		case !m.healthy() || m.facts.Settling:
 			wait := p.trouble(m)
@@ -30,7 +34,7 @@ func (p *planner) awaitMembers() {
 			p.Waits = append(p.Waits, wait)
 		}
 	}
-	// A member that waits for its turn to join is named only if nothing that holds it up is.
+	// A member that waits for its turn is named only if nothing that holds it up is.
 	if queued != nil && p.Done() {
 		p.Waits = append(p.Waits, p.trouble(queued))
 	}
