@@ -18,8 +18,9 @@ SEEDS = 1000
 .PHONY: e2e-ssh $(SSH_SUITES:%=e2e-ssh-%) e2e-ssh-hosts e2e-sandbox e2e-artifact e2e-balancer
 .PHONY: e2e-kubernetes $(KUBERNETES_SUITES:%=e2e-kubernetes-%) e2e-kubernetes-api
 
+# The program is sent to every host, so it is built without debugging data.
 build:
-	go build -o bin/drover ./cmd/drover
+	go build -ldflags="-s -w" -o bin/drover ./cmd/drover
 
 # Unit tests, the simulator, and one short real lifecycle for each kind.
 test:

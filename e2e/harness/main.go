@@ -47,7 +47,7 @@ func build(program string) error {
 	if err := os.Chmod(filepath.Dir(program), 0o755); err != nil {
 		return err
 	}
-	command := exec.Command("go", "build", "-o", program, "github.com/drover/drover/cmd/drover")
+	command := exec.Command("go", "build", "-ldflags=-s -w", "-o", program, "github.com/drover/drover/cmd/drover")
 	command.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if output, err := command.CombinedOutput(); err != nil {
 		return fmt.Errorf("%w\n%s", err, output)

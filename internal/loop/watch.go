@@ -13,7 +13,12 @@ type watch struct {
 	healthy  bool
 	progress string
 	since    time.Time
+	// served is when this process was last seen healthy.
+	served time.Time
 }
+
+// falteringTime is how long a member that has stopped serving may be only stalling, or in an election.
+const falteringTime = 10 * time.Second
 
 // watch adds to the facts what only a clock can tell: who is settling, and who has stalled.
 func (l *Loop) watch(view *model.View) {
@@ -35,7 +40,13 @@ func (l *Loop) watch(view *model.View) {
 			// Nobody was watching, and nothing says that it has been unwell since it started.
 			seen.since = now.Add(-facts.Process.Uptime)
 		}
+		if last := l.watches[id]; seen.healthy {
+			seen.served = now
+		} else if last.pid == seen.pid {
+			seen.served = last.served
+		}
 		watches[id] = seen
+		facts.Faltering = !seen.healthy && now.Sub(seen.served) < falteringTime
 		facts.Settling = seen.healthy && now.Sub(seen.since) < settle
 		facts.Stalled = !seen.healthy && now.Sub(seen.since) >= timeout
 		view.Facts.Members[id] = facts

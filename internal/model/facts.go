@@ -122,6 +122,8 @@ type MemberFacts struct {
 	// The loop, which has a clock, sets these.
 	// Settling: healthy, but for less than update.settle.
 	Settling bool
+	// Faltering: running, and seen healthy until a moment ago.
+	Faltering bool
 	// Stalled: running, unhealthy and without progress for update.timeout.
 	Stalled bool
 }

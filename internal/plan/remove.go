@@ -27,7 +27,7 @@ func (p *planner) removeDead() {
 }
 
 func (p *planner) inService(m *member) bool {
-	return (m.healthy() || m.inMotion()) && !m.has(func(role model.Role) bool { return p.seat(m, role) == model.Learner })
+	return (m.healthy() || m.inMotion() || m.facts.Faltering && m.lost == "") && !m.has(func(role model.Role) bool { return p.seat(m, role) == model.Learner })
 }
 
 // removeLiving removes serving members, once those that take over from them have joined.
