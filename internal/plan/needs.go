@@ -43,6 +43,12 @@ func (p *planner) nodeReadyFor(m *member) bool {
 	})
 }
 
+// lacksRole reports whether the member runs while a role that it needs serves nowhere.
+func (p *planner) lacksRole(m *member) bool {
+	needs := m.needs()
+	return needs != nil && m.running() && slices.ContainsFunc(needs.Roles, func(role string) bool { return !p.servesAnywhere(role) })
+}
+
 // servingRanks says, by rank, whether a role has a healthy member.
 func (p *planner) servingRanks(m *member) map[int]bool {
 	if p.serving == nil && m.rank > 0 {

@@ -30,7 +30,8 @@ func (p *planner) awaitMembers() {
 			queued = cmp.Or(queued, m)
 		case !m.healthy() || m.facts.Settling:
 			wait := p.trouble(m)
-			wait.Implied = len(said) > 0 && strings.Contains(said[0].Reason, wait.Reason) && said[0].Remedy == wait.Remedy
+			wait.Implied = len(said) > 0 && strings.Contains(said[0].Reason, wait.Reason) && said[0].Remedy == wait.Remedy ||
+				len(p.Waits) > 0 && p.lacksRole(m)
 			p.Waits = append(p.Waits, wait)
 		}
 	}

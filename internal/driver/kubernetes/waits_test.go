@@ -24,3 +24,18 @@ func TestAMemberThatWaitsForItsNeighbourIsNotBlamed(t *testing.T) {
 		t.Errorf("it waits for %+v", decision.Waits)
 	}
 }
+
+func TestKubeletsAreNotBlamedWhileNoAPIServerAnswers(t *testing.T) {
+	view := created(t, specOf("1.34.3", 1, 2)).view()
+	for id, facts := range view.Facts.Members {
+		if id.Name() == apiServer || id.Name() == node.Kubelet {
+			facts.Health = model.HealthUnknown
+			view.Facts.Members[id] = facts
+		}
+	}
+	decision, err := plan.Next(New(), view, nil)
+	must(t, err)
+	if shown := decision.Shown(); len(shown) != 1 || shown[0].Member.Name() != apiServer {
+		t.Errorf("it says that it waits for %+v", shown)
+	}
+}
