@@ -161,7 +161,8 @@ func (p *plane) requireLockedDown() {
 // scraper returns a client without a certificate, and a token that may read metrics.
 func (p *plane) scraper() (*http.Client, string) {
 	p.kubectl("create", "serviceaccount", "scraper")
-	p.kubectl("create", "clusterrolebinding", "scraper", "--clusterrole=system:monitoring", "--serviceaccount=default:scraper")
+	p.kubectl("create", "clusterrole", "scraper", "--verb=get", "--non-resource-url=/metrics", "--resource=nodes/metrics")
+	p.kubectl("create", "clusterrolebinding", "scraper", "--clusterrole=scraper", "--serviceaccount=default:scraper")
 	transport := &http.Transport{TLSClientConfig: &tls.Config{RootCAs: p.client().config.RootCAs}}
 	return &http.Client{Transport: transport}, p.kubectl("create", "token", "scraper")
 }
