@@ -54,7 +54,7 @@ func (p *planner) authorize(node model.Node) {
 
 func (p *planner) stage(m *member) model.Step {
 	software := p.view.Target.Spec.Kind
-	if m.neighbours != nil || len(m.Roles) == 1 && m.Roles[0] == api.BalancerRole {
+	if m.neighbours != nil || m.ID.Name() == api.BalancerRole {
 		software = m.ID.Name()
 	}
 	step := m.step(model.Stage, strings.TrimSpace(software+" "+m.Bundle.Version)+" and its settings")
