@@ -44,7 +44,7 @@ func (d *Driver) Goal(view *model.View, pass model.Pass) (model.Goal, error) {
 	balancers().Extend(&goal, view, pass)
 	clients.guard(&goal)
 	goal.Resources = slices.Concat([]model.Resource{fixed}, goal.Resources, next.tasks, afterRestore(view), freeLead(view),
-		node.Resources(workers), clients.resources(pass.Trust), addon.Resources(view))
+		node.Resources(workers), afterRenewal(view), clients.resources(pass.Trust), addon.Resources(view))
 	goal.Hold = goal.Hold || next.hold
 	maps.Copy(goal.Marks, next.marks())
 	return goal, nil

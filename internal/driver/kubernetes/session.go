@@ -125,6 +125,8 @@ func (s *session) doThrough(ctx context.Context, view *model.View, step model.St
 		return publishInfo(ctx, client, address, config.RootCAs)
 	case resource.Kind == staleNodesTask:
 		return deleteStaleNodes(ctx, client, view)
+	case resource.Kind == firstCallTask:
+		return s.callKubelet(ctx, view, config, servers)
 	case resource.Kind == leadTask:
 		return releaseLease(ctx, client, resource.Digest)
 	case node.Owns(step):
