@@ -67,7 +67,7 @@ func TestReloadsDropNoConnection(t *testing.T) {
 	harness.Equal(c.Home, "endpoints", c.Env()["ETCDCTL_ENDPOINTS"], "https://"+address)
 	harness.Equal(c.Home, "the balancer in the status", strings.Join(c.Status().Endpoints["balancer/front"], ","), address)
 
-	all, writes, held := c.PIDs(), startWriter(c, "a"), hold(c, address)
+	all, writes, held := c.PIDs(), startWriter(c), hold(c, address)
 	change := func(what string) {
 		t.Helper()
 		applied(c)
@@ -107,7 +107,7 @@ func TestReloadsDropNoConnection(t *testing.T) {
 func TestMembersChangeBehindIt(t *testing.T) {
 	c := balancedEtcd(t, 3)
 	applied(c)
-	balancer, writes := map[string]int{"edge-1": c.PIDs()["edge-1"]}, startWriter(c, "a")
+	balancer, writes := map[string]int{"edge-1": c.PIDs()["edge-1"]}, startWriter(c)
 
 	c.Set("snapshot-count", "20000")
 	applied(c)
@@ -141,7 +141,7 @@ func TestGuardAndCommands(t *testing.T) {
 
 	c.Resize("edge", 2)
 	applied(c)
-	writes := startWriter(c, "a")
+	writes := startWriter(c)
 	c.Do("restart", "edge-1")
 	writes.goesOn("a restart")
 	c.Do("replace", "edge-2")
@@ -183,7 +183,7 @@ func TestSharedNodesWithoutRoot(t *testing.T) {
 	c.Fetch(c.Spec)
 	random := harness.Random(t)
 	c.KillThroughout(random, c.Applying()...)
-	writes := startWriter(c, "a")
+	writes := startWriter(c)
 	c.KillThroughout(random, c.Doing("replace", "edge-1")...)
 	writes.goesOn("a replacement")
 	writes.finish()

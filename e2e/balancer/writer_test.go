@@ -40,7 +40,7 @@ type writer struct {
 	ended        chan error
 }
 
-func startWriter(c *harness.Cluster, prefix string) *writer {
+func startWriter(c *harness.Cluster) *writer {
 	c.T.Helper()
 	env := c.Env()
 	client, err := clientv3.New(clientv3.Config{
@@ -48,7 +48,7 @@ func startWriter(c *harness.Cluster, prefix string) *writer {
 	})
 	harness.Must(c.T, err)
 	ctx, stop := context.WithCancel(context.Background())
-	w := &writer{cluster: c, client: client, prefix: prefix, stop: stop, ended: make(chan error, 1)}
+	w := &writer{cluster: c, client: client, prefix: "writes", stop: stop, ended: make(chan error, 1)}
 	c.T.Cleanup(func() { stop(); client.Close() })
 	go func() { w.ended <- w.write(ctx) }()
 	return w

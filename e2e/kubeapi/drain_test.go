@@ -19,15 +19,15 @@ func TestDrainAndResume(t *testing.T) {
 	s.pod("mirror", s.name, "annotations: {kubernetes.io/config.mirror: x}")
 	s.pod("finished", s.name, "")
 	s.setReady(s.path("finished"), "Succeeded", "False")
-	s.budget("web", 1, 2, 2)
+	s.budget("web", 2, 2)
 	expect(t, s.facts() == model.MemberFacts{}, "nothing is in the way")
 
 	s.waits("/web has yet to end")
 	s.end("web")
-	s.budget("web", 1, 0, 2)
+	s.budget("web", 0, 2)
 	s.now = s.now.Add(time.Minute)
 	s.waits("budget " + s.name + "/web has 0 healthy pods and needs 1")
-	s.budget("web", 1, 1, 2)
+	s.budget("web", 1, 2)
 	s.finishes()
 	for _, pod := range []string{"daemon", "mirror", "finished"} {
 		expect(t, s.state(pod) == "running", pod+" is left alone")
@@ -41,7 +41,7 @@ func TestDrainAndResume(t *testing.T) {
 func TestStrictBudget(t *testing.T) {
 	s := newScene(t)
 	s.pod("web", s.name, replicaSet)
-	s.budget("tenant", 1, 1, 1)
+	s.budget("tenant", 1, 1)
 	why := []string{"pod " + s.name + "/web", "budget " + s.name + "/tenant", "too strict"}
 	says(t, s.facts().Obstacle, why...)
 	s.waits(why...)
@@ -62,9 +62,9 @@ func TestUnhealthyPodUsesUpBudget(t *testing.T) {
 	s.pod("dns-1", s.name, replicaSet)
 	s.pod("dns-2", "elsewhere", replicaSet)
 	s.setReady(s.path("dns-2"), "Running", "False")
-	s.budget("dns", 1, 1, 2)
+	s.budget("dns", 1, 2)
 	s.waits("/dns-1 is held by budget", "/dns-2 is unhealthy")
-	s.budget("dns", 1, 2, 2)
+	s.budget("dns", 2, 2)
 	s.waits("has yet to end")
 	s.end("dns-1")
 	s.finishes()
@@ -99,8 +99,8 @@ func TestSameNameElsewhere(t *testing.T) {
 func TestOverlappingBudgets(t *testing.T) {
 	s := newScene(t)
 	s.pod("web", s.name, replicaSet)
-	s.budget("one", 1, 3, 3)
-	s.budget("two", 1, 3, 3)
+	s.budget("one", 3, 3)
+	s.budget("two", 3, 3)
 	s.waits("/one", "/two", "several")
 }
 
@@ -159,11 +159,11 @@ func TestASilentNodeWhoseKubeletRuns(t *testing.T) {
 	s := newScene(t)
 	s.kubelet = model.ProcessRunning
 	s.pod("web", s.name, replicaSet)
-	s.budget("web", 1, 1, 1)
+	s.budget("web", 1, 1)
 	s.setReady(kube.NodePath(s.name), "Running", "Unknown")
 	expect(t, !s.facts().Empty, "its pods may be at work")
 	s.waits("/web is held by budget")
-	s.budget("web", 1, 2, 2)
+	s.budget("web", 2, 2)
 	s.waits("has yet to end")
 	// Nothing will report the pod's end.
 	s.finishes()

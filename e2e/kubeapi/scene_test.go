@@ -77,7 +77,8 @@ func (s *scene) pod(name, node, metadata string) {
 }
 
 // budget covers every pod of the scene, and has the counts that its controller would give it.
-func (s *scene) budget(name string, needs, healthy, expected int) {
+func (s *scene) budget(name string, healthy, expected int) {
+	const needs = 1
 	s.t.Helper()
 	s.put("{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {namespace: %s, name: %s}, spec: {minAvailable: %d, selector: {matchLabels: {app: web}}}}", s.name, name, needs)
 	path := "/apis/policy/v1/namespaces/" + s.name + "/poddisruptionbudgets/" + name

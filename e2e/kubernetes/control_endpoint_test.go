@@ -42,7 +42,7 @@ func (p *plane) requireClosed(address string) {
 
 // Wherever the endpoint goes, no write fails and an old token stays valid.
 func TestControlEndpointMoves(t *testing.T) {
-	p := newPlane(t, newerRelease, 1)
+	p := newPlane(t, newerRelease)
 	p.Spec.Kubernetes.EndpointGrace = "5s"
 	p.Apply()
 	token := p.kubectl("create", "token", "default")
@@ -92,7 +92,7 @@ func TestControlEndpointMoves(t *testing.T) {
 
 // Behind a balancer, no change to three control nodes costs a write.
 func TestControlPlaneOfThree(t *testing.T) {
-	p := newPlane(t, olderRelease, 1)
+	p := newPlane(t, olderRelease)
 	p.balance(7443)
 	p.Apply()
 

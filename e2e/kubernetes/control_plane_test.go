@@ -37,11 +37,11 @@ type plane struct {
 }
 
 // newPlane describes a control plane on local machines, and fetches its software.
-func newPlane(t *testing.T, version string, count int) *plane {
+func newPlane(t *testing.T, version string) *plane {
 	t.Helper()
 	p := &plane{program: fetchKubectl(t), Cluster: &harness.Cluster{Home: harness.New(t), Name: "apps", Spec: api.Spec{
 		Kind: "kubernetes", Version: version, Kubernetes: &api.Kubernetes{},
-		Pools: map[string]api.Pool{"control": {Count: count, Roles: []string{"control-plane"}}},
+		Pools: map[string]api.Pool{"control": {Count: 1, Roles: []string{"control-plane"}}},
 	}}}
 	p.Patience = 10 * time.Minute
 	p.Fetch(p.Spec)

@@ -46,7 +46,7 @@ func (p *plane) requireToken(token string) {
 
 // One control node goes through all that needs no peers.
 func TestControlPlaneOfOne(t *testing.T) {
-	p := newPlane(t, olderRelease, 1)
+	p := newPlane(t, olderRelease)
 	p.Spec.Metrics = &api.Metrics{Port: 2381}
 	p.Apply()
 	p.requireSettled()
@@ -204,7 +204,7 @@ func fetchPage(client *http.Client, url, token string) (string, error) {
 // Certificates that have expired are replaced without the API's help, in a cluster that runs and in one that was stopped.
 func TestControlPlaneOutlivesItsCertificates(t *testing.T) {
 	const lifetime = "DROVER_CERTIFICATE_LIFETIME"
-	p := newPlane(t, newerRelease, 1)
+	p := newPlane(t, newerRelease)
 	p.Apply()
 	p.storeSecret()
 	for _, stopped := range []bool{false, true} {
@@ -232,7 +232,7 @@ func TestControlPlaneOutlivesItsCertificates(t *testing.T) {
 
 // An ordinary user runs a control plane under their own CA, which also signs certificate requests.
 func TestControlPlaneNeedsNoRoot(t *testing.T) {
-	p, authority := newPlane(t, newerRelease, 1), harness.NewAuthority(t, "own")
+	p, authority := newPlane(t, newerRelease), harness.NewAuthority(t, "own")
 	p.Spec.TLS = &api.TLS{CA: &api.CA{
 		Cert: &api.Secret{File: p.Write("ca.crt", authority.CertPEM)}, Key: &api.Secret{File: p.Write("ca.key", authority.KeyPEM)},
 	}}

@@ -26,7 +26,7 @@ type workers struct {
 func newWorkers(t *testing.T, pools map[string]api.Pool, hosts ...lab.Options) *workers {
 	t.Helper()
 	site := lab.New(t)
-	w := &workers{plane: newPlane(t, newerRelease, 1)}
+	w := &workers{plane: newPlane(t, newerRelease)}
 	for _, options := range hosts {
 		w.hosts = append(w.hosts, site.Host(options))
 	}

@@ -63,7 +63,7 @@ func smallPools(workers int) map[string]api.Pool {
 func newShop(t *testing.T, version string, pools map[string]api.Pool) *plane {
 	t.Helper()
 	testenv.Need(t, sandbox.Privileged(), "sandbox hosts need root")
-	p := newPlane(t, version, 1)
+	p := newPlane(t, version)
 	p.Spec.Pools, p.Spec.Kubernetes.Images = pools, images.Spec(t)
 	p.Spec.Balancers = map[string]api.Balancer{"api": {Pool: "edge", Port: 6443, Target: api.BalancerTarget{Name: "api"}}}
 	p.serveShopFrom("work")

@@ -81,18 +81,19 @@ func (h hostFile) edit(change func(text string) string) error {
 }
 
 func (h hostFile) fill(next, old *os.File, text string) error {
+	owner, mode := h.owner, h.mode
 	if old != nil {
 		info, err := old.Stat()
 		if err != nil {
 			return err
 		}
-		h.owner, h.mode = ownerOf(info), info.Mode().Perm()
+		owner, mode = ownerOf(info), info.Mode().Perm()
 		copyLabel(next, old)
 	}
 	if _, err := next.WriteString(text); err != nil {
 		return err
 	}
-	return errors.Join(next.Chown(h.owner.UID, h.owner.GID), next.Chmod(h.mode), next.Sync())
+	return errors.Join(next.Chown(owner.UID, owner.GID), next.Chmod(mode), next.Sync())
 }
 
 // withLine adds a line at the end of a text, whose last line may lack its newline.

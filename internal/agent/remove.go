@@ -93,16 +93,16 @@ func removeEntries(dir string, keep map[string]bool) error {
 
 // unmountAndRemove detaches what is mounted at or below path, and removes what is then left.
 func unmountAndRemove(path string) error {
-	real := filepath.Join(resolve(filepath.Dir(path)), filepath.Base(path))
-	detachAll(real)
-	return removeTree(real)
+	resolved := filepath.Join(resolve(filepath.Dir(path)), filepath.Base(path))
+	detachAll(resolved)
+	return removeTree(resolved)
 }
 
 // detachAll detaches what it can of the mounts at or below a path that has no links in it.
-func detachAll(real string) {
+func detachAll(resolved string) {
 	for {
 		// The outermost goes first, and takes those inside it along.
-		points := slices.DeleteFunc(mountPoints(), func(point string) bool { return !within(point, real) })
+		points := slices.DeleteFunc(mountPoints(), func(point string) bool { return !within(point, resolved) })
 		slices.Sort(points)
 		if !slices.ContainsFunc(points, func(point string) bool { return detach(point) == nil }) {
 			return

@@ -75,7 +75,7 @@ type Run struct {
 	Owns []string `json:"owns,omitempty"`
 }
 
-// Self, as the first word of a command, stands for Drover's own program on the machine.
+// Self stands for Drover's own program on the machine, as the first word of a command.
 const Self = "@drover"
 
 // A File has exactly one of Text, Secrets, Trust, Certificate, Signer, CAKey and Key, except that Trust

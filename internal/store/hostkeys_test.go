@@ -14,9 +14,9 @@ import (
 	"github.com/drover/drover/internal/model"
 )
 
-func pinKey(t *testing.T, s *Store, host, key string) error {
+func pinKey(t *testing.T, s *Store, key string) error {
 	return s.Update(t.Context(), func(tx *Tx) error {
-		return tx.PinHostKey(t.Context(), api.HostKey{Host: host, Key: key, Fingerprint: "of " + key})
+		return tx.PinHostKey(t.Context(), api.HostKey{Host: "a", Key: key, Fingerprint: "of " + key})
 	})
 }
 
@@ -31,7 +31,7 @@ func TestADatabaseFromBeforeHostKeysTakesThem(t *testing.T) {
 	must(t, db.Close())
 
 	s := open(t, home)
-	must(t, pinKey(t, s, "a", "one"))
+	must(t, pinKey(t, s, "one"))
 	equal(t, []string{ok(s.Installation(ctx)), ok(s.Record(ctx, "coord")).Cluster.ID, ok(s.HostKey(ctx, "a")).Key}, []string{"old", "c", "one"})
 }
 
@@ -42,11 +42,11 @@ func createEmpty(t *testing.T, path string) string {
 
 func TestAPinNeverReplacesAnother(t *testing.T) {
 	ctx, s := t.Context(), open(t, newHome(t))
-	must(t, pinKey(t, s, "a", "one"))
-	must(t, pinKey(t, s, "a", "one"))
-	refused(t, pinKey(t, s, "a", "two"), api.CodeInvalid, "of one is pinned", "forget-key")
+	must(t, pinKey(t, s, "one"))
+	must(t, pinKey(t, s, "one"))
+	refused(t, pinKey(t, s, "two"), api.CodeInvalid, "of one is pinned", "forget-key")
 	must(t, s.Update(ctx, func(tx *Tx) error { return tx.ForgetHostKey(ctx, "a") }))
-	must(t, pinKey(t, s, "a", "two"))
+	must(t, pinKey(t, s, "two"))
 	equal(t, ok(s.HostKeys(ctx)), []api.HostKey{{Host: "a", Key: "two", Fingerprint: "of two"}})
 }
 

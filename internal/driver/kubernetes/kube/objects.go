@@ -49,7 +49,7 @@ type Managed struct {
 	FieldsV1           json.RawMessage
 }
 
-// A Condition's Status is True, False or Unknown.
+// A Condition has the Status True, False or Unknown.
 type Condition struct{ Type, Status, Reason, Message string }
 
 func conditionOf(conditions []Condition, kind string) Condition {

@@ -15,7 +15,7 @@ type Selector struct {
 // A NodeTerm chooses nodes.
 type NodeTerm struct{ MatchExpressions, MatchFields []Requirement }
 
-// A Requirement's Operator is In, NotIn, Exists or DoesNotExist. Any other is taken for Exists.
+// A Requirement has the Operator In, NotIn, Exists or DoesNotExist. Any other is taken for Exists.
 type Requirement struct {
 	Key, Operator string
 	Values        []string

@@ -34,7 +34,8 @@ func fixture(workers int) Input {
 	}
 }
 
-func relocate(in Input, node string, edit func(*model.Location)) {
+func relocate(in Input, edit func(*model.Location)) {
+	const node = "work-1"
 	machine := in.View.State.Machines[node]
 	edit(&machine.Location)
 	in.View.State.Machines[node] = machine

@@ -89,7 +89,7 @@ func TestOnlyAKubeletThatIsDownRenewsInPlace(t *testing.T) {
 func TestConfinedSettingsNeedTheTrait(t *testing.T) {
 	for _, confined := range []bool{false, true} {
 		in := fixture(1)
-		relocate(in, "work-1", func(l *model.Location) { l.Traits.Confined = confined })
+		relocate(in, func(l *model.Location) { l.Traits.Confined = confined })
 		all := fmt.Sprint(bundles(t, in))
 		for _, setting := range []string{"restrict_oom_score_adj = true", "disable_apparmor = true", "oomScoreAdj", "imageGCHigh", "conntrack-max-per-core"} {
 			equal(t, setting, strings.Contains(all, setting), confined)
@@ -99,10 +99,10 @@ func TestConfinedSettingsNeedTheTrait(t *testing.T) {
 
 func TestNodesThatCannotWorkAreRefused(t *testing.T) {
 	for want, edit := range map[string]func(*Input){
-		"needs root":           func(in *Input) { relocate(*in, "work-1", func(l *model.Location) { l.Traits.Root = false }) },
+		"needs root":           func(in *Input) { relocate(*in, func(l *model.Location) { l.Traits.Root = false }) },
 		"provider local":       func(in *Input) { in.Nodes[1].Provider, in.View.State.Machines = "local", nil },
-		"not an IPv4":          func(in *Input) { relocate(*in, "work-1", func(l *model.Location) { l.Address = "2001:db8::1" }) },
-		"lies in the cluster":  func(in *Input) { relocate(*in, "work-1", func(l *model.Location) { l.Address = "10.96.3.3" }) },
+		"not an IPv4":          func(in *Input) { relocate(*in, func(l *model.Location) { l.Address = "2001:db8::1" }) },
+		"lies in the cluster":  func(in *Input) { relocate(*in, func(l *model.Location) { l.Address = "10.96.3.3" }) },
 		"no /24 left for work": func(in *Input) { in.PodNetwork = netip.MustParsePrefix("10.244.0.0/23") },
 	} {
 		in := fixture(2)

@@ -20,7 +20,7 @@ const (
 // Names lists the members of a worker, in the order of Roles.
 func Names() []string { return []string{Network, APIProxy, CoreDNS, KubeProxy, Containerd, Kubelet} }
 
-// Roles, but for the first, follow the control plane's in a goal. They stop from the last, so pods end while they
+// Roles follow the control plane's in a goal, but for the first. They stop from the last, so pods end while they
 // still have names and Services.
 func Roles(in Input) []model.Role {
 	proxy := []string{in.ServerRole, APIProxy}

@@ -16,7 +16,7 @@ const (
 	CNIResults = "/var/lib/cni/results"
 )
 
-// VersionHeader, in an answer about health, gives the version of the program that runs.
+// VersionHeader gives, in an answer about health, the version of the program that runs.
 const VersionHeader = "Program-Version"
 
 // Containerd says how to run it. Its relative paths are from the member's folder.
