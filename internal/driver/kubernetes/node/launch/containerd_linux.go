@@ -46,7 +46,7 @@ func (c Containerd) run(ctx context.Context) error {
 		}
 	case <-ctx.Done():
 		_ = child.Signal(syscall.SIGTERM) // It may have had the group's signal, and ended.
-		<-ended //nolint:errcheck // It was told to end, so how it did says nothing.
+		<-ended                           //nolint:errcheck // It was told to end, so how it did says nothing.
 	}
 	return nil
 }
