@@ -31,7 +31,7 @@ func (d *Driver) Boot(view *model.View, member model.MemberID) (model.Boot, erro
 // bootServer lists its own node's etcd, which stays for as long as it does, and the other voters,
 // which answer while that one restarts.
 func (d *Driver) bootServer(view *model.View, n model.Node) (model.Boot, error) {
-	if !view.State.Members[model.NewMemberID(n.Name, etcd.Role)].Joined {
+	if !view.State.Members[model.NewMemberID(n.Name, etcd.Role)].Joined && !foundsAlone(view) {
 		return model.Boot{}, model.NotYetf("the API server of %s starts once its etcd votes", n.Name)
 	}
 	own := etcd.ClientURL(addressOf(view, n.Name))

@@ -39,7 +39,7 @@ func (d *Driver) Goal(view *model.View, pass model.Pass) (model.Goal, error) {
 	clients := newMove(view)
 	// The network is the first of the workers' roles. It stops after an API server, which calls webhooks through it.
 	workerRoles := node.Roles(workers)
-	goal.Roles = slices.Concat(goal.Roles, workerRoles[:1], controlRoles(len(controlNodes(view.Target.Nodes))), workerRoles[1:])
+	goal.Roles = slices.Concat(goal.Roles, workerRoles[:1], controlRoles(view), workerRoles[1:])
 	goal.Members = slices.Concat(goal.Members, controlMembers(next, pass, clients.hosts()), members)
 	balancers().Extend(&goal, view, pass)
 	clients.guard(&goal)
@@ -51,14 +51,24 @@ func (d *Driver) Goal(view *model.View, pass model.Pass) (model.Goal, error) {
 }
 
 // controlRoles start an API server once its own etcd votes, and the others once it serves.
-func controlRoles(nodes int) []model.Role {
+func controlRoles(view *model.View) []model.Role {
+	nodes, needsDatastore := len(controlNodes(view.Target.Nodes)), &model.Needs{Roles: []string{etcd.Role}}
+	if foundsAlone(view) {
+		needsDatastore = &model.Needs{}
+	}
 	// Clients lose nothing while a lone controller-manager or scheduler restarts.
 	elected, needsServer := min(nodes-1, 1), &model.Needs{Roles: []string{apiServer}}
 	return []model.Role{
-		{Name: apiServer, Keep: (nodes + 1) / 2, Needs: &model.Needs{Roles: []string{etcd.Role}}},
+		{Name: apiServer, Keep: (nodes + 1) / 2, Needs: needsDatastore},
 		{Name: controllerManager, Keep: elected, Needs: needsServer},
 		{Name: scheduler, Keep: elected, Needs: needsServer},
 	}
+}
+
+// foundsAlone reports whether a new cluster's one etcd has yet to start. It has a vote from the
+// first and no peers to name, so its API server need not wait for it.
+func foundsAlone(view *model.View) bool {
+	return !view.State.Bootstrapped && view.Target.Restore.Generation == 0 && len(controlNodes(allNodes(view))) == 1
 }
 
 func controlMembers(next leg, pass model.Pass, hosts []string) []model.Member {

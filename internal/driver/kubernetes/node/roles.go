@@ -29,6 +29,9 @@ func Roles(in Input) []model.Role {
 	if in.hadWorker() {
 		proxy = append(proxy, CoreDNS)
 		kubelet = append(kubelet, CoreDNS)
+	} else if len(in.Servers) == 1 && in.View.Target.Restore.Generation == 0 {
+		// It starts beside a first API server, and retries quickly. kube-proxy would back off for seconds.
+		kubelet = kubelet[1:]
 	}
 	return []model.Role{
 		{Name: Network, Needs: &model.Needs{}},
@@ -45,7 +48,10 @@ func Roles(in Input) []model.Role {
 
 func (in Input) hadWorker() bool {
 	return slices.ContainsFunc(in.workers(), func(node model.Node) bool {
-		return in.View.State.Members[model.NewMemberID(node.Name, Kubelet)].Joined
+		// A first kubelet registers before the rest of its node has started.
+		members := in.View.State.Members
+		return members[model.NewMemberID(node.Name, Kubelet)].Joined && members[model.NewMemberID(node.Name, KubeProxy)].Given != "" &&
+			members[model.NewMemberID(node.Name, CoreDNS)].Given != ""
 	})
 }
 
