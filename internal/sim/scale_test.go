@@ -32,7 +32,7 @@ func settled(tb testing.TB, brokers int, parallel api.Share) (model.Record, mode
 	for i, member := range goal.Members {
 		node, digests := target.Nodes[i], member.Bundle.Digests()
 		state.Founders = append(state.Founders, member.ID)
-		state.Machines[node.Name] = model.Machine{Node: node, Created: true}
+		state.Machines[node.Name] = model.Machine{Node: node, Created: true}.Through(target.Providers)
 		state.Members[member.ID] = model.MemberMarks{HadData: true, Joined: true, Given: digests.Restart}
 		facts.Machines[node.Name] = model.MachineFacts{Reachable: true}
 		facts.Members[member.ID] = model.MemberFacts{Health: model.Healthy, Process: model.Process{
