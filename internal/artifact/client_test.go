@@ -51,7 +51,7 @@ func TestMavenGivesVersionsJarsAndAPin(t *testing.T) {
 
 	_, err = withClient(t, "mvn", fakeMaven, "CONTENT=other").Fetch(t.Context(), pkg, ref("4.2.2", fromRegistry()), here, entry.Pin, nil)
 	wantError(t, err, api.CodeInvalid, "has changed since it was first used")
-	wantError(t, newCache(t, "PATH=").Check(t.Context(), pkg, ref("4.2.2", fromRegistry()), here), api.CodeFailed, "mvn command is not on PATH")
+	wantError(t, newCache(t, "PATH=").Check(t.Context(), pkg, ref("4.2.2", fromRegistry()), here), api.CodeFailed, "mvn command is not on PATH", "--bundle")
 
 	pkg.Maven.Into, pkg.Folder.Mark = "agent.jar", "agent.jar"
 	entry, err = cache.Fetch(t.Context(), pkg, ref("4.2.2", fromRegistry()), here, "", nil)

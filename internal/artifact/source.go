@@ -152,6 +152,9 @@ func tryEach(ctx context.Context, what string, sources []source, try func(source
 	}
 	report.Remedy = strings.Join(remedies, " ")
 	if report.Code == api.CodeFailed {
+		if !strings.Contains(report.Remedy, "artifact bundle") {
+			report.Remedy = strings.TrimSpace(report.Remedy + " With no network, pass --bundle and a file from drover artifact bundle.")
+		}
 		return errors.Join(report, errUnreachable)
 	}
 	return report
