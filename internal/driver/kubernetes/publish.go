@@ -72,7 +72,7 @@ func publishInfo(ctx context.Context, client *kube.Client, address string, trust
 	return err
 }
 
-// awaitGrace counts from this session's first try, so a crash can only lengthen the grace.
+// awaitGrace counts from this process's first try, so a crash can only lengthen the grace.
 func (s *session) awaitGrace(view *model.View, grace model.Resource) error {
 	if span := graceOf(view.Target.Spec); s.sameFor(&s.grace, grace.Digest) < span {
 		return model.NotYetf("the old endpoint serves for %s beside the new, while clients take a new drover env %s", span.Round(time.Millisecond), view.Name)
