@@ -19,6 +19,16 @@ const (
 	CodeConsent Code = "needs-consent"
 	// CodeStale means that a cluster changed after the plan was made.
 	CodeStale Code = "stale"
+	// CodeUnauthenticated means that the request has no valid token.
+	CodeUnauthenticated Code = "unauthenticated"
+	// CodeForbidden is the user's: their role or their project does not allow it.
+	CodeForbidden Code = "forbidden"
+	// CodeQuota is the user's: the project would have more than it may.
+	CodeQuota Code = "over-quota"
+	// CodeRateLimited means too many requests, and is worth retrying later.
+	CodeRateLimited Code = "rate-limited"
+	// CodeBusy means that other work has the cluster for now.
+	CodeBusy Code = "busy"
 	// CodeUnavailable is the infrastructure's, and worth retrying.
 	CodeUnavailable Code = "unavailable"
 	// CodeFailed is the infrastructure's or the software's, and needs a person.

@@ -31,6 +31,14 @@ type Operation struct {
 	Revision int       `json:"revision"`
 	Created  time.Time `json:"created"`
 	Finished time.Time `json:"finished,omitzero"`
+	// Type is create, update or delete for a manifest's change, or else the command's verb.
+	Type string `json:"type,omitempty"`
+	// By names who last asked for it through a server.
+	By string `json:"by,omitempty"`
+	// Correlation finds that request, and the operation's own lines, in the server's log.
+	Correlation string `json:"correlation,omitempty"`
+	// Upkeep is set on work that the service's operator wants. Its failure does not fail the cluster.
+	Upkeep bool `json:"upkeep,omitempty"`
 	// Step counts the steps begun, and Steps all that are expected.
 	Step  int `json:"step"`
 	Steps int `json:"steps"`

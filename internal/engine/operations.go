@@ -82,7 +82,7 @@ func (e *Engine) Cancel(ctx context.Context, id string) (api.Operation, error) {
 
 // Retry implements api.Service.
 func (e *Engine) Retry(ctx context.Context, id string, allow []string) (api.Operation, error) {
-	accepted, err := e.submit(ctx, api.Submission{Allow: allow}, func() ([]*change, error) {
+	accepted, err := e.submit(ctx, api.Submission{Allow: allow}, Terms{}, func() ([]*change, error) {
 		c, err := e.retryOf(ctx, id)
 		return []*change{c}, err
 	})

@@ -46,6 +46,7 @@ type planning struct {
 	live bool
 	// park keeps the connections and the hosts' reports for a submission.
 	park    bool
+	terms   Terms
 	patches fanout.Memo[string, string]
 	checks  fanout.Memo[string, struct{}]
 }
@@ -126,7 +127,7 @@ func (p *planning) propose(c *change) error {
 	if err != nil {
 		return err
 	}
-	c.ask.Now = p.now()
+	c.ask.Now, c.ask.Cause = p.now(), p.terms.Cause
 	if c.retry != nil {
 		c.proposal, err = plan.Retry(kind, c.record, c.facts, *c.retry, c.ask.Now)
 	} else {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/caller"
 	"github.com/drover/drover/internal/engine/fanout"
 	"github.com/drover/drover/internal/engine/world"
 	"github.com/drover/drover/internal/model"
@@ -67,7 +68,7 @@ func (e *Engine) bringToRest(ctx context.Context, name string) error {
 // failCrashed is the queue's Fail. It runs inside a transaction, which bringToRest's waits for.
 func (e *Engine) failCrashed(record model.Record, cause *api.Error, now time.Time) (model.Record, []api.Event) {
 	e.resting.Go(func() {
-		ctx := context.Background()
+		ctx := caller.In(context.Background(), record.Cluster.Project)
 		if err := e.bringToRest(ctx, record.Cluster.Name); err != nil {
 			note := plan.Event(record, api.EventNote, unrested(err), e.now())
 			_ = e.store.Update(ctx, func(tx *store.Tx) error { return tx.AddEvents(ctx, []api.Event{note}) })

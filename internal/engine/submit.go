@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/caller"
 	"github.com/drover/drover/internal/model"
 	"github.com/drover/drover/internal/plan"
 	"github.com/drover/drover/internal/queue"
@@ -20,10 +21,10 @@ const submitAttempts = 8
 
 // Submit implements api.Service. All of its clusters take their new targets, or none does.
 func (e *Engine) Submit(ctx context.Context, submission api.Submission) (api.Accepted, error) {
-	return e.submit(ctx, submission, func() ([]*change, error) { return e.changesOf(ctx, submission.Request) })
+	return e.SubmitOn(ctx, submission, Terms{})
 }
 
-func (e *Engine) submit(ctx context.Context, submission api.Submission, read func() ([]*change, error)) (api.Accepted, error) {
+func (e *Engine) submit(ctx context.Context, submission api.Submission, terms Terms, read func() ([]*change, error)) (api.Accepted, error) {
 	if err := checkAllow(submission.Allow); err != nil {
 		return api.Accepted{}, err
 	}
@@ -31,7 +32,7 @@ func (e *Engine) submit(ctx context.Context, submission api.Submission, read fun
 	if err != nil {
 		return api.Accepted{}, err
 	}
-	planner := &planning{Engine: e, live: true}
+	planner := &planning{Engine: e, live: true, terms: terms}
 	for range submitAttempts {
 		changes, err := read()
 		if err != nil {
@@ -67,7 +68,7 @@ func (p *planning) attempt(ctx context.Context, submission api.Submission, chang
 		return api.Accepted{}, err
 	}
 	changes = slices.DeleteFunc(changes, (*change).idle)
-	if len(changes) == 0 && len(submission.HostKeys) == 0 {
+	if len(changes) == 0 && len(submission.HostKeys) == 0 && p.terms.Within == nil {
 		return accepted, nil
 	}
 	err := p.queue.Update(ctx, func(tx *queue.Tx) error {
@@ -89,7 +90,10 @@ func (p *planning) attempt(ctx context.Context, submission api.Submission, chang
 			operation.Interrupted = operation.Interrupted && submission.Detach && !operation.State.Ended()
 			accepted.Operations = append(accepted.Operations, operation.Operation)
 		}
-		return nil
+		if p.terms.Within == nil {
+			return nil
+		}
+		return p.terms.Within(ctx, tx.Tx, accepted)
 	})
 	if err != nil {
 		return api.Accepted{}, err
@@ -117,7 +121,7 @@ func (c *change) idle() bool {
 }
 
 // accept stores one change, and returns its operation if it has one.
-func (e *Engine) accept(ctx context.Context, tx *store.Tx, c *change) (*model.Operation, error) {
+func (p *planning) accept(ctx context.Context, tx *store.Tx, c *change) (*model.Operation, error) {
 	record, err := tx.Record(ctx, c.name())
 	if err != nil && !api.HasCode(err, api.CodeNotFound) {
 		return nil, err
@@ -125,17 +129,23 @@ func (e *Engine) accept(ctx context.Context, tx *store.Tx, c *change) (*model.Op
 	if record.Cluster.ID != c.record.Cluster.ID {
 		return nil, model.ErrRetargeted // It was created or destroyed meanwhile.
 	}
+	if err := p.terms.admit(record); err != nil {
+		return nil, err
+	}
 	if !c.exists() {
-		record = model.Record{Cluster: model.Cluster{ID: store.NewID(), Name: c.name(), Manifest: c.ask.Manifest}}
+		record = model.Record{Cluster: model.Cluster{ID: store.NewID(), Name: c.name(), Project: caller.Project(ctx), Manifest: c.ask.Manifest}}
 	}
 	for _, value := range c.secrets {
 		if _, err := tx.PutSecret(ctx, value); err != nil {
 			return nil, err
 		}
 	}
-	record, events, err := plan.Accept(record, c.proposal, store.NewID(), e.now())
+	record, events, err := plan.Accept(record, c.proposal, store.NewID(), p.now())
 	if err != nil {
 		return nil, err
+	}
+	if record.Operation != nil {
+		p.terms.sign(ctx, c, record.Operation)
 	}
 	return record.Operation, tx.Save(ctx, record, events)
 }

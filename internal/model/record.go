@@ -12,6 +12,8 @@ type Cluster struct {
 	// ID is never reused, unlike Name.
 	ID   string `json:"id"`
 	Name string `json:"name"`
+	// Project is set by the store as it reads.
+	Project string `json:"-"`
 	// Manifest is the name of its owner.
 	Manifest  string        `json:"manifest"`
 	Lifecycle api.Lifecycle `json:"lifecycle"`

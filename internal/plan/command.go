@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -21,7 +22,7 @@ func (d *draft) applyCommand(command api.Command) error {
 	if err := d.admitCommand(command); err != nil {
 		return err
 	}
-	d.cause = causeOf(command)
+	d.cause = cmp.Or(d.ask.Cause, causeOf(command))
 	target := &d.target
 	switch command.Verb {
 	case api.VerbScale:

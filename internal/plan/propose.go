@@ -28,6 +28,8 @@ type Ask struct {
 	// Backup is for a restore. If the cluster does not exist, File is the backup's spec.
 	Backup *api.Backup
 
+	// Cause, if set, stands for the one that would be made from the file or the command.
+	Cause string
 	// Taken names, by host ID, the clusters that hold the user's hosts.
 	Taken map[string]string
 	// Throttle is the request's, if it has one.

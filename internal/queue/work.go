@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/caller"
 	"github.com/drover/drover/internal/model"
 	"github.com/drover/drover/internal/store"
 )
@@ -111,7 +112,7 @@ func (q *Queue) attempt(operationID string, job int64) bool {
 // call returns why the work stopped, which matters only if the operation is not over.
 func (q *Queue) call(journal *store.Journal) (cause *api.Error) {
 	claim := journal.Tenure()
-	ctx, cancel := context.WithCancelCause(q.ctx)
+	ctx, cancel := context.WithCancelCause(caller.In(q.ctx, claim.Project))
 	defer cancel(nil)
 	changed := make(chan struct{}, 1)
 	q.setRun(claim.Job, &run{journal: journal, cancel: cancel, changed: changed, serial: claim.Serial})
@@ -134,15 +135,15 @@ func (q *Queue) call(journal *store.Journal) (cause *api.Error) {
 
 // crashed counts a crash, and reports whether the operation may go on. If not, it has failed.
 func (q *Queue) crashed(tx *store.Tx, tenure store.Tenure, cause *api.Error) (bool, error) {
-	crashes := tenure.Crashes + 1
-	if err := tx.SetCrashes(q.ctx, tenure.Operation, crashes); err != nil {
+	ctx, crashes := caller.In(q.ctx, tenure.Project), tenure.Crashes+1
+	if err := tx.SetCrashes(ctx, tenure.Operation, crashes); err != nil {
 		return false, err
 	}
 	if crashes < maxCrashes {
 		note := api.Event{Cluster: tenure.Cluster, Operation: tenure.Operation, Type: api.EventNote, Message: "resuming: " + cause.Message}
-		return true, tx.AddEvents(q.ctx, []api.Event{note})
+		return true, tx.AddEvents(ctx, []api.Event{note})
 	}
-	record, err := tx.Record(q.ctx, tenure.Cluster)
+	record, err := tx.Record(ctx, tenure.Cluster)
 	if err != nil {
 		return false, err
 	}
@@ -152,5 +153,5 @@ func (q *Queue) crashed(tx *store.Tx, tenure store.Tenure, cause *api.Error) (bo
 		failure.Remedy = "The cluster was left as it stood. To try again: drover operation retry " + tenure.Operation
 	}
 	record, events := q.options.Fail(record, &failure, time.Now())
-	return false, tx.Save(q.ctx, record, events)
+	return false, tx.Save(ctx, record, events)
 }

@@ -35,7 +35,7 @@ func TestRouteTableIsCurrent(t *testing.T) {
 }
 
 func routeTable() string {
-	all := routes(nil)
+	all := routes(Parts{})
 	paths := describe(all).Paths
 	table := "| Route | Takes | Answers | Does |\n|---|---|---|---|\n"
 	for _, route := range all {

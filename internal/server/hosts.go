@@ -22,7 +22,7 @@ func hostRoutes(s api.Service) []route {
 			func(ctx context.Context, hosts api.HostService, in *withBody[api.Release]) (api.Released, error) {
 				return hosts.ReleaseHost(ctx, in.Body)
 			}),
-		hostRoute(s, endpoint{"forget-host-key", http.MethodDelete, "/host-keys/{address}", http.StatusOK, "Drops a pinned host key"},
+		hostRoute(s, newEndpoint("forget-host-key", http.MethodDelete, "/host-keys/{address}", http.StatusOK, "Drops a pinned host key"),
 			func(ctx context.Context, hosts api.HostService, in *keyInput) (api.HostKey, error) {
 				return hosts.ForgetHostKey(ctx, in.Address)
 			}),

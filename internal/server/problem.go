@@ -43,7 +43,13 @@ func statusOf(code api.Code) int {
 		return http.StatusNotFound
 	case api.CodeConsent:
 		return http.StatusPreconditionRequired
-	case api.CodeStale:
+	case api.CodeUnauthenticated:
+		return http.StatusUnauthorized
+	case api.CodeForbidden, api.CodeQuota:
+		return http.StatusForbidden
+	case api.CodeRateLimited:
+		return http.StatusTooManyRequests
+	case api.CodeStale, api.CodeBusy:
 		return http.StatusConflict
 	case api.CodeUnavailable:
 		return http.StatusServiceUnavailable

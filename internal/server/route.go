@@ -17,6 +17,37 @@ type endpoint struct {
 	path    string
 	status  int
 	summary string
+	// role is the least that may call it.
+	role api.Role
+	// wide is set if path is below /v1 itself, and concerns no one project.
+	wide bool
+}
+
+// newEndpoint lets a viewer read, and an operator do the rest.
+func newEndpoint(id, method, path string, status int, summary string) endpoint {
+	e := endpoint{id: id, method: method, path: path, status: status, summary: summary, role: api.RoleOperator}
+	if method == http.MethodGet {
+		e.role = api.RoleViewer
+	}
+	return e
+}
+
+func (e endpoint) needs(role api.Role) endpoint {
+	e.role = role
+	return e
+}
+
+// serverWide takes the endpoint out of the project, and keeps it for admins unless needs follows.
+func (e endpoint) serverWide() endpoint {
+	e.wide, e.role = true, api.RoleAdmin
+	return e
+}
+
+func (e endpoint) fullPath() string {
+	if e.wide {
+		return "/v1" + e.path
+	}
+	return projectPath + e.path
 }
 
 // A route is an endpoint that can be added to an API.
@@ -27,7 +58,7 @@ type route struct {
 
 func (e endpoint) operation() huma.Operation {
 	return huma.Operation{
-		OperationID: e.id, Method: e.method, Path: projectPath + e.path, DefaultStatus: e.status, Summary: e.summary,
+		OperationID: e.id, Method: e.method, Path: e.fullPath(), DefaultStatus: e.status, Summary: e.summary,
 		MaxBodyBytes: MaxBodyBytes, BodyReadTimeout: time.Minute,
 		// The service checks the content, and reports all its faults at once in the manifest's terms.
 		SkipValidateBody: true,
@@ -67,11 +98,11 @@ func jsonRoute[In, Out any](e endpoint, handle func(context.Context, *In) (Out, 
 }
 
 func get(id, path, summary string) endpoint {
-	return endpoint{id, http.MethodGet, path, http.StatusOK, summary}
+	return newEndpoint(id, http.MethodGet, path, http.StatusOK, summary)
 }
 
 func post(id, path string, status int, summary string) endpoint {
-	return endpoint{id, http.MethodPost, path, status, summary}
+	return newEndpoint(id, http.MethodPost, path, status, summary)
 }
 
 // orEmpty keeps an empty list from being written as null.

@@ -32,8 +32,16 @@ type withBody[T any] struct {
 	Body T
 }
 
-func routes(s api.Service) []route {
-	return slices.Concat(operationRoutes(s), clusterRoutes(s), hostRoutes(s), backupRoutes(s), artifactRoutes(s), bundleRoutes(s))
+func routes(parts Parts) []route {
+	s := parts.Service
+	return slices.Concat(
+		operationRoutes(s),
+		clusterRoutes(s),
+		hostRoutes(s),
+		backupRoutes(s),
+		artifactRoutes(s),
+		bundleRoutes(s),
+	)
 }
 
 func operationRoutes(s api.Service) []route {
@@ -46,7 +54,7 @@ func operationRoutes(s api.Service) []route {
 		Body *api.Consent
 	}
 	return []route{
-		jsonRoute(post("plan", "/plans", http.StatusOK, "Says what a manifest or commands would do, and changes nothing"),
+		jsonRoute(post("plan", "/plans", http.StatusOK, "Says what a manifest or commands would do, and changes nothing").needs(api.RoleViewer),
 			func(ctx context.Context, in *withBody[api.Request]) (api.Plan, error) { return s.Plan(ctx, in.Body) }),
 		jsonRoute(post("submit", "/operations", http.StatusAccepted, "Plans again, checks consent, and starts or joins an operation for each cluster"),
 			func(ctx context.Context, in *withBody[api.Submission]) (api.Accepted, error) {
@@ -148,7 +156,7 @@ func backupRoutes(s api.Service) []route {
 				return api.BackupList{Backups: orEmpty(list)}, err
 			}),
 		importRoute(s),
-		rawRoute(endpoint{"delete-backup", http.MethodDelete, "/backups/{id}", http.StatusNoContent, "Removes a backup and its file"}, nil,
+		rawRoute(newEndpoint("delete-backup", http.MethodDelete, "/backups/{id}", http.StatusNoContent, "Removes a backup and its file"), nil,
 			func(ctx context.Context, in *ByID) (*struct{}, error) { return nil, s.DeleteBackup(ctx, in.ID) }),
 	}
 }

@@ -22,15 +22,24 @@ const MaxBodyBytes = 128 << 20
 // projectPath is where every route starts.
 const projectPath = "/v1/projects/{project}"
 
-// New returns the handler of the whole API.
+// Parts are what a handler serves. Only Service is required: the routes of a missing part are
+// described all the same, and answer that it is missing.
+type Parts struct {
+	Service api.Service
+}
+
+// New returns the handler of a service alone.
+func New(service api.Service) http.Handler { return Of(Parts{Service: service}) }
+
+// Of returns the handler of the whole API.
 //
 // Most processes make a few calls and exit, so each route works out its schemas on first use.
-func New(service api.Service) http.Handler {
-	mux := http.NewServeMux()
-	all := routes(service)
+func Of(parts Parts) http.Handler {
+	mux, service := http.NewServeMux(), parts.Service
+	all := routes(parts)
 	methods := map[string][]string{}
 	for _, route := range all {
-		path := projectPath + route.path
+		path := route.fullPath()
 		methods[path] = append(methods[path], route.method)
 		mux.Handle(route.method+" "+path, inProject(sync.OnceValue(func() http.Handler {
 			own := http.NewServeMux()
@@ -72,7 +81,7 @@ func New(service api.Service) http.Handler {
 
 func inProject(handler func() http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.PathValue("project") != api.DefaultProject {
+		if project := r.PathValue("project"); project != "" && project != api.DefaultProject {
 			writeError(w, api.Errorf(api.CodeNotFound, "there is no such project; the only one is %q", api.DefaultProject))
 			return
 		}

@@ -287,7 +287,7 @@ func TestOpenAPIDescribesSourcesAndProblems(t *testing.T) {
 	if err := json.Unmarshal(serve(&recorder{}, "GET", "/openapi.json", nil).Body.Bytes(), &document); err != nil {
 		t.Fatal(err)
 	}
-	for _, route := range routes(nil) {
+	for _, route := range routes(Parts{}) {
 		if !strings.Contains(string(document.Paths[projectPath+route.path]), "schemas/ProblemDocument") {
 			t.Errorf("%s is missing, or lacks its errors", route.path)
 		}
@@ -310,6 +310,6 @@ func BenchmarkFirstPlan(b *testing.B) {
 
 func BenchmarkAllRoutes(b *testing.B) {
 	for b.Loop() {
-		describe(routes(nil))
+		describe(routes(Parts{}))
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/caller"
 	"github.com/drover/drover/internal/model"
 )
 
@@ -20,7 +21,7 @@ type Backup struct {
 
 // Backup fails with api.CodeNotFound if there is none.
 func (r Reader) Backup(ctx context.Context, id string) (Backup, error) {
-	backup, found, err := first(ctx, r, scanJSON[Backup], `SELECT data FROM backup WHERE project = $1 AND id = $2`, project, id)
+	backup, found, err := first(ctx, r, scanJSON[Backup], `SELECT data FROM backup WHERE project = $1 AND id = $2`, caller.Project(ctx), id)
 	if err == nil && !found {
 		err = noBackup(id)
 	}
@@ -30,7 +31,7 @@ func (r Reader) Backup(ctx context.Context, id string) (Backup, error) {
 // Backups lists those of a cluster name, or of all if it is empty, newest first.
 func (r Reader) Backups(ctx context.Context, cluster string) ([]Backup, error) {
 	return list(ctx, r, scanJSON[Backup],
-		`SELECT data FROM backup WHERE project = $1 AND $2 IN ('', cluster) ORDER BY created DESC, seq DESC`, project, cluster)
+		`SELECT data FROM backup WHERE project = $1 AND $2 IN ('', cluster) ORDER BY created DESC, seq DESC`, caller.Project(ctx), cluster)
 }
 
 // AddBackup records a backup whose file is complete. It keeps the secrets of its spec alive.
@@ -60,14 +61,14 @@ func (s *Store) AddBackupWithKeys(ctx context.Context, backup Backup, keys map[s
 		}
 		tx.copyDue = true
 		return tx.exec(ctx, `INSERT INTO backup (id, project, cluster, created, data) VALUES ($1, $2, $3, $4, $5)`,
-			backup.ID, project, backup.Cluster, backup.Created.UnixMilli(), toJSON(backup))
+			backup.ID, caller.Project(ctx), backup.Cluster, backup.Created.UnixMilli(), toJSON(backup))
 	})
 }
 
 // DeleteBackup forgets a backup. The caller removes its file.
 func (s *Store) DeleteBackup(ctx context.Context, id string) error {
 	return s.Update(ctx, func(tx *Tx) error {
-		deleted, err := tx.change(ctx, `DELETE FROM backup WHERE project = $1 AND id = $2`, project, id)
+		deleted, err := tx.change(ctx, `DELETE FROM backup WHERE project = $1 AND id = $2`, caller.Project(ctx), id)
 		if err != nil {
 			return err
 		}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/caller"
 )
 
 const (
@@ -39,7 +40,7 @@ func (s *Store) Events(ctx context.Context, query api.EventQuery) ([]api.Event, 
 
 func (r Reader) events(ctx context.Context, query api.EventQuery) ([]api.Event, error) {
 	text := `SELECT id, data FROM event WHERE project = $1 AND id > $2`
-	args := []any{project, query.After, orAll(query.Limit)}
+	args := []any{caller.Project(ctx), query.After, orAll(query.Limit)}
 	if query.Cluster != "" {
 		args = append(args, query.Cluster)
 		text += ` AND cluster = $` + strconv.Itoa(len(args))
@@ -74,7 +75,7 @@ func (t *Tx) AddEvents(ctx context.Context, events []api.Event) error {
 		}
 		id, _, err := first(ctx, t.Reader, scanValue[int64],
 			`INSERT INTO event (project, cluster, operation, data) VALUES ($1, $2, $3, $4) RETURNING id`,
-			project, event.Cluster, event.Operation, toJSON(event))
+			caller.Project(ctx), event.Cluster, event.Operation, toJSON(event))
 		if err != nil {
 			return err
 		}

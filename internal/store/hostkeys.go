@@ -4,17 +4,18 @@ import (
 	"context"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/caller"
 )
 
 // HostKey returns the key that is pinned for a host, or the zero one.
 func (r Reader) HostKey(ctx context.Context, host string) (api.HostKey, error) {
-	key, _, err := first(ctx, r, scanJSON[api.HostKey], `SELECT data FROM host_key WHERE project = $1 AND host = $2`, project, host)
+	key, _, err := first(ctx, r, scanJSON[api.HostKey], `SELECT data FROM host_key WHERE project = $1 AND host = $2`, caller.Project(ctx), host)
 	return key, err
 }
 
 // HostKeys lists the pinned keys by host.
 func (r Reader) HostKeys(ctx context.Context) ([]api.HostKey, error) {
-	return list(ctx, r, scanJSON[api.HostKey], `SELECT data FROM host_key WHERE project = $1 ORDER BY host`, project)
+	return list(ctx, r, scanJSON[api.HostKey], `SELECT data FROM host_key WHERE project = $1 ORDER BY host`, caller.Project(ctx))
 }
 
 // CheckHostKey fails if another key is pinned for the host.
@@ -33,11 +34,11 @@ func (t *Tx) PinHostKey(ctx context.Context, key api.HostKey) error {
 		return err
 	}
 	t.copyDue = true
-	return t.exec(ctx, `INSERT INTO host_key VALUES ($1, $2, $3) ON CONFLICT DO NOTHING`, project, key.Host, toJSON(key))
+	return t.exec(ctx, `INSERT INTO host_key VALUES ($1, $2, $3) ON CONFLICT DO NOTHING`, caller.Project(ctx), key.Host, toJSON(key))
 }
 
 // ForgetHostKey drops a host's pin, if it has one.
 func (t *Tx) ForgetHostKey(ctx context.Context, host string) error {
 	t.copyDue = true
-	return t.exec(ctx, `DELETE FROM host_key WHERE project = $1 AND host = $2`, project, host)
+	return t.exec(ctx, `DELETE FROM host_key WHERE project = $1 AND host = $2`, caller.Project(ctx), host)
 }

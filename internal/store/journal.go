@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/caller"
 	"github.com/drover/drover/internal/model"
 )
 
@@ -52,6 +53,7 @@ func (j *Journal) Over() bool { return j.over.Load() }
 func (j *Journal) Load(ctx context.Context) (model.Record, error) {
 	record, found, err := first(ctx, j.store.Reader, func(rows *sql.Rows) (record model.Record, err error) {
 		err = rows.Scan(fromJSON(&record.Cluster), fromJSON(&record.Operation))
+		record.Cluster.Project = j.claim.Project
 		return record, err
 	}, `SELECT c.data, o.data`+whileClaimed, j.claim.Operation, j.claim.Job, j.claim.Epoch)
 	if err == nil && !found {
@@ -65,7 +67,7 @@ func (j *Journal) Save(ctx context.Context, serial int64, record model.Record, e
 	if record.Cluster.ID != j.claim.ClusterID || record.Operation != nil && record.Operation.ID != j.claim.Operation {
 		return api.Errorf(api.CodeInternal, "the journal of operation %s was given another's record", j.claim.Operation)
 	}
-	ending := false
+	ctx, ending := caller.In(ctx, j.claim.Project), false
 	err := j.store.Update(ctx, func(tx *Tx) error {
 		if err := j.check(ctx, tx.Reader, serial); err != nil {
 			return err

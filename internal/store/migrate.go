@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
+	"strconv"
+	"strings"
 
 	"github.com/pressly/goose/v3"
 	"github.com/riverqueue/river/riverdriver/riversqlite"
@@ -19,10 +21,16 @@ import (
 var migrations embed.FS
 
 // The newest migrations, so that opening a current database loads neither migrator.
-const (
-	schemaVersion = 3
-	riverVersion  = 8
-)
+const riverVersion = 8
+
+var schemaVersion = newestMigration()
+
+func newestMigration() int {
+	files, _ := migrations.ReadDir("migrations")
+	number, _, _ := strings.Cut(files[len(files)-1].Name(), "_")
+	version, _ := strconv.Atoi(number)
+	return version
+}
 
 func (s *Store) upgrade(ctx context.Context) error {
 	if current, err := s.isCurrent(ctx); err != nil || current {

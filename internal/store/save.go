@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/caller"
 	"github.com/drover/drover/internal/model"
 )
 
@@ -78,7 +79,7 @@ func (t *Tx) saveCluster(ctx context.Context, cluster *model.Cluster) error {
 	saved, err := t.change(ctx, `INSERT INTO cluster (id, project, name, manifest, serial, data) VALUES ($1, $2, $3, $4, $5, $6)
 		ON CONFLICT (project, name) DO UPDATE SET manifest = excluded.manifest, serial = excluded.serial, data = excluded.data
 		WHERE cluster.id = excluded.id`,
-		cluster.ID, project, cluster.Name, cluster.Manifest, cluster.Target.Serial, toJSON(cluster))
+		cluster.ID, caller.Project(ctx), cluster.Name, cluster.Manifest, cluster.Target.Serial, toJSON(cluster))
 	if err == nil && !saved {
 		return api.Errorf(api.CodeStale, "another cluster named %q was created meanwhile", cluster.Name).WithRemedy("Run the command again.")
 	}
@@ -101,7 +102,7 @@ func (t *Tx) saveOperation(ctx context.Context, cluster *model.Cluster, operatio
 		phase, data, operation.ID, cluster.ID)
 	if err == nil && !saved {
 		saved, err = t.change(ctx, `INSERT INTO operation (id, project, cluster_id, cluster, phase, data)
-			VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT DO NOTHING`, operation.ID, project, cluster.ID, cluster.Name, phase, data)
+			VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT DO NOTHING`, operation.ID, caller.Project(ctx), cluster.ID, cluster.Name, phase, data)
 	}
 	switch {
 	case err != nil:
@@ -119,7 +120,7 @@ func (t *Tx) saveOperation(ctx context.Context, cluster *model.Cluster, operatio
 // Forget drops a cluster at once, and cancels its unfinished operation. Its revisions, pins and
 // secrets go with it; its operations, events and backups stay.
 func (t *Tx) Forget(ctx context.Context, clusterID string) error {
-	records, err := t.records(ctx, selectRecords+` AND c.id = $2`, project, clusterID)
+	records, err := t.records(ctx, selectRecords+` AND c.id = $2`, caller.Project(ctx), clusterID)
 	if err != nil || len(records) == 0 {
 		return err
 	}

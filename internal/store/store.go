@@ -1,5 +1,7 @@
 // Package store keeps clusters, operations, events and secrets in a home's database.
 //
+// Names are those of the project that the context carries.
+//
 // Many processes may use one home at once. The SQL is common to SQLite and PostgreSQL, but for
 // the fragments in sqlite.go and the migrations; it counts on writers taking turns.
 package store
@@ -18,9 +20,6 @@ import (
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/model"
 )
-
-// project is the only one so far.
-const project = "default"
 
 // Options configure a store. Only Home is required.
 type Options struct {

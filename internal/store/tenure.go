@@ -7,7 +7,7 @@ import (
 
 // A Tenure says who runs an operation that has neither ended nor paused.
 type Tenure struct {
-	Operation, Cluster, ClusterID string
+	Operation, Project, Cluster, ClusterID string
 	// Owner is the ID of a lease. It is empty, and Job is zero, if nobody was given the operation.
 	Owner string
 	// Orphaned is set unless Owner's process lives.
@@ -22,10 +22,10 @@ type Tenure struct {
 // Tenures returns those of the operations that have neither ended nor paused.
 func (r Reader) Tenures(ctx context.Context, operationIDs []string) ([]Tenure, error) {
 	return listOwned(ctx, r, func(rows *sql.Rows, owners *census) (t Tenure, err error) {
-		err = rows.Scan(&t.Operation, &t.Cluster, &t.ClusterID, &t.Owner, &t.Job, &t.Crashes, &t.Epoch, &t.Serial)
+		err = rows.Scan(&t.Operation, &t.Project, &t.Cluster, &t.ClusterID, &t.Owner, &t.Job, &t.Crashes, &t.Epoch, &t.Serial)
 		t.Orphaned = !owners.alive(t.Owner)
 		return t, err
-	}, `SELECT o.id, c.name, c.id, o.owner, o.job, o.crashes, c.epoch, c.serial
+	}, `SELECT o.id, c.project, c.name, c.id, o.owner, o.job, o.crashes, c.epoch, c.serial
 		FROM operation o JOIN cluster c ON c.id = o.cluster_id WHERE o.phase = 'active' AND o.id`+inList(1), toJSON(operationIDs))
 }
 
