@@ -4,6 +4,7 @@ package engine
 import (
 	"context"
 	"io"
+	"log/slog"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -29,6 +30,14 @@ const parallelClusters = 16
 type Options struct {
 	// Home holds the database, the key and the backups.
 	Home string
+	// Database, if set, is the URL of a PostgreSQL database to use in place of the home's own.
+	Database string
+	// Logger may be nil.
+	Logger *slog.Logger
+	// MaxRunning bounds the operations that this process runs at once. Zero means the default.
+	MaxRunning int
+	// QueueDelay, if set, is told how long each operation waited from submission to its first claim.
+	QueueDelay func(time.Duration)
 	// Cache holds the artifacts.
 	Cache string
 	// Sources is the text of DROVER_SOURCES: those to try for a cluster that names none.
