@@ -92,6 +92,9 @@ func (e *Engine) ReleaseHost(ctx context.Context, release api.Release) (api.Rele
 
 func (e *Engine) release(ctx context.Context, releaser provider.Releaser, config api.Provider) (string, error) {
 	id, source := config.AllHosts()[0].ID(), e.shared.Providers[config.Kind]
+	if err := e.store.CheckMayAct(ctx, ""); err != nil {
+		return "", err
+	}
 	if err := e.checkUnused(ctx, id, nil); err != nil {
 		return "", err
 	}

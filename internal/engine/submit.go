@@ -48,6 +48,9 @@ func (e *Engine) submit(ctx context.Context, submission api.Submission, terms Te
 }
 
 func (p *planning) attempt(ctx context.Context, submission api.Submission, changes []*change) (api.Accepted, error) {
+	if err := checkThawed(ctx, p.store.Reader, changes); err != nil {
+		return api.Accepted{}, err
+	}
 	if slices.ContainsFunc(changes, (*change).bringsSecrets) {
 		// Refs depend on the home's key, so it must be settled before they are worked out.
 		if err := p.store.Prepare(ctx); err != nil {

@@ -34,6 +34,9 @@ func (s *Store) Claim(ctx context.Context, operationID string, job int64) (*Jour
 			return model.ErrFenced
 		}
 		journal.claim = tenures[0]
+		if err := tx.CheckMayAct(ctx, journal.claim.ClusterID); err != nil {
+			return err
+		}
 		journal.claim.Epoch, err = tx.raiseEpoch(ctx, journal.claim.ClusterID)
 		return err
 	})

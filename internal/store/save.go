@@ -146,6 +146,9 @@ func (t *Tx) ClaimIdle(ctx context.Context, record model.Record) (int64, error) 
 	if record.Operation != nil && !stops(record) {
 		return 0, model.ErrFenced
 	}
+	if err := t.CheckMayAct(ctx, record.Cluster.ID); err != nil {
+		return 0, err
+	}
 	return t.raiseEpoch(ctx, record.Cluster.ID)
 }
 
