@@ -12,6 +12,7 @@ import (
 
 	"github.com/drover/drover/internal/agent"
 	"github.com/drover/drover/internal/cli"
+	"github.com/drover/drover/internal/daemon/settings"
 	"github.com/drover/drover/internal/driver/kubernetes/node/launch"
 	"github.com/drover/drover/internal/podnet"
 	"github.com/drover/drover/internal/sandbox"
@@ -45,6 +46,9 @@ func run(args []string) int {
 		Home:      func() (string, error) { return homeFolder(os.Getenv) },
 		Connect: func(ctx context.Context, agents map[string]string) (*cli.Connection, error) {
 			return connect(ctx, executable, agents)
+		},
+		Serve: func(ctx context.Context, given settings.Server, agents map[string]string) error {
+			return serve(ctx, given, executable, agents)
 		},
 		Version:      version(),
 		Invocation:   invocation(args[0], executable),

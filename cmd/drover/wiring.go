@@ -51,15 +51,24 @@ func manifestOptions() manifest.Options {
 	return options
 }
 
-// connect runs the engine in this process, behind the same HTTP API that a server has.
-func connect(ctx context.Context, executable string, agents map[string]string) (*cli.Connection, error) {
+// wiredOptions are an engine's, with all drivers and providers.
+func wiredOptions(executable string, agents map[string]string) (engine.Options, error) {
 	options, err := engineOptions(os.Getenv)
 	if err != nil {
-		return nil, err
+		return options, err
 	}
 	options.Builds = otherBuilds(options.Cache, executable, agents)
 	options.Ledger = new(engine.Ledger)
 	options.Drivers, options.Providers = drivers(), providers(options.Home, executable, options.Builds.Programs, options.Ledger)
+	return options, nil
+}
+
+// connect runs the engine in this process, behind the same HTTP API that a server has.
+func connect(ctx context.Context, executable string, agents map[string]string) (*cli.Connection, error) {
+	options, err := wiredOptions(executable, agents)
+	if err != nil {
+		return nil, err
+	}
 	opened, err := engine.Open(ctx, options)
 	if err != nil {
 		return nil, err

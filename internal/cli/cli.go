@@ -13,6 +13,7 @@ import (
 
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/cli/screen"
+	"github.com/drover/drover/internal/daemon/settings"
 	"github.com/drover/drover/internal/manifest"
 	"github.com/drover/drover/internal/provider"
 )
@@ -26,6 +27,8 @@ type Options struct {
 	// Connect is called only by commands that need the service. Agents are the paths of
 	// Drover's builds for other platforms, by OS/ARCH.
 	Connect func(ctx context.Context, agents map[string]string) (*Connection, error)
+	// Serve runs a server until ctx ends.
+	Serve func(ctx context.Context, given settings.Server, agents map[string]string) error
 
 	Version string
 	// Invocation is what the user types to run this program, and Executable is its file.
