@@ -40,6 +40,11 @@ type Status struct {
 	Endpoints map[string][]string `json:"endpoints"`
 	Nodes     []NodeStatus        `json:"nodes"`
 	Kafka     *KafkaStatus        `json:"kafka,omitempty"`
+	// Drifted is set if the monitor last found a member that does not run what the spec says.
+	Drifted     bool          `json:"drifted,omitempty"`
+	Hold        *Hold         `json:"hold,omitempty"`
+	Repair      *RepairStatus `json:"repair,omitempty"`
+	Maintenance *Upkeep       `json:"maintenance,omitempty"`
 	// LastRoll is when an operation that restarted members last succeeded.
 	LastRoll time.Time `json:"lastRoll,omitzero"`
 	// Operation is the unfinished one, if any.

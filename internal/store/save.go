@@ -60,7 +60,7 @@ func (t *Tx) save(ctx context.Context, record model.Record, events []api.Event) 
 	if operation.State == api.OperationSucceeded && cluster.Target.Delete {
 		return t.Forget(ctx, cluster.ID)
 	}
-	return nil
+	return t.concludeCondition(ctx, record)
 }
 
 func (t *Tx) saveCluster(ctx context.Context, cluster *model.Cluster) error {

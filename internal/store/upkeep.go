@@ -1,0 +1,36 @@
+package store
+
+import (
+	"context"
+
+	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/model"
+)
+
+// SetUpkeep stores where a cluster's upkeep stands.
+func (t *Tx) SetUpkeep(ctx context.Context, clusterID string, upkeep api.Upkeep) error {
+	if upkeep.State == api.UpkeepNone && upkeep.LastFailure == nil {
+		return t.exec(ctx, `DELETE FROM upkeep WHERE cluster_id = $1`, clusterID)
+	}
+	return t.exec(ctx, `INSERT INTO upkeep (cluster_id, state, data) VALUES ($1, $2, $3)
+		ON CONFLICT (cluster_id) DO UPDATE SET state = excluded.state, data = excluded.data`, clusterID, string(upkeep.State), toJSON(upkeep))
+}
+
+// concludeUpkeep ends the upkeep that an ended operation carried.
+func (t *Tx) concludeUpkeep(ctx context.Context, record model.Record, upkeep api.Upkeep) error {
+	operation := record.Operation
+	if upkeep.Operation != operation.ID {
+		return nil
+	}
+	after := api.Upkeep{State: api.UpkeepNone, LastFailure: upkeep.LastFailure}
+	switch {
+	case operation.State != api.OperationSucceeded:
+		after.LastFailure = &api.UpkeepFailure{Task: upkeep.Task, Time: operation.Finished, Operation: operation.ID, Error: operation.Error}
+		if operation.Error == nil {
+			after.LastFailure.Error = api.Errorf(api.CodeFailed, "it was %s", operation.State)
+		}
+	case after.LastFailure != nil && after.LastFailure.Task == upkeep.Task:
+		after.LastFailure = nil
+	}
+	return t.SetUpkeep(ctx, record.Cluster.ID, after)
+}
