@@ -27,6 +27,7 @@ func TestMain(m *testing.M) {
 	case len(os.Args) > 2 && os.Args[1] == "listen":
 		runListener(os.Args[2])
 	case len(os.Args) > 1 && os.Args[1] == "agent":
+		useProgramOnce()
 		os.Exit(Main(os.Args[2:]))
 	case len(os.Args) > 1 && os.Args[1] == "only-one":
 		runOnlyOne()
