@@ -40,6 +40,12 @@ type call struct {
 	body        io.Reader
 	contentType string
 	err         error
+	// wide is set if path is below /v1 itself.
+	wide bool
+}
+
+func wideCall(method string, path ...string) call {
+	return call{method: method, path: path, wide: true}
 }
 
 func newCall(method string, path ...string) call { return call{method: method, path: path} }
@@ -60,6 +66,9 @@ func (c *Client) request(ctx context.Context, call call) (*http.Request, error) 
 		return nil, Errorf(CodeInvalid, "the request cannot be written as JSON: %v", call.err)
 	}
 	address := c.base
+	if call.wide {
+		address = address[:strings.LastIndex(address, "/projects/")]
+	}
 	for i, segment := range call.path {
 		if segment == "" {
 			return nil, Errorf(CodeInvalid, "the name of one of the %s is needed, and none was given", call.path[i-1])

@@ -16,6 +16,10 @@ type Caller struct {
 	Role api.Role
 	// Correlation ties together the log lines and traces of a request and of what it starts.
 	Correlation string
+	// Token is the ID of theirs, and Address is where they called from.
+	Token, Address string
+	// Confined is set for an admin who may use only what the project is allowed.
+	Confined bool
 }
 
 // Can reports whether the caller has the role, or a higher one.

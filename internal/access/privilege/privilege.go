@@ -1,0 +1,106 @@
+// Package privilege says whether a caller may use what is the server's own: its computer, its
+// files, its place in the network and its credentials.
+package privilege
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/caller"
+	"github.com/drover/drover/internal/store"
+)
+
+// A Set is what one caller may use. Each check returns nil, or an *api.Error with
+// api.CodeForbidden that says what an admin would type to allow it. None contacts anything.
+type Set struct {
+	all     bool
+	project string
+	allowed api.Allowances
+}
+
+// Of returns that of the context's caller in the context's project: everything for an admin or
+// Drover itself, and otherwise what the project is allowed.
+func Of(ctx context.Context, db store.Reader) (Set, error) {
+	if who := caller.Of(ctx); who.Can(api.RoleAdmin) && !who.Confined {
+		return Set{all: true}, nil
+	}
+	project, err := db.Project(ctx, caller.Project(ctx))
+	return Set{project: project.Name, allowed: project.Allow}, err
+}
+
+// All reports whether nothing is withheld.
+func (s Set) All() bool { return s.all }
+
+// OwnProviders are the kinds of provider that run programs on the server's computer.
+func OwnProviders() []string { return []string{api.LocalProvider, api.SandboxProvider, "exec"} }
+
+// Provider checks a kind of provider.
+func (s Set) Provider(kind string) error {
+	return s.unless(!slices.Contains(OwnProviders(), kind) || slices.Contains(s.allowed.Providers, kind),
+		"use the "+kind+" provider, which runs on the server", "--allow-provider "+kind)
+}
+
+// Path checks a file or folder on the server. Links are not followed: an admin who allows a
+// folder vouches for those in it.
+func (s Set) Path(path string) error {
+	// Cleaning would hide a step back out of a link.
+	plain := filepath.IsAbs(path) && !slices.Contains(strings.Split(path, "/"), "..")
+	within := func(folder string) bool {
+		return strings.HasPrefix(filepath.Clean(path)+"/", strings.TrimSuffix(filepath.Clean(folder), "/")+"/")
+	}
+	return s.unless(plain && slices.ContainsFunc(s.allowed.Paths, within), "name a path on the server", "--allow-path FOLDER")
+}
+
+// Address checks a HOST:PORT that the server would call.
+func (s Set) Address(address string) error {
+	return s.unless(matchesAny(s.allowed.Addresses, address), "have the server call "+address, "--allow-address "+hostOf(address))
+}
+
+// URL checks one that the server would call. Call it with NoRedirects.
+func (s Set) URL(text string) error { return s.Address(addressOf(text)) }
+
+// Source checks the URL of software, which the server would download and run to check its version.
+func (s Set) Source(text string) error {
+	address := addressOf(text)
+	return s.unless(matchesAny(s.allowed.Sources, address), "have the server fetch and run software from "+address, "--allow-source "+hostOf(address))
+}
+
+// SSH checks the use of the server's ssh-agent, keys and SSH settings.
+func (s Set) SSH() error {
+	return s.unless(s.allowed.SSH, "use the server's own ssh-agent and SSH settings", "--allow-ssh")
+}
+
+// Cloud checks the use of the server's cloud credentials.
+func (s Set) Cloud() error {
+	return s.unless(s.allowed.Cloud, "use the server's own cloud credentials", "--allow-cloud")
+}
+
+func (s Set) unless(allowed bool, act, flag string) error {
+	if s.all || allowed {
+		return nil
+	}
+	return api.Errorf(api.CodeForbidden, "only an admin may %s", act).
+		WithRemedy("An admin can allow it: drover project change %s %s", s.project, flag)
+}
+
+// NoRedirects is an http.Client's CheckRedirect, which keeps it to the URL that was checked.
+func NoRedirects(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+
+// addressOf returns a URL's HOST:PORT, and so none of its credentials.
+func addressOf(text string) string {
+	parsed, err := url.Parse(text)
+	switch {
+	case err != nil || parsed.Host == "":
+		return "a malformed URL"
+	case parsed.Port() != "":
+		return parsed.Host
+	case parsed.Scheme == "https":
+		return strings.TrimSuffix(parsed.Host, ":") + ":443"
+	}
+	return strings.TrimSuffix(parsed.Host, ":") + ":80"
+}
