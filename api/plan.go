@@ -15,6 +15,9 @@ type Request struct {
 	Providers map[string]Provider `json:"providers,omitempty"`
 	// Reserved names, by host, the clusters to which plans that are submitted first give it.
 	Reserved map[string]string `json:"reserved,omitempty"`
+	// Beside holds, by name, the other manifests of the same command as it will leave them, so that
+	// links between manifests can be planned before any is submitted.
+	Beside map[string]Outline `json:"beside,omitempty"`
 }
 
 // A Verb names a command.
@@ -43,6 +46,7 @@ const (
 	VerbRecover            Verb = "recover"
 	VerbForgetHost         Verb = "forget-host"
 	VerbPurge              Verb = "purge"
+	VerbEdit               Verb = "edit"
 )
 
 // A Command changes one cluster without a manifest.
@@ -67,6 +71,9 @@ type Command struct {
 	Manifest string `json:"manifest,omitempty"`
 	// Compact is for defragment: it drops the history of old values first.
 	Compact bool `json:"compact,omitempty"`
+	// Patch is for edit: a JSON merge patch of the spec, in which secrets have their values. What it
+	// changes is kept when a manifest that has not changed it is applied.
+	Patch string `json:"patch,omitempty"`
 }
 
 // A Risk is a consequence that needs consent of its own.
@@ -113,6 +120,10 @@ type ClusterPlan struct {
 	// Removes names the nodes whose machines go.
 	Removes  []string `json:"removes,omitempty"`
 	Warnings []string `json:"warnings,omitempty"`
+	// After names the linked clusters whose own changes come first, and Followers the consumers
+	// that then take this cluster's new endpoints and credentials.
+	After     []string `json:"after,omitempty"`
+	Followers []string `json:"followers,omitempty"`
 	// Resumes is set when an unfinished operation is taken up.
 	Resumes bool `json:"resumes,omitempty"`
 	// Records is set when nothing changes but applying still notes the file as the last applied.

@@ -128,6 +128,9 @@ func (e *Engine) commandChanges(ctx context.Context, commands []api.Command) ([]
 		if command.Verb == api.VerbRollback {
 			c.ask.History, err = e.store.Revisions(ctx, record.Cluster.ID)
 		}
+		if command.Verb == api.VerbEdit {
+			err = e.attachPatch(c)
+		}
 		if command.Verb == api.VerbRestore {
 			err = e.attachBackup(ctx, c)
 		}

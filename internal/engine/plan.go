@@ -106,7 +106,7 @@ func (p *planning) gather(ctx context.Context, c *change) error {
 	if err != nil {
 		return err
 	}
-	if c.ask.File != nil && c.ask.Command == nil {
+	if c.ask.File != nil && (c.ask.Command == nil || c.ask.Edits()) {
 		if err := p.readFile(ctx, kind, c); err != nil {
 			return err
 		}

@@ -27,6 +27,8 @@ func (d *draft) applyCommand(command api.Command) error {
 	switch command.Verb {
 	case api.VerbScale:
 		return d.scale(command.Pool, command.Count)
+	case api.VerbEdit:
+		return d.edit()
 	case api.VerbRollback:
 		return d.rollback(command.Revision)
 	case api.VerbReplace:

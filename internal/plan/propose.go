@@ -89,7 +89,7 @@ func Propose(rules model.Rules, record model.Record, facts model.Facts, ask Ask)
 	d := newDraft(rules, record, facts, ask)
 	var err error
 	switch {
-	case ask.File != nil:
+	case ask.File != nil && !ask.Edits():
 		err = d.applyFile()
 	case ask.Command == nil:
 		err = d.dropFromManifest()
@@ -100,7 +100,7 @@ func Propose(rules model.Rules, record model.Record, facts model.Facts, ask Ask)
 	if err != nil {
 		return Proposal{}, err
 	}
-	if ask.File != nil {
+	if ask.File != nil && !ask.Edits() {
 		d.replaceLost()
 	}
 	if ask.Throttle > 0 {
