@@ -31,10 +31,12 @@ type Spec struct {
 	TLS         *TLS                `json:"tls,omitempty" doc:"Certificates. Without it the cluster gets a CA of its own."`
 	Metrics     *Metrics            `json:"metrics,omitempty" doc:"Serves the software's own Prometheus metrics."`
 	Maintenance *Maintenance        `json:"maintenance,omitempty" doc:"When rollouts and automatic upkeep may run. It does not bind apply."`
+	Backups     *Backups            `json:"backups,omitempty" doc:"Where backups go, and how often a server takes one."`
 	Pools       map[string]Pool     `json:"pools,omitempty" doc:"Groups of like nodes, by name. Without it the cluster gets its kind's smallest highly available layout."`
 	Kafka       *Kafka              `json:"kafka,omitempty" doc:"Listeners, topics and users, for the kind kafka."`
 	Kubernetes  *Kubernetes         `json:"kubernetes,omitempty" doc:"Networks, images and add-ons, for the kind kubernetes."`
 	Balancers   map[string]Balancer `json:"balancers,omitempty" doc:"TCP load balancers, by name."`
+	Links       map[string]Link     `json:"links,omitempty" doc:"Other clusters that this one uses, each under a name of your choice. It is created after them and destroyed before them, and a package gets their endpoints and credentials."`
 	SSHKeys     []string            `json:"sshKeys,omitempty" doc:"Public keys that may log in to every node, each as a line of authorized_keys."`
 }
 

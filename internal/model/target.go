@@ -22,6 +22,9 @@ type Target struct {
 	// Providers holds those that the pools name.
 	Providers map[string]api.Provider `json:"providers,omitempty"`
 
+	// Links holds what the cluster has of each of Spec.Links, under the same name.
+	Links map[string]Link `json:"links,omitempty"`
+
 	// Nodes are those that should exist, oldest first. Any other machine is on its way out.
 	Nodes []Node `json:"nodes"`
 	// Numbers holds the last number given in each pool, and Ordinals the last in the cluster.
