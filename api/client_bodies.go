@@ -9,15 +9,16 @@ type ProblemDocument struct {
 	Status int    `json:"status" doc:"The HTTP status."`
 	Detail string `json:"detail" doc:"The cause."`
 
-	Code     Code      `json:"code" doc:"Whose error it is, and so what to do about it."`
-	Remedy   string    `json:"remedy,omitempty" doc:"The way out."`
-	Log      string    `json:"log,omitempty" doc:"The software's own last words."`
-	Problems []Problem `json:"problems,omitempty" doc:"The fields at fault."`
+	Code      Code      `json:"code" doc:"Whose error it is, and so what to do about it."`
+	Remedy    string    `json:"remedy,omitempty" doc:"The way out."`
+	Log       string    `json:"log,omitempty" doc:"The software's own last words."`
+	Problems  []Problem `json:"problems,omitempty" doc:"The fields at fault."`
+	Reference string    `json:"reference,omitempty" doc:"Finds a fault in Drover itself in the server's log."`
 }
 
 // AsError returns the error that the document carries.
 func (d ProblemDocument) AsError() *Error {
-	return &Error{Code: d.Code, Message: d.Detail, Remedy: d.Remedy, Log: d.Log, Problems: d.Problems}
+	return &Error{Code: d.Code, Message: d.Detail, Remedy: d.Remedy, Log: d.Log, Problems: d.Problems, Reference: d.Reference}
 }
 
 // The bodies of requests and answers that are not a single value of the Service.
@@ -33,6 +34,8 @@ type (
 	// OperationList holds operations, newest first.
 	OperationList struct {
 		Operations []Operation `json:"operations"`
+		// Next, if set, is where the next page begins.
+		Next string `json:"next,omitempty"`
 	}
 	// EventList holds events, oldest first.
 	EventList struct {
@@ -41,6 +44,8 @@ type (
 	// ClusterList holds clusters, by name.
 	ClusterList struct {
 		Clusters []Status `json:"clusters"`
+		// Next, if set, is where the next page begins.
+		Next string `json:"next,omitempty"`
 	}
 	// NameList holds the names of each cluster's nodes.
 	NameList struct {

@@ -10,12 +10,12 @@ import (
 
 // Plan says what a request would do, and changes nothing.
 func (c *Client) Plan(ctx context.Context, request Request) (Plan, error) {
-	return receive[Plan](ctx, c, withJSON(newCall(http.MethodPost, "plans"), request))
+	return receive[Plan](ctx, c, withJSON(newCall(http.MethodPost, "plans").harmless(), request))
 }
 
 // Submit starts or joins one operation for each cluster that the request changes.
 func (c *Client) Submit(ctx context.Context, submission Submission) (Accepted, error) {
-	return receive[Accepted](ctx, c, withJSON(newCall(http.MethodPost, "operations"), submission))
+	return receive[Accepted](ctx, c, c.keyed(ctx, withJSON(newCall(http.MethodPost, "operations"), submission)))
 }
 
 // Operations lists those of a cluster, or of all if it is empty, newest first.
@@ -31,12 +31,12 @@ func (c *Client) Operation(ctx context.Context, id string) (Operation, error) {
 
 // Cancel ends an operation where it stands.
 func (c *Client) Cancel(ctx context.Context, id string) (Operation, error) {
-	return receive[Operation](ctx, c, newCall(http.MethodPost, "operations", id, "cancel"))
+	return receive[Operation](ctx, c, newCall(http.MethodPost, "operations", id, "cancel").harmless())
 }
 
 // Retry takes up an operation that did not succeed, and returns the operation to follow.
 func (c *Client) Retry(ctx context.Context, id string, allow []string) (Operation, error) {
-	return receive[Operation](ctx, c, withJSON(newCall(http.MethodPost, "operations", id, "retry"), Consent{Allow: allow}))
+	return receive[Operation](ctx, c, c.keyed(ctx, withJSON(newCall(http.MethodPost, "operations", id, "retry"), Consent{Allow: allow})))
 }
 
 // Events returns the events that the query selects, oldest first.
@@ -76,7 +76,7 @@ func (c *Client) Why(ctx context.Context, cluster string) (Why, error) {
 
 // Access issues what a client needs to reach a cluster as a user, or with none as the administrator.
 func (c *Client) Access(ctx context.Context, cluster, user string) (Access, error) {
-	return receive[Access](ctx, c, newCall(http.MethodPost, "clusters", cluster, "access").withQuery(url.Values{"user": {user}}))
+	return receive[Access](ctx, c, newCall(http.MethodPost, "clusters", cluster, "access").harmless().withQuery(url.Values{"user": {user}}))
 }
 
 // Logs streams a member's log. The caller closes it.
@@ -103,7 +103,7 @@ func (c *Client) History(ctx context.Context, cluster string) ([]Revision, error
 
 // Export returns a manifest of the live specs, and with handover their keys and inventory.
 func (c *Client) Export(ctx context.Context, manifest string, handover bool) (Export, error) {
-	return receive[Export](ctx, c, withJSON(newCall(http.MethodPost, "manifests", manifest, "export"), ExportOptions{Handover: handover}))
+	return receive[Export](ctx, c, withJSON(newCall(http.MethodPost, "manifests", manifest, "export").harmless(), ExportOptions{Handover: handover}))
 }
 
 // CreateBackup takes a backup of a cluster.

@@ -19,6 +19,14 @@ const (
 	CodeConsent Code = "needs-consent"
 	// CodeStale means that a cluster changed after the plan was made.
 	CodeStale Code = "stale"
+	// CodeExists means that the name is taken.
+	CodeExists Code = "exists"
+	// CodePrecondition means that If-Match or If-None-Match does not hold.
+	CodePrecondition Code = "precondition-failed"
+	// CodePruned means that some of the events asked for are no longer kept.
+	CodePruned Code = "pruned"
+	// CodeCanceled means that somebody canceled the operation.
+	CodeCanceled Code = "canceled"
 	// CodeUnauthenticated means that the request has no valid token.
 	CodeUnauthenticated Code = "unauthenticated"
 	// CodeForbidden is the user's: their role or their project does not allow it.
@@ -46,6 +54,8 @@ type Error struct {
 	Log string `json:"log,omitempty"`
 	// Problems lists the fields at fault in bad input.
 	Problems []Problem `json:"problems,omitempty"`
+	// Reference finds the whole of a CodeInternal error in the server's log.
+	Reference string `json:"reference,omitempty"`
 }
 
 // A Problem is a fault in one field.

@@ -40,15 +40,19 @@ type Status struct {
 	Endpoints map[string][]string `json:"endpoints"`
 	Nodes     []NodeStatus        `json:"nodes"`
 	Kafka     *KafkaStatus        `json:"kafka,omitempty"`
-	// Drifted is set if the monitor last found a member that does not run what the spec says.
+	// Drifted is set if a member or a resource differs from the spec, and no operation is at work.
 	Drifted     bool          `json:"drifted,omitempty"`
 	Hold        *Hold         `json:"hold,omitempty"`
 	Repair      *RepairStatus `json:"repair,omitempty"`
 	Maintenance *Upkeep       `json:"maintenance,omitempty"`
+	// Backups is set for a cluster that has them on a schedule.
+	Backups *BackupStatus `json:"backups,omitempty"`
 	// LastRoll is when an operation that restarted members last succeeded.
 	LastRoll time.Time `json:"lastRoll,omitzero"`
 	// Operation is the unfinished one, if any.
 	Operation *Operation `json:"operation,omitempty"`
+	// Failure stays until a later operation succeeds.
+	Failure *Failure `json:"failure,omitempty"`
 	// CertificatesExpire is when the first of the members' certificates or CAs does.
 	CertificatesExpire time.Time `json:"certificatesExpire,omitzero"`
 	// RecoverableUntil is set on a deleted cluster.
@@ -67,6 +71,9 @@ type NodeStatus struct {
 	Host string `json:"host,omitempty"`
 	// Folder is where the machine keeps the node's files.
 	Folder string `json:"folder,omitempty"`
+	// State is set in place of Members in a page of clusters: healthy, unhealthy, unreachable, lost,
+	// stopped, changing or unknown.
+	State string `json:"state,omitempty"`
 	// Config is in-sync, out-of-sync or unknown.
 	Config  string         `json:"config"`
 	Out     bool           `json:"out,omitempty"`

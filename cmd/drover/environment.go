@@ -10,14 +10,7 @@ import (
 
 // engineOptions reads the variables that set up an engine.
 func engineOptions(getenv func(string) string) (options engine.Options, err error) {
-	// Ignoring these would change clusters other than those that the user means.
-	// Their values can hold passwords, so they are not repeated.
-	for _, name := range []string{"DROVER_SERVER", "DROVER_DATABASE"} {
-		if getenv(name) != "" {
-			return options, api.Errorf(api.CodeInvalid, "%s is set, but this version of Drover works only on a local home", name).
-				WithRemedy("To use the home in DROVER_HOME: unset %s", name)
-		}
-	}
+	options.Database = getenv("DROVER_DATABASE")
 	if options.Home, err = homeFolder(getenv); err != nil {
 		return options, err
 	}

@@ -63,8 +63,12 @@ func wiredOptions(executable string, agents map[string]string) (engine.Options, 
 	return options, nil
 }
 
-// connect runs the engine in this process, behind the same HTTP API that a server has.
+// connect runs the engine in this process, behind the same HTTP API that a server has, unless
+// DROVER_SERVER names one.
 func connect(ctx context.Context, executable string, agents map[string]string) (*cli.Connection, error) {
+	if os.Getenv("DROVER_SERVER") != "" {
+		return dial(os.Getenv)
+	}
 	options, err := wiredOptions(executable, agents)
 	if err != nil {
 		return nil, err

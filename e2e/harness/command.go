@@ -36,7 +36,7 @@ type Command struct {
 	// changed is poked at new output, and ended is closed after the last.
 	changed, ended chan struct{}
 	took           time.Duration
-	logged         bool
+	logged, serves bool
 }
 
 // An output collects what a command prints.
@@ -196,6 +196,10 @@ func (c *Command) Wait() Result {
 		shown := c.printed()
 		if json.Valid([]byte(result.Stdout)) {
 			shown = result.Stderr
+		}
+		if c.serves {
+			const lastWords = 8 << 10
+			shown = shown[max(len(shown)-lastWords, 0):]
 		}
 		c.home.T.Logf("%s $ %s (status %d, %.1fs)\n%s", c.began.Format(Clock), result.Line, result.Status, c.took.Seconds(), shown)
 	}

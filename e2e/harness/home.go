@@ -42,6 +42,7 @@ type Home struct {
 	user      *syscall.Credential
 	commands  []*Command
 	mounts    []string
+	servers   int
 }
 
 // New returns an empty home that shares the user's cache of software.
@@ -193,7 +194,7 @@ func (h *Home) RequireNoStrays() {
 		processes := h.Processes()
 		for _, stray := range processes {
 			supervises := func(p Process) bool { return members[p.PID] && p.Parent == stray.PID }
-			if !members[stray.PID] && !slices.ContainsFunc(processes, supervises) {
+			if !members[stray.PID] && !h.serving(stray) && !slices.ContainsFunc(processes, supervises) {
 				return fmt.Errorf("process %d is left over: %v", stray.PID, stray.Args)
 			}
 		}
@@ -206,6 +207,7 @@ func (h *Home) close() {
 	for _, command := range h.commands {
 		command.Kill()
 	}
+	h.Direct()
 	if h.T.Failed() {
 		h.dump()
 	}

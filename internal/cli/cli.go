@@ -45,6 +45,9 @@ type Options struct {
 // A Connection is an open service.
 type Connection struct {
 	Service api.Service
+	// Server is the URL of the one that runs the work, and Project the one that is meant there.
+	// Both are empty if this process runs it, and only then are RunUntilIdle and Shell set.
+	Server, Project string
 	// RunUntilIdle runs detached operations in this process until none has work left.
 	RunUntilIdle func(ctx context.Context, operations []string) error
 	// Shell runs a session on a node from this process, and returns its exit status.
