@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"net/http"
@@ -9,6 +10,8 @@ import (
 	"slices"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/access"
+	"github.com/drover/drover/internal/caller"
 	"github.com/drover/drover/internal/cli"
 	"github.com/drover/drover/internal/driver"
 	"github.com/drover/drover/internal/driver/etcd"
@@ -47,6 +50,9 @@ func manifestOptions() manifest.Options {
 	options := manifest.Options{Kinds: map[string]model.Rules{}, ProviderKinds: slices.Sorted(maps.Keys(providers("", "", nil, nil)))}
 	for kind, rules := range drivers() {
 		options.Kinds[kind] = rules
+		if _, can := rules.(driver.Backups); !can {
+			options.NoBackups = append(options.NoBackups, kind)
+		}
 	}
 	return options
 }
@@ -77,11 +83,18 @@ func connect(ctx context.Context, executable string, agents map[string]string) (
 	if err != nil {
 		return nil, err
 	}
-	transport := server.InProcess(server.New(opened))
+	gate, project := access.Local(opened.Store()), cmp.Or(os.Getenv("DROVER_PROJECT"), api.DefaultProject)
+	transport := server.InProcess(server.Of(server.Parts{Service: opened, Access: gate}))
 	return &cli.Connection{
-		Service:      api.NewClient("http://drover.invalid", &http.Client{Transport: transport}),
-		RunUntilIdle: opened.RunUntilIdle,
-		Shell:        opened.Shell,
-		Close:        opened.Close,
+		Service: api.NewClient("http://drover.invalid", &http.Client{Transport: transport}).WithProject(project),
+		RunUntilIdle: func(ctx context.Context, operations []string) error {
+			return opened.RunUntilIdle(caller.In(ctx, project), operations)
+		},
+		Shell: func(ctx context.Context, cluster, node string, session provider.Session) (int, error) {
+			ctx = gate.AsOwner(caller.In(ctx, project))
+			_ = gate.Record(ctx, api.AuditEntry{Project: project, Action: "ssh", Target: "clusters/" + cluster + "/nodes/" + node, Outcome: api.OutcomeDone}) // A local gate never fails.
+			return opened.Shell(ctx, cluster, node, session)
+		},
+		Close: opened.Close,
 	}, nil
 }

@@ -45,6 +45,8 @@ drover status`,
 		a.throttleCommand(), a.finalizeCommand(), a.rollbackCommand(), a.destroyCommand(), a.recoverCommand(), a.purgeCommand())
 	section("Running a service",
 		a.serverCommand(),
+		a.tokenCommand(), a.projectCommand(), a.auditCommand(), a.whoamiCommand(),
+		a.usageCommand(),
 	)
 	help := a.helpCommand()
 	section("Everything else", a.backupCommand(), a.hostCommand(), a.operationCommand(), a.artifactCommand(), a.versionCommand(),

@@ -25,6 +25,7 @@ drover token create alice --role admin`,
 	flags.StringVar(&given.Listen, "listen", "127.0.0.1:7420", "the `ADDRESS` and port to listen on")
 	flags.StringVar(&given.LogFormat, "log-format", "json", "write the log in this `FORMAT`: json or text")
 	flags.StringVar(&given.LogLevel, "log-level", "info", "log from this `LEVEL` up: debug, info, warn or error")
+	addAccessFlags(flags, &given.Access)
 	a.agents.addTo(command)
 	return command
 }

@@ -11,10 +11,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/access"
 	"github.com/drover/drover/internal/daemon/settings"
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/internal/server"
+	"github.com/drover/drover/internal/telemetry"
 )
 
 // drainPatience is how long requests under way get to finish. Streams are cut after it.
@@ -38,6 +39,8 @@ type Daemon struct {
 
 	options Options
 	http    *http.Server
+	metrics *telemetry.Metrics
+	traces  *telemetry.Traces
 	// life ends when the server is closed, or with the cause for which it cannot go on.
 	life    context.Context
 	end     context.CancelCauseFunc
@@ -66,13 +69,9 @@ func Start(ctx context.Context, options Options) (*Daemon, error) {
 	return d, nil
 }
 
-func (d *Daemon) listen() (net.Listener, error) {
-	listener, err := net.Listen("tcp", cmp.Or(d.options.Settings.Listen, "127.0.0.1:0"))
-	if err != nil {
-		return nil, api.Errorf(api.CodeInvalid, "--listen: %v", err).WithRemedy("Give a free ADDRESS:PORT of this computer.")
-	}
-	d.URL = "http://" + listener.Addr().String()
-	return listener, nil
+func (d *Daemon) listen() (listener net.Listener, err error) {
+	listener, d.URL, err = access.Listen(cmp.Or(d.options.Settings.Listen, "127.0.0.1:0"), d.options.Settings.Access, d.options.Logger)
+	return listener, err
 }
 
 // run keeps a part at work until the server closes. A part that gives up ends the server, since a
@@ -107,6 +106,9 @@ func (d *Daemon) shutDown() error {
 		_ = d.http.Close()
 	}
 	d.working.Wait()
+	if d.traces != nil {
+		defer d.traces.Close()
+	}
 	if d.Engine == nil {
 		return nil
 	}

@@ -21,6 +21,8 @@ type endpoint struct {
 	role api.Role
 	// wide is set if path is below /v1 itself, and concerns no one project.
 	wide bool
+	// anyScope is set if the handler checks the role itself.
+	anyScope bool
 }
 
 // newEndpoint lets a viewer read, and an operator do the rest.

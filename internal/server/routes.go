@@ -13,7 +13,7 @@ import (
 type (
 	// InProject names a project.
 	InProject struct {
-		Project string `path:"project" doc:"The project. The only one is default."`
+		Project string `path:"project" doc:"The project. The first is default."`
 	}
 	// OnCluster names a cluster.
 	OnCluster struct {
@@ -41,6 +41,9 @@ func routes(parts Parts) []route {
 		backupRoutes(s),
 		artifactRoutes(s),
 		bundleRoutes(s),
+		tokenRoutes(parts.Access),
+		projectRoutes(parts.Access),
+		usageRoutes(s),
 	)
 }
 
@@ -131,6 +134,9 @@ func clusterRoutes(s api.Service) []route {
 			func(ctx context.Context, in *OnCluster) (api.Why, error) { return s.Why(ctx, in.Cluster) }),
 		jsonRoute(post("access", "/clusters/{cluster}/access", http.StatusOK, "Issues a client's certificate and settings"),
 			func(ctx context.Context, in *accessInput) (api.Access, error) {
+				if in.User != "" {
+					note(ctx, "as "+in.User)
+				}
 				return s.Access(ctx, in.Cluster, in.User)
 			}),
 		logsRoute(s),
@@ -141,7 +147,11 @@ func clusterRoutes(s api.Service) []route {
 			}),
 		jsonRoute(post("export", "/manifests/{manifest}/export", http.StatusOK, "Gives a manifest of the live specs, and on request keys and inventory"),
 			func(ctx context.Context, in *exportInput) (api.Export, error) {
-				return s.Export(ctx, in.Manifest, in.Body != nil && in.Body.Handover)
+				handover := in.Body != nil && in.Body.Handover
+				if handover {
+					note(ctx, "with keys and credentials")
+				}
+				return s.Export(ctx, in.Manifest, handover)
 			}),
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/access"
 )
 
 // MaxBodyBytes limits a JSON request. It leaves room for the largest manifest with its aliases
@@ -26,6 +27,10 @@ const projectPath = "/v1/projects/{project}"
 // described all the same, and answer that it is missing.
 type Parts struct {
 	Service api.Service
+	// Access says who may do what. Without it anyone may do everything, in the first project alone.
+	Access *access.Gate
+	// Metrics shows each caller only what caller.Sees.
+	Metrics http.Handler
 }
 
 // New returns the handler of a service alone.
@@ -35,17 +40,14 @@ func New(service api.Service) http.Handler { return Of(Parts{Service: service}) 
 //
 // Most processes make a few calls and exit, so each route works out its schemas on first use.
 func Of(parts Parts) http.Handler {
-	mux, service := http.NewServeMux(), parts.Service
+	// Only a request with a valid token reaches mux.
+	mux, open, service, guard := http.NewServeMux(), http.NewServeMux(), parts.Service, guard{parts.Access}
 	all := routes(parts)
 	methods := map[string][]string{}
 	for _, route := range all {
 		path := route.fullPath()
 		methods[path] = append(methods[path], route.method)
-		mux.Handle(route.method+" "+path, inProject(sync.OnceValue(func() http.Handler {
-			own := http.NewServeMux()
-			route.register(newAPI(own))
-			return own
-		})))
+		mux.Handle(route.method+" "+path, guard.route(route.endpoint, sync.OnceValue(route.mount)))
 	}
 	for path, allowed := range methods {
 		mux.HandleFunc(path, func(w http.ResponseWriter, _ *http.Request) {
@@ -54,11 +56,14 @@ func Of(parts Parts) http.Handler {
 			writeProblem(w, newProblem(http.StatusMethodNotAllowed, api.Errorf(api.CodeInvalid, "this path takes only %s", list)))
 		})
 	}
-	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
+	unknown := func(w http.ResponseWriter, _ *http.Request) {
 		writeError(w, api.Errorf(api.CodeNotFound, "the API has no such path").WithRemedy("/openapi.json lists them all."))
-	})
-	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { writeOK(w) })
-	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
+	}
+	mux.HandleFunc("/", unknown)
+	mux.Handle("GET /metrics", metrics(parts.Metrics))
+	open.HandleFunc("/", unknown)
+	open.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { writeOK(w) })
+	open.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
 		// The cheapest call that reads the store. The path is open, so it gives no cause.
 		if _, err := service.Events(r.Context(), api.EventQuery{Limit: 1, Latest: true}); err != nil {
 			writeError(w, api.Errorf(api.CodeUnavailable, "the store cannot be read"))
@@ -67,7 +72,7 @@ func Of(parts Parts) http.Handler {
 		writeOK(w)
 	})
 	document := sync.OnceValues(func() ([]byte, error) { return json.Marshal(describe(all)) })
-	mux.HandleFunc("GET /openapi.json", func(w http.ResponseWriter, _ *http.Request) {
+	open.HandleFunc("GET /openapi.json", func(w http.ResponseWriter, _ *http.Request) {
 		data, err := document()
 		if err != nil {
 			writeError(w, err)
@@ -76,17 +81,7 @@ func Of(parts Parts) http.Handler {
 		w.Header().Set("Content-Type", "application/json")
 		_, _ = w.Write(data)
 	})
-	return mux
-}
-
-func inProject(handler func() http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if project := r.PathValue("project"); project != "" && project != api.DefaultProject {
-			writeError(w, api.Errorf(api.CodeNotFound, "there is no such project; the only one is %q", api.DefaultProject))
-			return
-		}
-		handler().ServeHTTP(w, r)
-	})
+	return guard.front(open, mux)
 }
 
 func writeOK(w http.ResponseWriter) {
@@ -117,6 +112,7 @@ func describe(all []route) *huma.OpenAPI {
 	for _, route := range all {
 		route.register(whole)
 	}
+	describeAccess(whole.OpenAPI(), all)
 	return whole.OpenAPI()
 }
 

@@ -5,6 +5,7 @@ package settings
 type Server struct {
 	// Listen is ADDRESS:PORT.
 	Listen string
+	Access Access
 	// LogFormat is json or text, and LogLevel one of slog's.
 	LogFormat, LogLevel string
 }
