@@ -2,6 +2,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"log/slog"
@@ -10,6 +11,9 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"go.opentelemetry.io/otel/trace"
+	"go.opentelemetry.io/otel/trace/noop"
 
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/artifact"
@@ -34,6 +38,8 @@ type Options struct {
 	Database string
 	// Logger may be nil.
 	Logger *slog.Logger
+	// Tracer may be nil.
+	Tracer trace.Tracer
 	// MaxRunning bounds the operations that this process runs at once. Zero means the default.
 	MaxRunning int
 	// QueueDelay, if set, is told how long each operation waited from submission to its first claim.
@@ -61,6 +67,8 @@ type Engine struct {
 	store   *store.Store
 	queue   *queue.Queue
 	now     func() time.Time
+	logger  *slog.Logger
+	tracer  trace.Tracer
 
 	parked   parkedWorlds
 	reports  keptReports
@@ -78,7 +86,8 @@ func Open(ctx context.Context, options Options) (*Engine, error) {
 		return nil, api.Errorf(api.CodeInvalid, "there is no folder for Drover's own files").WithRemedy("Set DROVER_HOME to one.")
 	}
 	e := &Engine{drivers: options.Drivers, builds: options.Builds, now: time.Now}
-	db, err := store.Open(ctx, store.Options{Home: home, Settings: e.settings})
+	e.logger, e.tracer = cmp.Or(options.Logger, slog.New(slog.DiscardHandler)), cmp.Or[trace.Tracer](options.Tracer, noop.Tracer{})
+	db, err := store.Open(ctx, store.Options{Home: home, Database: options.Database, Settings: e.settings})
 	if err != nil {
 		return nil, err
 	}
@@ -132,6 +141,9 @@ func (e *Engine) manifestOptions() manifest.Options {
 	options := manifest.Options{Kinds: map[string]model.Rules{}, ProviderKinds: slices.Sorted(maps.Keys(e.shared.Providers))}
 	for kind, rules := range e.drivers {
 		options.Kinds[kind] = rules
+		if _, can := rules.(driver.Backups); !can {
+			options.NoBackups = append(options.NoBackups, kind)
+		}
 	}
 	return options
 }

@@ -20,6 +20,9 @@ type Terms struct {
 	// Within runs last in the transaction that stores the submission, even if that has no
 	// operation. If it fails, nothing is stored. It may run more than once.
 	Within func(ctx context.Context, tx *store.Tx, accepted api.Accepted) error
+
+	// vet, if set, may refuse a cluster as it stands in that transaction.
+	vet func(model.Record) error
 }
 
 // SubmitOn is Submit on further terms.
@@ -32,6 +35,9 @@ func (e *Engine) Store() *store.Store { return e.store }
 
 // admit checks a cluster as it stands before it takes a new target.
 func (t Terms) admit(record model.Record) error {
+	if t.vet != nil {
+		return t.vet(record)
+	}
 	if !t.Alone || record.Operation == nil {
 		return nil
 	}
@@ -41,7 +47,7 @@ func (t Terms) admit(record model.Record) error {
 // sign notes on an operation who asked for it, and for what.
 func (t Terms) sign(ctx context.Context, c *change, operation *model.Operation) {
 	who := caller.Of(ctx)
-	operation.By, operation.Correlation = who.Name, who.Correlation
+	operation.By, operation.Correlation, operation.Trace = who.Name, who.Correlation, traceOf(ctx)
 	switch {
 	case c.retry != nil:
 		operation.Type, operation.Upkeep = c.retry.Type, c.retry.Upkeep

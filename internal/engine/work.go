@@ -54,8 +54,10 @@ func (e *Engine) work(ctx context.Context, job queue.Job) error {
 		},
 	})
 	defer machines.Close()
-	w.journal = restingJournal{job.Journal, machines, e.now}
-	w.run(ctx, &loop.Loop{Rules: kind, Journal: w.journal, World: machines, Now: e.now})
+	ctx, span, journal := e.report(ctx, restingJournal{job.Journal, machines, e.now}, record)
+	defer span.End()
+	w.journal = journal
+	w.run(ctx, &loop.Loop{Rules: kind, Journal: w.journal, World: machines, Neighbours: newLinkGate(w), Now: e.now})
 	return nil
 }
 

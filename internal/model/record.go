@@ -35,6 +35,10 @@ type Operation struct {
 	Grant Grant `json:"grant"`
 	// Goal is the spec that it was last asked to reach, which an undo does not change.
 	Goal api.Spec `json:"goal"`
+	// Trace names the span of the request that asked for it.
+	Trace string `json:"trace,omitempty"`
+	// Before is the state that the cluster was in when it began.
+	Before api.Lifecycle `json:"before,omitempty"`
 	// Rolls is set once it has restarted a member.
 	Rolls bool `json:"rolls,omitempty"`
 	// File becomes the cluster's Applied if the operation succeeds.

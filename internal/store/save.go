@@ -36,6 +36,13 @@ func stops(record model.Record) bool {
 // Save stores a record, whose Cluster.ID must be set, from outside its operation's owner. If that
 // ends or pauses the operation, the owner is fenced.
 func (t *Tx) Save(ctx context.Context, record model.Record, events []api.Event) error {
+	if stops(record) && record.Operation.State != api.OperationSucceeded {
+		// A new epoch would make what a restored database has look newer than what the machines have.
+		if err := t.CheckMayAct(ctx, record.Cluster.ID); err != nil {
+			return err
+		}
+	}
+	t.workChanged = true
 	if err := t.save(ctx, record, events); err != nil || !stops(record) {
 		return err
 	}
@@ -48,6 +55,12 @@ func (t *Tx) save(ctx context.Context, record model.Record, events []api.Event) 
 	if err := t.saveCluster(ctx, cluster); err != nil {
 		return err
 	}
+	if err := t.saveStanding(ctx, cluster); err != nil {
+		return err
+	}
+	if err := t.saveLinks(ctx, cluster, stops(record)); err != nil {
+		return err
+	}
 	if err := t.saveRevision(ctx, cluster, stops(record)); err != nil {
 		return err
 	}
@@ -55,6 +68,9 @@ func (t *Tx) save(ctx context.Context, record model.Record, events []api.Event) 
 		return err
 	}
 	if err := t.saveOperation(ctx, cluster, *operation); err != nil {
+		return err
+	}
+	if err := t.tallyOperation(ctx, operation); err != nil {
 		return err
 	}
 	if operation.State == api.OperationSucceeded && cluster.Target.Delete {
@@ -98,7 +114,9 @@ func (t *Tx) saveOperation(ctx context.Context, cluster *model.Cluster, operatio
 	}
 	operation.Interrupted = false
 	phase, data := phaseOf(operation.State), toJSON(operation)
-	saved, err := t.change(ctx, `UPDATE operation SET phase = $1, data = $2 WHERE id = $3 AND cluster_id = $4 AND phase <> 'ended'`,
+	saved, err := t.change(ctx, `UPDATE operation SET phase = $1, data = $2,
+		owner = CASE WHEN $1 = 'active' THEN owner ELSE '' END, job = CASE WHEN $1 = 'active' THEN job ELSE 0 END
+		WHERE id = $3 AND cluster_id = $4 AND phase <> 'ended'`,
 		phase, data, operation.ID, cluster.ID)
 	if err == nil && !saved {
 		saved, err = t.change(ctx, `INSERT INTO operation (id, project, cluster_id, cluster, phase, data)
@@ -110,11 +128,9 @@ func (t *Tx) saveOperation(ctx context.Context, cluster *model.Cluster, operatio
 	case !saved:
 		return api.Errorf(api.CodeStale, "operation %s has ended, or %s has another under way", operation.ID, cluster.Name).
 			WithRemedy("Run the command again.")
-	case phase == phaseActive:
-		return nil
 	}
-	t.copyDue = true
-	return t.exec(ctx, `UPDATE operation SET owner = '', job = 0 WHERE id = $1`, operation.ID)
+	t.copyDue = t.copyDue || phase != phaseActive
+	return nil
 }
 
 // Forget drops a cluster at once, and cancels its unfinished operation. Its revisions, pins and
@@ -133,8 +149,11 @@ func (t *Tx) Forget(ctx context.Context, clusterID string) error {
 			return err
 		}
 	}
-	t.copyDue = true
+	t.copyDue, t.workChanged = true, true
 	if err := t.releaseSecrets(ctx, clusterID); err != nil {
+		return err
+	}
+	if err := t.endSpan(ctx, clusterID, t.store.now().UnixMilli()); err != nil {
 		return err
 	}
 	return t.exec(ctx, `DELETE FROM cluster WHERE id = $1`, clusterID)
