@@ -1,6 +1,9 @@
 package api
 
-import "encoding/json"
+import (
+	"encoding/json"
+	"slices"
+)
 
 // A Link makes a cluster a consumer of another in its project. In JSON it may be the name alone.
 type Link struct {
@@ -19,3 +22,16 @@ func (l *Link) UnmarshalJSON(data []byte) error {
 
 // An Outline names the clusters of a manifest, each with those that it links to.
 type Outline map[string][]string
+
+// Producers lists the clusters that the spec links to, sorted and each once.
+func (s Spec) Producers() []string {
+	var names []string
+	for _, link := range s.Links {
+		names = append(names, link.Cluster)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// AppKind is that of the clusters that run a package.
+const AppKind = "app"

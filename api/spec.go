@@ -16,28 +16,32 @@ type Manifest struct {
 	Name       string              `json:"name" doc:"Names the manifest. It owns the clusters that it lists: leaving one out plans its deletion."`
 	Providers  map[string]Provider `json:"providers,omitempty" doc:"Sources of machines, by name. The providers local and sandbox always exist."`
 	Clusters   map[string]Spec     `json:"clusters" doc:"The clusters, by name."`
+	// Packages holds, by digest, the .tgz of packages that the clusters name.
+	Packages map[string][]byte `json:"packages,omitempty" manifest:"-"`
 }
 
 // A Spec describes one cluster.
 type Spec struct {
-	Kind        string              `json:"kind" doc:"The software that the cluster runs."`
-	Version     string              `json:"version" manifest:"version" doc:"The software's version. Without a patch number it means the newest known patch when first applied, and stays pinned after that."`
-	Source      *Source             `json:"source,omitempty" doc:"Where the software comes from. Without it, those in DROVER_SOURCES are tried in order."`
-	Labels      map[string]string   `json:"labels,omitempty" doc:"Free labels for finding the cluster."`
-	Protect     bool                `json:"protect,omitempty" doc:"Refuses deletion until this is applied as false."`
-	Config      map[string]string   `json:"config,omitempty" doc:"Settings under the software's own names. Values reach it as typed."`
-	Update      Update              `json:"update,omitzero" doc:"How changes roll."`
-	Repair      *Repair             `json:"repair,omitempty" doc:"What a server does about a broken member."`
-	TLS         *TLS                `json:"tls,omitempty" doc:"Certificates. Without it the cluster gets a CA of its own."`
-	Metrics     *Metrics            `json:"metrics,omitempty" doc:"Serves the software's own Prometheus metrics."`
-	Maintenance *Maintenance        `json:"maintenance,omitempty" doc:"When rollouts and automatic upkeep may run. It does not bind apply."`
-	Backups     *Backups            `json:"backups,omitempty" doc:"Where backups go, and how often a server takes one."`
-	Pools       map[string]Pool     `json:"pools,omitempty" doc:"Groups of like nodes, by name. Without it the cluster gets its kind's smallest highly available layout."`
-	Kafka       *Kafka              `json:"kafka,omitempty" doc:"Listeners, topics and users, for the kind kafka."`
-	Kubernetes  *Kubernetes         `json:"kubernetes,omitempty" doc:"Networks, images and add-ons, for the kind kubernetes."`
-	Balancers   map[string]Balancer `json:"balancers,omitempty" doc:"TCP load balancers, by name."`
-	Links       map[string]Link     `json:"links,omitempty" doc:"Other clusters that this one uses, each under a name of your choice. It is created after them and destroyed before them, and a package gets their endpoints and credentials."`
-	SSHKeys     []string            `json:"sshKeys,omitempty" doc:"Public keys that may log in to every node, each as a line of authorized_keys."`
+	Kind         string              `json:"kind" doc:"The software that the cluster runs."`
+	Version      string              `json:"version" manifest:"version" doc:"The software's version. Without a patch number it means the newest known patch when first applied, and stays pinned after that."`
+	Package      *PackageRef         `json:"package,omitempty" doc:"The package, for the kind app: a built-in name, NAME@VERSION in the catalogue, a folder such as ./mine, a .tgz, or {url, sha256}."`
+	Source       *Source             `json:"source,omitempty" doc:"Where the software comes from. Without it, those in DROVER_SOURCES are tried in order."`
+	Labels       map[string]string   `json:"labels,omitempty" doc:"Free labels for finding the cluster."`
+	Protect      bool                `json:"protect,omitempty" doc:"Refuses deletion until this is applied as false."`
+	Config       map[string]string   `json:"config,omitempty" doc:"Settings under the software's own names. Values reach it as typed."`
+	SecretConfig map[string]*Secret  `json:"secrets,omitempty" doc:"The settings that a package marks as secret, for the kind app."`
+	Update       Update              `json:"update,omitzero" doc:"How changes roll."`
+	Repair       *Repair             `json:"repair,omitempty" doc:"What a server does about a broken member."`
+	TLS          *TLS                `json:"tls,omitempty" doc:"Certificates. Without it the cluster gets a CA of its own."`
+	Metrics      *Metrics            `json:"metrics,omitempty" doc:"Serves the software's own Prometheus metrics."`
+	Maintenance  *Maintenance        `json:"maintenance,omitempty" doc:"When rollouts and automatic upkeep may run. It does not bind apply."`
+	Backups      *Backups            `json:"backups,omitempty" doc:"Where backups go, and how often a server takes one."`
+	Pools        map[string]Pool     `json:"pools,omitempty" doc:"Groups of like nodes, by name. Without it the cluster gets its kind's smallest highly available layout."`
+	Kafka        *Kafka              `json:"kafka,omitempty" doc:"Listeners, topics and users, for the kind kafka."`
+	Kubernetes   *Kubernetes         `json:"kubernetes,omitempty" doc:"Networks, images and add-ons, for the kind kubernetes."`
+	Balancers    map[string]Balancer `json:"balancers,omitempty" doc:"TCP load balancers, by name."`
+	Links        map[string]Link     `json:"links,omitempty" doc:"Other clusters that this one uses, each under a name of your choice. It is created after them and destroyed before them, and a package gets their endpoints and credentials."`
+	SSHKeys      []string            `json:"sshKeys,omitempty" doc:"Public keys that may log in to every node, each as a line of authorized_keys."`
 }
 
 // SourceKind says how software is obtained.
