@@ -21,6 +21,9 @@ func (s Spec) Secrets() map[string]*Secret {
 			found[path] = secret
 		}
 	}
+	for name, secret := range s.SecretConfig {
+		add("secrets."+name, secret)
+	}
 	if s.Kafka != nil {
 		for name, user := range s.Kafka.Users {
 			add("kafka.users."+name+".password", user.Password)
@@ -30,6 +33,10 @@ func (s Spec) Secrets() map[string]*Secret {
 		for name, addon := range s.Kubernetes.Addons {
 			add("kubernetes.addons."+name, addon)
 		}
+	}
+	if s.Backups != nil && s.Backups.S3 != nil {
+		add("backups.s3.accessKey", s.Backups.S3.AccessKey)
+		add("backups.s3.secretKey", s.Backups.S3.SecretKey)
 	}
 	if s.TLS == nil {
 		return found

@@ -151,8 +151,10 @@ type Backup struct {
 	Bytes   int64     `json:"bytes"`
 	SHA256  string    `json:"sha256"`
 	// Position is how far the data had got: for etcd, its revision.
-	Position int64  `json:"position"`
-	Path     string `json:"path"`
+	Position int64 `json:"position"`
+	// Package is the digest of the package that made it, for the kind app.
+	Package string `json:"package,omitempty"`
+	Path    string `json:"path"`
 }
 
 // A LogQuery selects a member's log.

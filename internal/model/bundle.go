@@ -38,6 +38,8 @@ type Bundle struct {
 	Live []File
 	// Tools are staged for Boot.Init, and restart nothing.
 	Tools map[string]ArtifactRef
+	// Blanks are filled in the Text of Files and Live, and in the member's Boot.
+	Blanks []Blank `json:",omitempty"`
 }
 
 // Run describes a supervised process.
@@ -62,6 +64,9 @@ type Run struct {
 	Check []string `json:"check,omitempty"`
 	// Path lists folders, from the member's, that come first in its PATH.
 	Path []string `json:"path,omitempty"`
+
+	// Note is the driver's own. The agent reports that of the bundle in use.
+	Note string `json:"note,omitempty"`
 
 	// Root is for software that cannot run as an unprivileged user.
 	Root bool `json:"root,omitempty"`
@@ -145,6 +150,8 @@ type ArtifactRef struct {
 	Version string
 	// Source is nil when the default sources apply.
 	Source *api.Source `json:",omitempty"`
+	// Recipe fingerprints how it is obtained, where a spec has a say in that.
+	Recipe string `json:",omitempty"`
 }
 
 // How a backup reaches a machine.
@@ -164,6 +171,12 @@ type Boot struct {
 	Init [][]string `json:"init,omitempty"`
 	// Prepare commands run after Init, once for each time that they are sent, and wipe nothing.
 	Prepare [][]string `json:"prepare,omitempty"`
+	// Env is laid over Run.Env.
+	Env map[string]string `json:"env,omitempty"`
+	// InitHooks take the place of Init, for scripts that have limits.
+	InitHooks []Hook `json:"initHooks,omitempty"`
+	// Seeds, by path under VolumesDir, are written after Init if they are missing. The software may then change them.
+	Seeds map[string][]byte `json:"seeds,omitempty"`
 }
 
 // Digests tell bundles apart by what a difference costs.
@@ -177,7 +190,7 @@ type Digests struct {
 // bundle must leave them alone while it is unset.
 func (b Bundle) Digests() Digests {
 	live, tools := b.Live, b.Tools
-	b.Live, b.Tools, b.Run.LiveListen = nil, nil, nil
+	b.Live, b.Tools, b.Run.LiveListen, b.Blanks = nil, nil, nil, nil
 	digests := Digests{Restart: Digest(b), Live: Digest(live)}
 	digests.Whole = Digest([]string{digests.Restart, digests.Live, Digest(tools)})
 	return digests

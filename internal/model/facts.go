@@ -88,6 +88,8 @@ type Process struct {
 	// BundleVersion is the Version of the bundle that Restart belongs to.
 	BundleVersion string `json:"bundleVersion,omitempty"`
 	HasData       bool   `json:"hasData,omitempty"`
+	// Note is that bundle's Run.Note.
+	Note string `json:"note,omitempty"`
 	// Renew and Expire are the earliest such times among the certificates in use.
 	Renew  time.Time `json:"renew,omitzero"`
 	Expire time.Time `json:"expire,omitzero"`

@@ -63,6 +63,8 @@ type Role struct {
 	Drains int
 	// Keep is how many of its members must serve at all times, where any one can stand in for another.
 	Keep int
+	// Serial members change one at a time, whatever the guards allow.
+	Serial bool
 	// Needs is what a member waits for before its first start. With nil it is all earlier roles.
 	Needs *Needs
 }
@@ -85,6 +87,12 @@ type Member struct {
 	// InPlace says that the restart that is due takes nothing from clients, so that no drain comes
 	// before it and no guard holds it up.
 	InPlace bool
+	// Scripted is set for software that Drover knows only through hooks. Its marks say what it cannot
+	// be asked: whether it has joined, left, drained or reloaded. Its live files hold settings that need
+	// a restart too, so they are not reloaded while one is due.
+	Scripted bool
+	// Reloads says that the driver has a part in a reload, which the member may refuse.
+	Reloads bool
 	// Memory is the least that it needs, in bytes.
 	Memory int64
 }

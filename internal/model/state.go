@@ -66,6 +66,10 @@ type MemberMarks struct {
 	Proven int64 `json:"proven,omitempty"`
 	// Failed is set when it fails its trial, until it is seen healthy.
 	Failed bool `json:"failed,omitempty"`
+	// Left, Drain and Reloading are kept for a Scripted member. Reloading is set until a reload has succeeded.
+	Left      bool      `json:"left,omitempty"`
+	Drain     DrainMark `json:"drain,omitempty"`
+	Reloading bool      `json:"reloading,omitempty"`
 	// Chores counts the upkeep done, as Target.Chores counts that asked for.
 	Chores map[string]int `json:"chores,omitempty"`
 }

@@ -102,6 +102,8 @@ type Step struct {
 	Vacates bool
 	// Tries marks a reload that puts its member on trial.
 	Tries bool
+	// Scripted is as in Member.
+	Scripted bool
 	// Shares is set if Member is one of several on its node.
 	Shares bool
 	// Version and Digest are those of the bundle that a start or restart runs.
