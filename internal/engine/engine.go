@@ -55,6 +55,8 @@ type Options struct {
 	Ledger *Ledger
 	// CertificateLifetime is how long members' certificates last. Zero means the default.
 	CertificateLifetime time.Duration
+	// Now, if set, is the clock of plans, operations and certificates. Leases keep the real one.
+	Now func() time.Time
 	// Builds go into bundles.
 	Builds Builds
 }
@@ -86,6 +88,9 @@ func Open(ctx context.Context, options Options) (*Engine, error) {
 		return nil, api.Errorf(api.CodeInvalid, "there is no folder for Drover's own files").WithRemedy("Set DROVER_HOME to one.")
 	}
 	e := &Engine{drivers: options.Drivers, builds: options.Builds, now: time.Now}
+	if options.Now != nil {
+		e.now = options.Now
+	}
 	e.logger, e.tracer = cmp.Or(options.Logger, slog.New(slog.DiscardHandler)), cmp.Or[trace.Tracer](options.Tracer, noop.Tracer{})
 	db, err := store.Open(ctx, store.Options{Home: home, Database: options.Database, Settings: e.settings})
 	if err != nil {
@@ -158,11 +163,11 @@ func (e *Engine) record(ctx context.Context, name string) (model.Record, error) 
 }
 
 func (e *Engine) noSuchCluster(ctx context.Context, name string) error {
-	names, err := e.Names(ctx)
+	names, err := e.store.NamesAround(ctx, name, mostSuggested)
 	if err != nil {
 		return err
 	}
-	return api.Errorf(api.CodeNotFound, "there is no cluster %q; %s", name, model.Suggest(name, slices.Collect(maps.Keys(names))))
+	return api.Errorf(api.CodeNotFound, "there is no cluster %q; %s", name, model.Suggest(name, names))
 }
 
 // everExisted fails for a name that no cluster has or had.

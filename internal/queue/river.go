@@ -85,13 +85,18 @@ func (r *runner) wake() { signal(r.bell.rung) }
 
 // sweep removes the leases, queues and jobs of processes that are gone, and this one's finished jobs.
 func (r *runner) sweep(ctx context.Context) error {
-	r.db.SweepLeases()
 	return r.db.Update(ctx, func(tx *store.Tx) error {
+		if err := tx.SweepLeases(ctx); err != nil {
+			return err
+		}
 		queues, err := queueNames(tx)
+		if err == nil {
+			queues, err = tx.Dead(ctx, queues)
+		}
 		if err != nil {
 			return err
 		}
-		for _, name := range slices.DeleteFunc(queues, r.db.Alive) {
+		for _, name := range queues {
 			if err := dropQueue(tx, name); err != nil {
 				return err
 			}

@@ -3,8 +3,10 @@ package store
 import (
 	"context"
 	"database/sql"
+	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/drover/drover/api"
@@ -14,15 +16,22 @@ import (
 const (
 	// keptEvents is how many of the newest events a home keeps.
 	keptEvents = 200_000
-	// eventPoll is how soon another process's events are seen. This one's are seen at once.
+	// eventPoll is how soon another process's events are seen on SQLite. This one's are seen at once.
 	eventPoll = 50 * time.Millisecond
+	// toldEventPoll is for PostgreSQL, which tells of them unless the listener has lost its connection.
+	toldEventPoll = time.Second
 )
 
 // Events answers a query, and honours its Wait. A Limit of zero means all.
 func (s *Store) Events(ctx context.Context, query api.EventQuery) ([]api.Event, error) {
 	deadline := time.Now().Add(query.Wait)
+	poll := eventPoll
+	if s.postgres != nil && query.Wait > 0 {
+		poll = toldEventPoll
+		s.listen()
+	}
 	for {
-		committed := s.nextCommit()
+		committed := s.news.events.next()
 		began := time.Now()
 		events, err := s.events(ctx, query)
 		left := time.Until(deadline)
@@ -31,7 +40,7 @@ func (s *Store) Events(ctx context.Context, query api.EventQuery) ([]api.Event, 
 		}
 		select {
 		case <-committed:
-		case <-time.After(min(left, max(eventPoll, 4*time.Since(began)))):
+		case <-time.After(min(left, max(poll, 4*time.Since(began)))):
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		}
@@ -69,24 +78,32 @@ func scanEvent(rows *sql.Rows) (event api.Event, err error) {
 
 // AddEvents stores events under new IDs, with the present time if they have none.
 func (t *Tx) AddEvents(ctx context.Context, events []api.Event) error {
-	for _, event := range events {
-		if event.Time.IsZero() {
-			event.Time = t.store.now()
+	// Each size is a statement of its own to prepare.
+	const perStatement = 8
+	for batch := range slices.Chunk(events, perStatement) {
+		args, rows := []any{caller.Project(ctx)}, make([]string, len(batch))
+		for i, event := range batch {
+			if event.Time.IsZero() {
+				event.Time = t.store.now()
+			}
+			args = append(args, event.Cluster, event.Operation, toJSON(event))
+			rows[i] = fmt.Sprintf(`($1, $%d, $%d, $%d)`, len(args)-2, len(args)-1, len(args))
 		}
-		id, _, err := first(ctx, t.Reader, scanValue[int64],
-			`INSERT INTO event (project, cluster, operation, data) VALUES ($1, $2, $3, $4) RETURNING id`,
-			caller.Project(ctx), event.Cluster, event.Operation, toJSON(event))
+		ids, err := list(ctx, t.Reader, scanValue[int64],
+			`INSERT INTO event (project, cluster, operation, data) VALUES `+strings.Join(rows, ", ")+` RETURNING id`, args...)
 		if err != nil {
 			return err
 		}
-		t.lastEvent = id
+		t.lastEvent = slices.Max(ids)
 	}
 	return nil
 }
 
+// pruneEvents lets a few too many gather, so that most transactions are spared the statement.
 func (t *Tx) pruneEvents(ctx context.Context) error {
-	if t.lastEvent <= t.store.keptEvents {
+	if kept := t.store.keptEvents; t.lastEvent <= max(kept, t.store.prunedAt.Load()+kept/1000) {
 		return nil
 	}
+	t.store.prunedAt.Store(t.lastEvent)
 	return t.exec(ctx, `DELETE FROM event WHERE id <= $1`, t.lastEvent-t.store.keptEvents)
 }

@@ -79,6 +79,10 @@ func (h home) damaged(how string) error {
 }
 
 func (h home) lost(trace string) error {
+	if h.has(identityFile) && !h.has(copyFile) {
+		return api.Errorf(api.CodeFailed, "the home %s has been used with PostgreSQL, and has no database of its own", h).
+			WithRemedy("Set DROVER_DATABASE as it was set then, or DROVER_SERVER. To start afresh instead, set DROVER_HOME to a new folder.")
+	}
 	return api.Errorf(api.CodeFailed, "the database %s is missing, but %s shows that there was one", h.path(databaseFile), h.path(trace)).
 		WithRemedy("%s", h.recovery())
 }
@@ -93,14 +97,26 @@ func (h home) recovery() string {
 		"To start afresh instead, set DROVER_HOME to a new folder.", h.path(databaseFile), source, h.path(databaseFile))
 }
 
-func (h home) tooNew() error {
-	return api.Errorf(api.CodeFailed, "the database %s was written by a newer Drover", h.path(databaseFile)).
+func (s *Store) damaged(how string) error {
+	if s.postgres == nil {
+		return s.home.damaged(how)
+	}
+	return api.Errorf(api.CodeFailed, "the database %s is damaged: %s", s.postgres, how).
+		WithRemedy("Clusters keep running, and their data is safe. Restore a backup of the database with drover admin restore.")
+}
+
+func (s *Store) tooNew() error {
+	name := s.home.path(databaseFile)
+	if s.postgres != nil {
+		name = s.postgres.String()
+	}
+	return api.Errorf(api.CodeFailed, "the database %s was written by a newer Drover", name).
 		WithRemedy("Use that version or a later one. Nothing was changed.")
 }
 
 func (h home) badKey(how string) error {
 	return api.Errorf(api.CodeFailed, "the key file %s %s, so the secrets in the database cannot be read", h.path(keyFile), how).
-		WithRemedy("Clusters keep running and nothing was changed. Put this home's own key file back. " +
+		WithRemedy("Clusters keep running and nothing was changed. Put this home's own key file back; on PostgreSQL, every replica needs a copy of the same one. " +
 			"Drover makes no new key while it holds secrets.")
 }
 

@@ -4,18 +4,39 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/model"
+	"github.com/drover/drover/internal/testenv"
 )
 
-// newHome has characters that mean something in a URI.
-func newHome(tb testing.TB) string { return filepath.Join(tb.TempDir(), "a home?#%20") }
+// databases holds the URL of each home's, if that is PostgreSQL.
+var databases sync.Map
+
+// newHome is on the database that DROVER_TEST_DATABASE names.
+func newHome(tb testing.TB) string { return homeOn(tb, testenv.Database(tb)) }
+
+// sqliteHome is for tests of the database's own files.
+func sqliteHome(tb testing.TB) string { return homeOn(tb, "") }
+
+// homeOn has characters that mean something in a URI.
+func homeOn(tb testing.TB, database string) string {
+	home := filepath.Join(tb.TempDir(), "a home?#%20")
+	databases.Store(home, database)
+	return home
+}
+
+func databaseOf(home string) string {
+	value, _ := databases.Load(home)
+	database, _ := value.(string)
+	return database
+}
 
 func open(tb testing.TB, home string) *Store {
 	tb.Helper()
-	s, err := Open(tb.Context(), Options{Home: home})
+	s, err := Open(tb.Context(), Options{Home: home, Database: databaseOf(home)})
 	must(tb, err)
 	tb.Cleanup(func() { must(tb, s.Close()) })
 	return s

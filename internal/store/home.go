@@ -17,6 +17,8 @@ const (
 	copyFile     = "last-good.db"
 	keyFile      = "secrets.key"
 	lockFile     = "drover.lock"
+	// identityFile tells homes that share a PostgreSQL database apart.
+	identityFile = "home.id"
 	leasesDir    = "leases"
 	// machinesDir is the local provider's.
 	machinesDir = "machines"
@@ -85,8 +87,7 @@ func (h home) traceOfUse() string {
 	return ""
 }
 
-// create makes the database under another name, so that one with the real name is always whole.
-func (h home) create(ctx context.Context, installation string) error {
+func (h home) make() error {
 	if err := os.MkdirAll(string(h), privateDir); err != nil {
 		return err
 	}
@@ -95,6 +96,14 @@ func (h home) create(ctx context.Context, installation string) error {
 		if err := os.Chmod(string(h), privateDir); err != nil && !errors.Is(err, fs.ErrPermission) {
 			return err
 		}
+	}
+	return nil
+}
+
+// create makes the database under another name, so that one with the real name is always whole.
+func (h home) create(ctx context.Context, installation string) error {
+	if err := h.make(); err != nil {
+		return err
 	}
 	unlock, err := h.lock(ctx, writerPatience)
 	if err != nil {

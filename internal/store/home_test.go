@@ -18,7 +18,7 @@ const childHome = "DROVER_TEST_STORE_HOME"
 func TestMain(m *testing.M) {
 	if home := os.Getenv(childHome); home != "" {
 		ctx := context.Background()
-		s := ok(Open(ctx, Options{Home: home}))
+		s := ok(Open(ctx, Options{Home: home, Database: os.Args[1]}))
 		ok(s.AllRecords(ctx))
 		ok(0, s.Prepare(ctx))
 		ok(0, s.Update(ctx, func(tx *Tx) error { return tx.Save(ctx, newRecord(NewID()), nil) }))
@@ -31,7 +31,7 @@ func TestMain(m *testing.M) {
 
 // usedHome is closed, and has one cluster, a key and a last good copy.
 func usedHome(t *testing.T) (home, database string) {
-	home = newHome(t)
+	home = sqliteHome(t)
 	s := open(t, home)
 	must(t, s.Prepare(t.Context()))
 	save(t, s, in(api.OperationSucceeded, newRecord("coord")))
@@ -59,7 +59,7 @@ func TestManyProcessesCreateOneHome(t *testing.T) {
 	outputs := make([]strings.Builder, 8)
 	var children []*exec.Cmd
 	for i := range outputs {
-		child := exec.CommandContext(t.Context(), os.Args[0])
+		child := exec.CommandContext(t.Context(), os.Args[0], databaseOf(home))
 		child.Env, child.Stdout, child.Stderr = append(os.Environ(), childHome+"="+home), &outputs[i], os.Stderr
 		must(t, child.Start())
 		children = append(children, child)
@@ -157,7 +157,7 @@ func goBackToCopy(t *testing.T, home string) {
 
 func TestLostDatabaseIsNotRecreated(t *testing.T) {
 	for _, trace := range []string{keyFile, copyFile, logFile, machinesDir + "/a-machine/file"} {
-		home := newHome(t)
+		home := sqliteHome(t)
 		path := filepath.Join(home, trace)
 		must(t, os.MkdirAll(filepath.Dir(path), privateDir))
 		must(t, os.WriteFile(path, nil, privateFile))
@@ -198,7 +198,7 @@ func TestFullDiskLosesNothing(t *testing.T) {
 }
 
 func BenchmarkOpenAndRead(b *testing.B) {
-	home := newHome(b)
+	home := sqliteHome(b)
 	s := open(b, home)
 	save(b, s, newRecord("coord"))
 	must(b, s.Close())
@@ -211,7 +211,7 @@ func BenchmarkOpenAndRead(b *testing.B) {
 
 func BenchmarkCreateHome(b *testing.B) {
 	for b.Loop() {
-		s := ok(Open(b.Context(), Options{Home: newHome(b)}))
+		s := ok(Open(b.Context(), Options{Home: sqliteHome(b)}))
 		must(b, s.Prepare(b.Context()))
 		must(b, s.Close())
 	}

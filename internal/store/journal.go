@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"database/sql"
+	"maps"
 	"slices"
 	"sync/atomic"
 
@@ -16,6 +17,16 @@ type Journal struct {
 	store *Store
 	claim Tenure
 	over  atomic.Bool
+	// progressed is set by the first step done.
+	progressed atomic.Bool
+	// known is what the last Save stored, if it succeeded: see Tx.unchanged.
+	known atomic.Pointer[memo]
+}
+
+// A memo holds for one serial, since others write to a cluster's rows when they change its target.
+type memo struct {
+	serial int64
+	values map[string]string
 }
 
 // Ending or pausing an operation clears its job, so this also finds that it is still active.
@@ -24,16 +35,24 @@ const whileClaimed = ` FROM operation o JOIN cluster c ON c.id = o.cluster_id WH
 // Claim raises the epoch of the operation's cluster and returns a journal under it. It fails with
 // model.ErrFenced unless the operation is assigned to the job.
 func (s *Store) Claim(ctx context.Context, operationID string, job int64) (*Journal, error) {
+	return s.ClaimAs(ctx, operationID, job, StageClaimed)
+}
+
+// ClaimAs is Claim with the stage to record.
+func (s *Store) ClaimAs(ctx context.Context, operationID string, job int64, stage Stage) (*Journal, error) {
 	journal := &Journal{store: s}
 	err := s.Update(ctx, func(tx *Tx) error {
-		tenures, err := tx.Tenures(ctx, []string{operationID})
+		tenure, found, err := first(ctx, tx.Reader, scanTenure, selectTenures+` WHERE o.id = $1 AND `+isActive, operationID)
 		if err != nil {
 			return err
 		}
-		if len(tenures) == 0 || job == 0 || tenures[0].Job != job {
+		if !found || job == 0 || tenure.Job != job {
 			return model.ErrFenced
 		}
-		journal.claim = tenures[0]
+		journal.claim = tenure
+		if err := tx.exec(ctx, `UPDATE operation SET claims = claims + 1, stage = $1 WHERE id = $2`, int(stage), operationID); err != nil {
+			return err
+		}
 		if err := tx.CheckMayAct(ctx, journal.claim.ClusterID); err != nil {
 			return err
 		}
@@ -51,6 +70,9 @@ func (j *Journal) Tenure() Tenure { return j.claim }
 
 // Over reports whether the journal has stored, or is storing, the operation's end or pause.
 func (j *Journal) Over() bool { return j.over.Load() }
+
+// Progressed reports whether the journal has stored a step as done.
+func (j *Journal) Progressed() bool { return j.progressed.Load() }
 
 // Load implements loop.Journal.
 func (j *Journal) Load(ctx context.Context) (model.Record, error) {
@@ -71,20 +93,31 @@ func (j *Journal) Save(ctx context.Context, serial int64, record model.Record, e
 		return api.Errorf(api.CodeInternal, "the journal of operation %s was given another's record", j.claim.Operation)
 	}
 	ctx, ending := caller.In(ctx, j.claim.Project), false
+	progress := slices.ContainsFunc(events, func(event api.Event) bool { return event.Type == api.EventStepDone })
+	before, after := j.known.Swap(nil), &memo{serial: serial}
 	err := j.store.Update(ctx, func(tx *Tx) error {
-		if err := j.check(ctx, tx.Reader, serial); err != nil {
+		crashes, err := j.check(ctx, tx.Reader, serial)
+		if err != nil {
 			return err
+		}
+		after.values = map[string]string{}
+		if tx.known = after.values; before != nil && before.serial == serial {
+			maps.Copy(tx.known, before.values)
 		}
 		if ending = stops(record); ending {
 			j.over.Store(true)
 		}
-		if slices.ContainsFunc(events, func(event api.Event) bool { return event.Type == api.EventStepDone }) {
+		if progress && crashes > 0 {
 			if err := tx.SetCrashes(ctx, j.claim.Operation, 0); err != nil {
 				return err
 			}
 		}
 		return tx.save(ctx, record, events)
 	})
+	if err == nil {
+		j.known.Store(after)
+		j.progressed.CompareAndSwap(false, progress)
+	}
 	if ending && err != nil {
 		j.over.Store(false)
 	}
@@ -93,18 +126,22 @@ func (j *Journal) Save(ctx context.Context, serial int64, record model.Record, e
 
 // Check cheaply fails as a Save with the serial would.
 func (j *Journal) Check(ctx context.Context, serial int64) error {
-	return j.check(ctx, j.store.Reader, serial)
+	_, err := j.check(ctx, j.store.Reader, serial)
+	return err
 }
 
-func (j *Journal) check(ctx context.Context, r Reader, serial int64) error {
-	stored, found, err := first(ctx, r, scanValue[int64], `SELECT c.serial`+whileClaimed, j.claim.Operation, j.claim.Job, j.claim.Epoch)
+func (j *Journal) check(ctx context.Context, r Reader, serial int64) (crashes int, err error) {
+	stored, found, err := first(ctx, r, func(rows *sql.Rows) (stored int64, err error) {
+		err = rows.Scan(&stored, &crashes)
+		return stored, err
+	}, `SELECT c.serial, o.crashes`+whileClaimed, j.claim.Operation, j.claim.Job, j.claim.Epoch)
 	switch {
 	case err != nil:
-		return err
+		return 0, err
 	case !found:
-		return model.ErrFenced
+		return 0, model.ErrFenced
 	case stored != serial:
-		return model.ErrRetargeted
+		return 0, model.ErrRetargeted
 	}
-	return nil
+	return crashes, nil
 }

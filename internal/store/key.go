@@ -16,7 +16,11 @@ import (
 	"github.com/drover/drover/api"
 )
 
-const keySize = 32
+const (
+	keySize = 32
+	// keyIDLength is in hexadecimal digits.
+	keyIDLength = 16
+)
 
 // A key is the home's master key. Each use has its own, derived from it.
 type key []byte
@@ -36,9 +40,7 @@ func (k key) digest(data []byte) []byte {
 }
 
 // id is stored with the secrets, to tell a wrong key from damage.
-func (k key) id() string { return hex.EncodeToString(k.derive("id")[:8]) }
-
-func (k key) ref(value []byte) string { return hex.EncodeToString(k.derive("ref").digest(value)[:16]) }
+func (k key) id() string { return hex.EncodeToString(k.derive("id")[:keyIDLength/2]) }
 
 func (k key) aead() (cipher.AEAD, error) {
 	block, err := aes.NewCipher(k.derive("encryption"))
@@ -71,42 +73,80 @@ func (s *Store) CheckKey(ctx context.Context) error {
 	return err
 }
 
-// keyInUse returns the ID of the key of the stored secrets, or nothing if there are none.
+// keyInUse returns the ID of the key of the stored secrets, or nothing if there are none
+// and no replica on PostgreSQL counts on it.
 func (r Reader) keyInUse(ctx context.Context) (string, error) {
 	id, _, err := first(ctx, r, scanValue[string], `SELECT value FROM setting WHERE name = 'key'
-		AND (EXISTS (SELECT 1 FROM user_secret) OR EXISTS (SELECT 1 FROM cluster_secret))`)
+		AND (EXISTS (SELECT 1 FROM user_secret) OR EXISTS (SELECT 1 FROM cluster_secret)
+		OR EXISTS (SELECT 1 FROM replica WHERE serves AND expires > $1))`, r.store.now().UnixMilli())
 	return id, err
 }
 
 // loadKey returns nil if there is no key and nothing needs one. The file is read each time, so
 // that nothing more is ever encrypted under a key that has been lost.
 func (r Reader) loadKey(ctx context.Context) (key, error) {
-	home := r.store.home
 	used, err := r.keyInUse(ctx)
-	if err != nil {
-		return nil, err
+	for err == nil {
+		master, fault := r.store.home.readKey(used)
+		if fault == nil {
+			return master, nil
+		}
+		// The key may have been rotated between the two reads.
+		was := used
+		if used, err = r.keyInUse(ctx); err == nil && used == was {
+			err = fault
+		}
 	}
-	text, err := os.ReadFile(home.path(keyFile))
+	return nil, err
+}
+
+// readKey returns the key with an ID, or the first if none is needed.
+func (h home) readKey(id string) (key, error) {
+	text, err := os.ReadFile(h.path(keyFile))
 	switch {
-	case errors.Is(err, fs.ErrNotExist) && used == "":
+	case errors.Is(err, fs.ErrNotExist) && id == "":
 		return nil, nil
 	case errors.Is(err, fs.ErrNotExist):
-		return nil, home.badKey("is missing")
+		return nil, h.badKey("is missing")
 	case err != nil:
-		return nil, home.explain(err)
+		return nil, h.explain(err)
 	}
-	master, err := hex.DecodeString(string(bytes.TrimSpace(text)))
-	malformed := err != nil || len(master) != keySize
+	keys, whole := parseKeys(text)
 	switch {
-	case malformed && used == "":
-		return nil, api.Errorf(api.CodeFailed, "the key file %s is damaged", home.path(keyFile)).
+	case !whole && id == "":
+		return nil, api.Errorf(api.CodeFailed, "the key file %s is damaged", h.path(keyFile)).
 			WithRemedy("No secret depends on it. Remove it, and Drover makes a new one.")
-	case malformed:
-		return nil, home.badKey("is damaged")
-	case used != "" && used != key(master).id():
-		return nil, home.badKey("belongs to another database")
+	case !whole:
+		return nil, h.badKey("is damaged")
+	case id == "":
+		return keys[0], nil
+	case keyWithID(keys, id) == nil:
+		return nil, h.badKey("belongs to another database, or is from before or after a rotation: this one needs the key " + id)
 	}
-	return master, nil
+	return keyWithID(keys, id), nil
+}
+
+// parseKeys reads a key file. It has one key, or two while the first is being replaced by the second.
+func parseKeys(text []byte) (keys []key, whole bool) {
+	for _, field := range bytes.Fields(text) {
+		master, err := hex.DecodeString(string(field))
+		if err != nil || len(master) != keySize {
+			return nil, false
+		}
+		keys = append(keys, master)
+	}
+	return keys, len(keys) > 0
+}
+
+func formatKeys(keys ...key) (text []byte) {
+	for _, master := range keys {
+		text = append(hex.AppendEncode(text, master), '\n')
+	}
+	return text
+}
+
+func (h home) writeKeys(keys ...key) error {
+	return h.install(keyFile, func(draft string) error { return os.WriteFile(draft, formatKeys(keys...), privateFile) })
 }
 
 // writingKey creates the key if need be. The transaction keeps other processes from doing so too.
@@ -117,10 +157,7 @@ func (t *Tx) writingKey(ctx context.Context) (key, error) {
 	}
 	if master == nil {
 		master = t.store.nextKey()
-		err := t.store.home.install(keyFile, func(draft string) error {
-			return os.WriteFile(draft, []byte(hex.EncodeToString(master)+"\n"), privateFile)
-		})
-		if err != nil {
+		if err := t.store.home.writeKeys(master); err != nil {
 			return nil, t.store.home.explain(err)
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/pressly/goose/v3"
+	"github.com/riverqueue/river/riverdriver"
 	"github.com/riverqueue/river/riverdriver/riversqlite"
 	"github.com/riverqueue/river/rivermigrate"
 	sqlite3 "modernc.org/sqlite/lib"
@@ -27,7 +28,11 @@ var schemaVersion = newestMigration()
 
 func newestMigration() int {
 	files, _ := migrations.ReadDir("migrations")
-	number, _, _ := strings.Cut(files[len(files)-1].Name(), "_")
+	return versionOf(files[len(files)-1].Name())
+}
+
+func versionOf(file string) int {
+	number, _, _ := strings.Cut(file, "_")
 	version, _ := strconv.Atoi(number)
 	return version
 }
@@ -58,7 +63,7 @@ func (s *Store) isCurrent(ctx context.Context) (bool, error) {
 	case err != nil:
 		return false, err
 	case schema > schemaVersion || river > riverVersion:
-		return false, s.home.tooNew()
+		return false, s.tooNew()
 	}
 	return schema == schemaVersion && river == riverVersion, nil
 }
@@ -86,18 +91,29 @@ func useLog(ctx context.Context, db *sql.DB) error {
 }
 
 func migrate(ctx context.Context, db *sql.DB) error {
-	river, err := rivermigrate.New(riversqlite.New(db), &rivermigrate.Config{Logger: slog.New(slog.DiscardHandler)})
+	if err := migrateQueue(ctx, riversqlite.New(db)); err != nil {
+		return err
+	}
+	files, err := fs.Sub(migrations, "migrations")
+	if err != nil {
+		return err
+	}
+	return migrateSchema(ctx, goose.DialectSQLite3, db, files)
+}
+
+func migrateQueue(ctx context.Context, driver riverdriver.Driver[*sql.Tx]) error {
+	river, err := rivermigrate.New(driver, &rivermigrate.Config{Logger: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		return err
 	}
 	if _, err := river.Migrate(ctx, rivermigrate.DirectionUp, nil); err != nil {
 		return fmt.Errorf("migrating the queue's tables: %w", err)
 	}
-	files, err := fs.Sub(migrations, "migrations")
-	if err != nil {
-		return err
-	}
-	provider, err := goose.NewProvider(goose.DialectSQLite3, db, files, goose.WithDisableGlobalRegistry(true))
+	return nil
+}
+
+func migrateSchema(ctx context.Context, dialect goose.Dialect, db *sql.DB, files fs.FS, options ...goose.ProviderOption) error {
+	provider, err := goose.NewProvider(dialect, db, files, append(options, goose.WithDisableGlobalRegistry(true))...)
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"encoding/json"
@@ -17,11 +18,11 @@ type Reader struct {
 // query returns no rows and no error while the home has no database.
 func (r Reader) query(ctx context.Context, query string, args []any) (*sql.Rows, error) {
 	if r.tx != nil {
-		statement, err := r.tx.prepare(ctx, query)
-		if err != nil {
+		if err := cmp.Or(ctx.Err(), r.tx.failure); err != nil {
 			return nil, err
 		}
-		return statement.QueryContext(context.WithoutCancel(ctx), args...)
+		rows, err := r.tx.sql.QueryContext(context.WithoutCancel(ctx), query, args...)
+		return rows, r.tx.note(err)
 	}
 	if exists, err := r.store.attach(ctx); err != nil || !exists {
 		return nil, err
@@ -38,7 +39,7 @@ func list[T any](ctx context.Context, r Reader, scan func(*sql.Rows) (T, error),
 		return nil, r.store.Explain(err)
 	}
 	found := []T{}
-	rows, err := r.query(ctx, query, args)
+	rows, err := r.query(ctx, r.store.translate(query), args)
 	if err != nil {
 		return fail(err)
 	}
@@ -49,11 +50,14 @@ func list[T any](ctx context.Context, r Reader, scan func(*sql.Rows) (T, error),
 	for rows.Next() {
 		value, err := scan(rows)
 		if err != nil {
-			return fail(r.store.home.damaged(fmt.Sprintf("a row cannot be read: %v", err)))
+			return fail(r.store.damaged(fmt.Sprintf("a row cannot be read: %v", err)))
 		}
 		found = append(found, value)
 	}
 	if err := rows.Err(); err != nil {
+		if r.tx != nil {
+			err = r.tx.note(err)
+		}
 		return fail(err)
 	}
 	return found, nil

@@ -131,7 +131,7 @@ func TestPausedOperationHasNoJob(t *testing.T) {
 }
 
 func TestEpochGrowsWhateverTheClockAndTheDatabaseDo(t *testing.T) {
-	home, now := newHome(t), time.Now()
+	home, now := sqliteHome(t), time.Now()
 	epoch := int64(0)
 	claimAt := func(at time.Time) {
 		s := open(t, home)
@@ -197,7 +197,7 @@ func TestInterruptedFollowsTheLease(t *testing.T) {
 	record := save(t, s, newRecord("coord"))
 	lease := ok(s.TakeLease())
 	claim(t, s, record, lease.ID, 1)
-	s.SweepLeases()
+	must(t, s.Update(t.Context(), func(tx *Tx) error { return tx.SweepLeases(t.Context()) }))
 	equal(t, ok(s.Operation(t.Context(), record.Operation.ID)).Interrupted, false)
 	lease.Drop()
 	equal(t, ok(s.Operation(t.Context(), record.Operation.ID)).Interrupted, true)

@@ -61,6 +61,9 @@ func (t *Tx) save(ctx context.Context, record model.Record, events []api.Event) 
 	if err := t.saveLinks(ctx, cluster, stops(record)); err != nil {
 		return err
 	}
+	if err := t.saveSummary(ctx, record); err != nil {
+		return err
+	}
 	if err := t.saveRevision(ctx, cluster, stops(record)); err != nil {
 		return err
 	}

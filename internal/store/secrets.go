@@ -22,7 +22,7 @@ func (s *Store) SecretRef(ctx context.Context, value []byte) (string, error) {
 	if master == nil {
 		master = s.nextKey()
 	}
-	return master.ref(value), nil
+	return s.ref(ctx, master, value)
 }
 
 // PutSecret stores a user's secret and returns its ref. It is kept only if a record saved in the
@@ -32,7 +32,10 @@ func (t *Tx) PutSecret(ctx context.Context, value []byte) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	ref := master.ref(value)
+	ref, err := t.ref(ctx, master, value)
+	if err != nil {
+		return "", err
+	}
 	sealed, err := master.seal(userSecretName(ref), value)
 	if err != nil {
 		return "", err
@@ -104,7 +107,16 @@ func (r Reader) clusterSecret(ctx context.Context, clusterID, name string) ([]by
 		`SELECT data FROM cluster_secret WHERE cluster_id = $1 AND name = $2`, clusterID, name)
 }
 
+// readSecret tries twice, since the key may be rotated between reading a secret and reading the key.
 func (r Reader) readSecret(ctx context.Context, name, query string, args ...any) ([]byte, bool, error) {
+	value, found, err := r.openSecret(ctx, name, query, args...)
+	if api.HasCode(err, api.CodeFailed) && r.tx == nil {
+		return r.openSecret(ctx, name, query, args...)
+	}
+	return value, found, err
+}
+
+func (r Reader) openSecret(ctx context.Context, name, query string, args ...any) ([]byte, bool, error) {
 	sealed, found, err := first(ctx, r, scanValue[[]byte], query, args...)
 	if err != nil || !found {
 		return nil, false, err
@@ -115,7 +127,7 @@ func (r Reader) readSecret(ctx context.Context, name, query string, args ...any)
 	}
 	value, err := master.open(name, sealed)
 	if err != nil {
-		return nil, false, r.store.home.damaged("a secret fails its integrity check")
+		return nil, false, r.store.damaged("a secret fails its integrity check")
 	}
 	return value, true, nil
 }
@@ -155,7 +167,7 @@ func (t *Tx) holdSecrets(ctx context.Context, holder string, secrets map[string]
 		if len(secret.Value) > 0 {
 			return api.Errorf(api.CodeInternal, "the secret %s was about to be stored unencrypted", path)
 		}
-		if secret.Ref == "" {
+		if secret.Ref == "" || t.unchanged("secret "+secret.Ref, holder) {
 			continue
 		}
 		added, err := t.change(ctx, `INSERT INTO secret_use VALUES ($1, $2) ON CONFLICT DO NOTHING`, holder, secret.Ref)

@@ -39,7 +39,7 @@ func onDisk(home, text string) bool {
 }
 
 func TestSecretsAreEncryptedAndErased(t *testing.T) {
-	ctx, home := t.Context(), newHome(t)
+	ctx, home := t.Context(), sqliteHome(t)
 	s := open(t, home)
 	planned := ok(s.SecretRef(ctx, []byte("the user's own")))
 	record, ref := saveWithSecret(t, s, newRecord("coord"), "the user's own")

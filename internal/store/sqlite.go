@@ -16,7 +16,7 @@ const (
 	// mode=rw never creates the file. A lost commit could repeat an epoch, hence FULL. SQLite's
 	// wait for a lock cannot be canceled, so it is short, and begin repeats it.
 	writerOptions = "mode=rw&_txlock=immediate&_pragma=busy_timeout(200)&_pragma=synchronous(FULL)" +
-		"&_pragma=foreign_keys(ON)&_pragma=secure_delete(ON)&_pragma=journal_size_limit(16777216)"
+		"&_pragma=foreign_keys(ON)&_pragma=secure_delete(ON)&_pragma=journal_size_limit(16777216)&_pragma=temp_store(MEMORY)"
 	// A draft is synced once, and only then gets its name.
 	draftOptions = "mode=rw&_pragma=journal_mode(MEMORY)&_pragma=synchronous(OFF)"
 
@@ -36,16 +36,13 @@ func openPools(path string) (readers, writer *sql.DB, err error) {
 
 func openPool(path, options string, size int) (*sql.DB, error) {
 	name := url.URL{Scheme: "file", Path: path, RawQuery: options}
-	db, err := sql.Open("sqlite", name.String())
-	if err != nil {
-		return nil, err
-	}
+	db := sql.OpenDB(connector(name.String()))
 	db.SetMaxOpenConns(size)
 	db.SetMaxIdleConns(size)
 	return db, nil
 }
 
-// inList tests membership of the JSON array in parameter n, which can hold any number of values.
+// inList tests membership of the JSON array of strings in parameter n, which can hold any number.
 func inList(n int) string { return " IN (SELECT value FROM json_each($" + strconv.Itoa(n) + "))" }
 
 // sqliteCode returns the primary result code in err, or SQLITE_OK if it has none.
@@ -56,4 +53,6 @@ func sqliteCode(err error) int {
 	return sqlite3.SQLITE_OK
 }
 
-func isBusy(err error) bool { return sqliteCode(err) == sqlite3.SQLITE_BUSY }
+func isBusy(err error) bool {
+	return sqliteCode(err) == sqlite3.SQLITE_BUSY || postgresCode(err) == lockNotAvailable
+}

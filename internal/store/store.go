@@ -1,9 +1,10 @@
-// Package store keeps clusters, operations, events and secrets in a home's database.
+// Package store keeps clusters, operations, events and secrets in a database: the home's own
+// SQLite, or PostgreSQL.
 //
 // Names are those of the project that the context carries.
 //
-// Many processes may use one home at once. The SQL is common to SQLite and PostgreSQL, but for
-// the fragments in sqlite.go and the migrations; it counts on writers taking turns.
+// Many processes may use one database at once. The SQL is common to both kinds, but for what
+// postgres.go translates; it counts on writers taking turns.
 package store
 
 import (
@@ -24,7 +25,9 @@ import (
 // Options configure a store. Only Home is required.
 type Options struct {
 	Home string
-	Now  func() time.Time
+	// Database, if set, is the URL of a PostgreSQL database. The home then holds only the key and files.
+	Database string
+	Now      func() time.Time
 	// Settings renders, by node, those to keep with the revision of a cluster's target.
 	Settings func(*model.Cluster) map[string]string
 }
@@ -37,6 +40,15 @@ type Store struct {
 	now             func() time.Time
 	settings        func(*model.Cluster) map[string]string
 	readers, writer *sql.DB
+	// postgres is nil on SQLite.
+	postgres *postgres
+	// life ends with Close.
+	life context.Context
+	stop context.CancelFunc
+	// serves is set while this process is a server.
+	serves atomic.Bool
+	// housed is set once the home is known to exist beside PostgreSQL.
+	housed atomic.Bool
 	// ready is set once the database is known to exist with the present schema.
 	ready atomic.Bool
 	// nextKey is the key that this process would create, so that refs can be had before it exists.
@@ -44,11 +56,14 @@ type Store struct {
 	// nextID is the installation ID that this process would give a new home.
 	nextID     string
 	keptEvents int64
-	copier     copier
+	// prunedAt is the newest event's ID when old ones were last removed.
+	prunedAt atomic.Int64
+	copier   copier
+	news     news
 
-	mu sync.Mutex
-	// committed is closed, and replaced, after each of this process's transactions.
-	committed chan struct{}
+	// turn is full while a group is open, and handOver passes that to the next update in line.
+	turn     chan struct{}
+	handOver chan *group
 }
 
 // Open writes nothing to a home that has no database: reads find it empty, and the first write
@@ -68,16 +83,23 @@ func Open(ctx context.Context, options Options) (*Store, error) {
 		nextKey:    sync.OnceValue(randomKey),
 		nextID:     NewID(),
 		keptEvents: keptEvents,
-		committed:  make(chan struct{}),
+		turn:       make(chan struct{}, 1),
+		handOver:   make(chan *group),
 	}
 	if s.now == nil {
 		s.now = time.Now
 	}
 	s.Reader = Reader{store: s}
 	s.copier.closing = make(chan struct{})
-	if s.readers, s.writer, err = openPools(s.home.path(databaseFile)); err != nil {
+	if options.Database != "" {
+		err = s.openPostgres(options.Database)
+	} else {
+		s.readers, s.writer, err = openPools(s.home.path(databaseFile))
+	}
+	if err != nil {
 		return nil, err
 	}
+	s.life, s.stop = context.WithCancel(context.Background())
 	if _, err := s.attach(ctx); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
@@ -86,7 +108,15 @@ func Open(ctx context.Context, options Options) (*Store, error) {
 
 // Close comes after the queue's. It finishes the last good copy if one is due.
 func (s *Store) Close() error {
+	s.stop()
 	s.copier.close()
+	s.news.listening.Do(func() {})
+	s.news.listener.Wait()
+	if s.postgres != nil {
+		// Saying goodbye fails if the server is gone, which loses nothing.
+		_ = errors.Join(s.postgres.heart.Close(), s.readers.Close(), s.writer.Close())
+		return nil
+	}
 	// The last connection folds the log into the database, which only a writer can do.
 	return s.home.explain(errors.Join(s.readers.Close(), s.writer.Close()))
 }
@@ -117,7 +147,7 @@ func (s *Store) Installation(ctx context.Context) (string, error) {
 	}
 	id, found, err := first(ctx, s.Reader, scanValue[string], `SELECT value FROM setting WHERE name = 'installation'`)
 	if err == nil && !found {
-		err = s.home.damaged("it has no installation ID")
+		err = s.damaged("it has no installation ID")
 	}
 	return id, err
 }
@@ -128,16 +158,24 @@ func NewID() string {
 	return strings.ToLower(rand.Text()[:length])
 }
 
-// DB returns the one writing connection, for the queue's own tables.
+// DB returns the writing connections, for the queue's own tables.
 func (s *Store) DB() *sql.DB { return s.writer }
 
 // Explain turns an error from DB into one that names the cause and the way out.
-func (s *Store) Explain(err error) error { return s.home.explainSQL(err) }
+func (s *Store) Explain(err error) error {
+	if s.postgres != nil {
+		return s.postgres.explain(err)
+	}
+	return s.home.explainSQL(err)
+}
 
 // attach reports whether the database exists, and brings its schema up to date if it does.
 func (s *Store) attach(ctx context.Context) (bool, error) {
 	if s.ready.Load() {
 		return true, nil
+	}
+	if s.postgres != nil {
+		return s.attachPostgres(ctx, false)
 	}
 	if exists, err := s.home.hasDatabase(); err != nil || !exists {
 		return false, err
@@ -150,6 +188,9 @@ func (s *Store) attach(ctx context.Context) (bool, error) {
 }
 
 func (s *Store) ensure(ctx context.Context) error {
+	if s.postgres != nil {
+		return s.ensurePostgres(ctx)
+	}
 	if exists, err := s.attach(ctx); err != nil || exists {
 		return err
 	}
@@ -158,17 +199,4 @@ func (s *Store) ensure(ctx context.Context) error {
 	}
 	_, err := s.attach(ctx)
 	return err
-}
-
-func (s *Store) nextCommit() <-chan struct{} {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.committed
-}
-
-func (s *Store) announceCommit() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	close(s.committed)
-	s.committed = make(chan struct{})
 }

@@ -1,29 +1,37 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"time"
 )
 
-// writerPatience is how long a write waits for other processes' writes.
-const writerPatience = time.Minute
+const (
+	// writerPatience is how long a write waits for other processes' writes.
+	writerPatience = time.Minute
+	// writeAttempts is how often an update is run when its connection is lost before the commit.
+	writeAttempts = 3
+)
 
 // A Tx is a transaction. Its reads see its writes. It is not safe for concurrent use.
 type Tx struct {
 	Reader
-	sql        *sql.Tx
-	statements map[string]*sql.Stmt
+	sql *sql.Tx
+	// failure is the driver's error from the first statement that failed.
+	failure error
+	// known is nil outside a journal's Save: see unchanged.
+	known map[string]string
 
 	// What remains to do at its end.
 	refs         map[string]bool
 	sweepSecrets bool
-	lastEvent    int64
-	copyDue      bool
+	effects
 }
 
-// Update runs change in one transaction, and returns its error unchanged. Other writers wait
-// meanwhile, so it must do no slow I/O, and call no writing method of Store.
+// Update runs change in a transaction, and returns its error unchanged. Other writers wait
+// meanwhile, so it must do no slow I/O, and call no writing method of Store. It may be run again.
+// After an error nothing was stored, unless InDoubt says that it may have been.
 func (s *Store) Update(ctx context.Context, change func(*Tx) error) error {
 	return s.update(ctx, writerPatience, change)
 }
@@ -32,84 +40,63 @@ func (s *Store) update(ctx context.Context, patience time.Duration, change func(
 	if err := s.ensure(ctx); err != nil {
 		return err
 	}
-	conn, sqlTx, err := s.begin(ctx, patience)
-	if err != nil {
-		return s.Explain(err)
+	for attempt := 1; ; attempt++ {
+		g, err := s.join(ctx, patience)
+		if err != nil {
+			return err
+		}
+		err = s.run(ctx, g, change)
+		// Even a refusal stands only if what it has read of the group's other updates does.
+		<-g.done
+		if g.cut && attempt < writeAttempts {
+			continue
+		}
+		if err != nil && InDoubt(g.err) {
+			return s.postgres.explain(sql.ErrConnDone)
+		}
+		return cmp.Or(g.err, err)
 	}
-	defer conn.Close()
-	defer func() { _ = sqlTx.Rollback() }()
-	tx := &Tx{sql: sqlTx, statements: map[string]*sql.Stmt{}, refs: map[string]bool{}}
-	tx.Reader = Reader{store: s, tx: tx}
-	if err := change(tx); err != nil {
-		return s.Explain(err)
-	}
-	if err := tx.settleSecrets(ctx); err != nil {
-		return err
-	}
-	if err := tx.pruneEvents(ctx); err != nil {
-		return err
-	}
-	if err := sqlTx.Commit(); err != nil {
-		return s.Explain(err)
-	}
-	if tx.lastEvent > 0 {
-		s.announceCommit()
-	}
-	if tx.copyDue {
-		s.copier.request(s.refreshCopy)
-	}
-	return nil
 }
 
-// begin waits its turn in this process, and then among processes. The transaction does not
-// follow ctx, so an error from update always means that nothing was stored.
-func (s *Store) begin(ctx context.Context, patience time.Duration) (*sql.Conn, *sql.Tx, error) {
-	deadline := time.Now().Add(patience)
-	for {
-		conn, err := s.writer.Conn(ctx)
-		if err == nil {
-			var tx *sql.Tx
-			if tx, err = conn.BeginTx(context.WithoutCancel(ctx), nil); err == nil {
-				return conn, tx, nil
-			}
-			conn.Close()
-		}
-		if ctx.Err() != nil {
-			return nil, nil, ctx.Err()
-		}
-		if !isBusy(err) || time.Now().After(deadline) {
-			return nil, nil, err
-		}
+// finish fails if a statement has, even if change went on: PostgreSQL would keep none of the rest.
+func (t *Tx) finish(ctx context.Context) error {
+	if t.failure != nil {
+		return t.store.Explain(t.failure)
 	}
+	if err := t.settleSecrets(ctx); err != nil {
+		return err
+	}
+	return t.pruneEvents(ctx)
+}
+
+// note remembers the first error, and returns the one given.
+func (t *Tx) note(err error) error {
+	t.failure = cmp.Or(t.failure, err)
+	return err
 }
 
 // SQL returns the transaction itself, for the queue's own tables.
 func (t *Tx) SQL() *sql.Tx { return t.sql }
 
-// prepare parses each statement once, which halves the cost of saving many clusters.
-func (t *Tx) prepare(ctx context.Context, query string) (*sql.Stmt, error) {
-	if err := ctx.Err(); err != nil {
-		return nil, err
+// unchanged reports whether the journal that is saving last committed the same value under the key,
+// so that the statements which store it can be left out. Elsewhere it is false.
+func (t *Tx) unchanged(key, value string) bool {
+	if t.known == nil {
+		return false
 	}
-	if statement, ok := t.statements[query]; ok {
-		return statement, nil
-	}
-	statement, err := t.sql.PrepareContext(context.WithoutCancel(ctx), query)
-	if err == nil {
-		t.statements[query] = statement
-	}
-	return statement, err
+	last, known := t.known[key]
+	t.known[key] = value
+	return known && last == value
 }
 
 // change runs a statement, and reports whether it touched a row.
 func (t *Tx) change(ctx context.Context, query string, args ...any) (bool, error) {
-	statement, err := t.prepare(ctx, query)
-	if err != nil {
+	if err := cmp.Or(ctx.Err(), t.failure); err != nil {
 		return false, t.store.Explain(err)
 	}
-	result, err := statement.ExecContext(context.WithoutCancel(ctx), args...)
+	result, err := t.sql.ExecContext(context.WithoutCancel(ctx), t.store.translate(query), args...)
 	if err != nil {
-		return false, t.store.Explain(err)
+		return false, t.store.Explain(t.note(err))
 	}
 	rows, err := result.RowsAffected()
 	return rows > 0, err
