@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// A Hold stops repair, upkeep, autoscaling and rollouts on a cluster. Commands still work.
+// A Hold stops repair, autoscaling, rollouts and all upkeep that can wait. Commands still work.
 type Hold struct {
 	Since time.Time `json:"since"`
 	// Until is zero for a hold that lasts until it is lifted.

@@ -42,11 +42,13 @@ drover status`,
 		a.eventsCommand(), a.historyCommand(), a.sshCommand())
 	section("Changing clusters", a.scaleCommand(), a.replaceCommand(), a.nodeCommand(), a.restartCommand(),
 		a.stopCommand(), a.startCommand(), a.rotateCommand(), a.defragmentCommand(), a.rebalanceCommand(),
-		a.throttleCommand(), a.finalizeCommand(), a.rollbackCommand(), a.destroyCommand(), a.recoverCommand(), a.purgeCommand())
+		a.throttleCommand(), a.finalizeCommand(), a.rollbackCommand(), a.destroyCommand(), a.recoverCommand(), a.purgeCommand(),
+		a.holdCommand(), a.unholdCommand())
 	section("Running a service",
 		a.serverCommand(),
 		a.tokenCommand(), a.projectCommand(), a.auditCommand(), a.whoamiCommand(),
 		a.usageCommand(),
+		a.maintenanceCommand(),
 	)
 	help := a.helpCommand()
 	section("Everything else", a.backupCommand(), a.hostCommand(), a.operationCommand(), a.artifactCommand(), a.versionCommand(),

@@ -14,6 +14,9 @@ func (a *app) serverCommand() *cobra.Command {
 		Example: `drover server
 drover token create alice --role admin`,
 		RunE: func(command *cobra.Command, _ []string) error {
+			if err := given.Monitor.Check(); err != nil {
+				return err
+			}
 			agents, err := a.allAgents()
 			if err != nil {
 				return err
@@ -26,6 +29,9 @@ drover token create alice --role admin`,
 	flags.StringVar(&given.LogFormat, "log-format", "json", "write the log in this `FORMAT`: json or text")
 	flags.StringVar(&given.LogLevel, "log-level", "info", "log from this `LEVEL` up: debug, info, warn or error")
 	addAccessFlags(flags, &given.Access)
+	flags.DurationVar(&given.Monitor.Interval, "monitor-interval", settings.DefaultMonitorInterval, "check each cluster once in this `DURATION`")
+	flags.IntVar(&given.Monitor.Connections, "monitor-connections", settings.DefaultMonitorConnections, "keep at most `N` connections to agents between checks")
+	flags.IntVar(&given.Monitor.RepairLimit, "repair-limit", settings.DefaultRepairLimit, "begin at most `N` repairs in the whole fleet in ten minutes")
 	a.agents.addTo(command)
 	return command
 }

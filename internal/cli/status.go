@@ -72,7 +72,7 @@ func (a *app) clustersLines(clusters []api.Status) []screen.Text {
 				healthy++
 			}
 		}
-		doing := cell("")
+		doing := careSummary(cluster)
 		if cluster.Operation != nil {
 			doing = screen.Format("%s: %s", cluster.Operation.Cause, standing(*cluster.Operation))
 		}
@@ -101,6 +101,7 @@ func (a *app) statusLines(status api.Status, allMembers bool) []screen.Text {
 	if !status.RecoverableUntil.IsZero() {
 		lines = append(lines, screen.Format("  recoverable: until %s, by %s", moment(status.RecoverableUntil), a.command("drover recover %s", status.Name)))
 	}
+	lines = append(lines, a.careLines(status)...)
 	var operation, warnings []screen.Text
 	if status.Operation != nil {
 		operation = a.operationLines(*status.Operation)

@@ -14,6 +14,7 @@ import (
 	"github.com/drover/drover/internal/access"
 	"github.com/drover/drover/internal/daemon/settings"
 	"github.com/drover/drover/internal/engine"
+	"github.com/drover/drover/internal/monitor"
 	"github.com/drover/drover/internal/server"
 	"github.com/drover/drover/internal/telemetry"
 )
@@ -34,6 +35,8 @@ type Daemon struct {
 	// URL is where it listens.
 	URL    string
 	Engine *engine.Engine
+	// Monitor watches its share of the clusters.
+	Monitor *monitor.Monitor
 	// Parts are what it serves, for those in its own process.
 	Parts server.Parts
 

@@ -5,7 +5,9 @@ import (
 
 	"github.com/drover/drover/internal/access"
 	"github.com/drover/drover/internal/engine"
+	"github.com/drover/drover/internal/monitor"
 	"github.com/drover/drover/internal/server"
+	"github.com/drover/drover/internal/telemetry"
 )
 
 // assemble makes each part, and sets those with work of their own running.
@@ -19,16 +21,23 @@ func (d *Daemon) assemble(ctx context.Context) (err error) {
 	if err := d.Engine.Store().Prepare(ctx); err != nil {
 		return err
 	}
+	if err := d.Engine.Store().CheckKey(ctx); err != nil {
+		return err
+	}
 	if err := d.Engine.Store().StartMeters(ctx); err != nil {
 		return err
 	}
-	d.Parts.Service = d.Engine
+	d.Parts.Service, d.Parts.Logger = d.Engine, d.options.Logger
 	if d.Parts.Access, err = access.New(access.Options{Store: d.Engine.Store(), Settings: d.options.Settings.Access, Logger: d.options.Logger}); err != nil {
 		return err
 	}
 	d.run("the audit log", d.Parts.Access.Run)
 	d.run("the engine", d.Engine.Serve)
+	d.Monitor = monitor.New(d.Engine, monitor.Options{Monitor: d.options.Settings.Monitor, Logger: d.options.Logger})
+	d.run("the monitor", d.Monitor.Run)
+	d.run("scheduled backups", func(ctx context.Context) error { return d.Engine.RunBackups(ctx, d.options.Logger) })
 
+	d.Parts.Metrics, d.Parts.Routed = d.metrics.Handler(d.Engine.Store(), d.Engine.Replicas), telemetry.Routed
 	d.http.Handler = d.metrics.Observe(server.Of(d.Parts), d.traces)
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/drover/drover/internal/driver"
 	"github.com/drover/drover/internal/engine/fanout"
 	"github.com/drover/drover/internal/engine/world"
+	"github.com/drover/drover/internal/fault"
 	"github.com/drover/drover/internal/model"
 	"github.com/drover/drover/internal/plan"
 )
@@ -28,19 +29,20 @@ func (e *Engine) Clusters(ctx context.Context) ([]api.Status, error) {
 	}
 	for i, err := range errs {
 		if err != nil {
-			list[i] = storedStatus(records[i], err)
+			list[i] = storedStatus(records[i])
+			list[i].Warnings = []string{"it cannot be observed: " + fault.Conceal(ctx, e.logger, err).Error()}
 		}
 	}
-	return list, nil
+	return list, e.addFailures(ctx, records, list)
 }
 
-func storedStatus(record model.Record, cause error) api.Status {
+func storedStatus(record model.Record) api.Status {
 	cluster, spec := record.Cluster, record.Cluster.Target.Spec
 	status := api.Status{
 		Name: cluster.Name, Manifest: cluster.Manifest, Kind: spec.Kind, Version: spec.Version, Labels: spec.Labels,
 		Revision: cluster.Target.Revision, State: cluster.Lifecycle, Health: api.UnknownHealth,
 		Endpoints: map[string][]string{}, Nodes: []api.NodeStatus{},
-		Warnings: []string{"it cannot be observed: " + cause.Error()},
+		LastRoll: cluster.LastRoll, RecoverableUntil: cluster.Target.KeepUntil,
 	}
 	if record.Operation != nil {
 		status.Operation = &record.Operation.Operation
@@ -62,7 +64,10 @@ func (e *Engine) describe(ctx context.Context, record model.Record) (status api.
 		status, why = plan.Describe(kind, record, view.Facts, e.now())
 		status.Endpoints = kind.Endpoints(view)
 		reader.Report(ctx, view, &status)
-		return nil
+		if err := e.describeSafety(ctx, record.Cluster, &status); err != nil {
+			return err
+		}
+		return e.annotate(ctx, record, &status, &why)
 	})
 	return status, why, err
 }
@@ -73,8 +78,11 @@ func (e *Engine) Status(ctx context.Context, cluster string) (api.Status, error)
 	if err != nil {
 		return api.Status{}, err
 	}
-	status, _, err := e.describe(ctx, record)
-	return status, err
+	list := make([]api.Status, 1)
+	if list[0], _, err = e.describe(ctx, record); err == nil {
+		err = e.addFailures(ctx, []model.Record{record}, list)
+	}
+	return list[0], err
 }
 
 // Why implements api.Service.

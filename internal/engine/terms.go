@@ -17,6 +17,8 @@ type Terms struct {
 	Alone bool
 	// Upkeep marks work that the service's operator wants, and the cluster's user did not ask for.
 	Upkeep bool
+	// First runs first in the transaction that stores the submission, if Within is set too.
+	First func(ctx context.Context, tx *store.Tx) error
 	// Within runs last in the transaction that stores the submission, even if that has no
 	// operation. If it fails, nothing is stored. It may run more than once.
 	Within func(ctx context.Context, tx *store.Tx, accepted api.Accepted) error
@@ -32,6 +34,13 @@ func (e *Engine) SubmitOn(ctx context.Context, submission api.Submission, terms 
 
 // Store returns the engine's, for the parts that keep their own records beside its own.
 func (e *Engine) Store() *store.Store { return e.store }
+
+func (t Terms) begin(ctx context.Context, tx *store.Tx) error {
+	if t.First == nil {
+		return nil
+	}
+	return t.First(ctx, tx)
+}
 
 // admit checks a cluster as it stands before it takes a new target.
 func (t Terms) admit(record model.Record) error {

@@ -48,13 +48,14 @@ func Accept(record model.Record, proposal Proposal, operationID string, now time
 	case !previous.Delete:
 		cluster.Reprieve = &previous
 	}
+	before := cluster.Lifecycle
 	cluster.Target = proposal.Target
 	cluster.Lifecycle = workingLifecycle(cluster)
 	cluster.State.Machines = reachedThrough(cluster.State.Machines, proposal.Target.Providers)
 	cluster.State.Strays = reachedThrough(cluster.State.Strays, proposal.Target.Providers)
 
 	message := "began: " + proposal.cause
-	operation := model.Operation{Operation: api.Operation{ID: operationID, Cluster: cluster.Name, Created: now}}
+	operation := model.Operation{Operation: api.Operation{ID: operationID, Cluster: cluster.Name, Created: now}, Before: before}
 	if record.Operation != nil {
 		operation, message = *record.Operation, "joined by: "+proposal.cause
 	}

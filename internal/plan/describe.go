@@ -27,7 +27,7 @@ func Describe(rules model.Rules, record model.Record, facts model.Facts, now tim
 	p := judge(rules, &view)
 	if p != nil {
 		p.describeMembers(&status)
-		status.Health = p.health()
+		status.Health, status.Drifted = p.health(), status.Operation == nil && p.drifted()
 		p.warnOfCertificates(&status, now)
 	}
 	if unfinished := unreached(cluster); unfinished != "" && status.Operation == nil {

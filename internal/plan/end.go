@@ -68,6 +68,11 @@ func End(record *model.Record, state api.OperationState, cause *api.Error, now t
 	if cluster.Converged != nil {
 		cluster.Target.Finalized = cluster.Converged.Finalized // No later command should inherit it.
 	}
+	if operation.Upkeep && operation.Before != "" && cluster.Converged != nil {
+		// Its failure is not the user's, and neither is the work that it leaves.
+		cluster.Lifecycle, cluster.Target.Chores = operation.Before, cluster.Converged.Chores
+		return Event(*record, api.EventEnded, message, now)
+	}
 	cluster.Lifecycle = api.Failed
 	if state != api.OperationCanceled {
 		return Event(*record, api.EventEnded, message, now)

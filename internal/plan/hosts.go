@@ -177,6 +177,7 @@ func (d *draft) readiness() map[string]readiness {
 	for _, node := range d.target.Nodes {
 		ready[node.Host] = hostInUse
 	}
+	d.withholdOtherZones(ready)
 	return ready
 }
 

@@ -30,10 +30,16 @@ type Ask struct {
 
 	// Cause, if set, stands for the one that would be made from the file or the command.
 	Cause string
+	// KeepZone holds a replacement to the zone of the node that it replaces.
+	KeepZone bool
+	// Visit asks for an operation even if it has no step.
+	Visit bool
 	// Taken names, by host ID, the clusters that hold the user's hosts.
 	Taken map[string]string
 	// Throttle is the request's, if it has one.
 	Throttle int64
+	// Links are those whose producers have something new for the cluster.
+	Links map[string]model.Link
 	// Published holds each set of nodes whose addresses clients were given.
 	Published [][]string
 	Now       time.Time
@@ -151,7 +157,7 @@ func newDraft(rules model.Rules, record model.Record, facts model.Facts, ask Ask
 		d.target.Providers[api.SandboxProvider] = api.Provider{Kind: api.SandboxProvider}
 	}
 	d.plan = api.ClusterPlan{
-		Name: d.cluster.Name, Revision: d.target.Revision, Resumes: d.unfinished != nil,
+		Name: d.cluster.Name, Revision: d.target.Revision, Resumes: d.unfinished != nil || ask.Visit,
 		Risks: []api.Risk{}, Steps: []api.Step{},
 	}
 	return d

@@ -13,7 +13,9 @@ import (
 // finish lays the target out, runs it dry, and words the plan and the grant.
 func (d *draft) finish() (Proposal, error) {
 	d.renewCertificates()
+	d.target.Links = linksFor(d.target.Spec, d.ask.Links, d.target.Links)
 	layOut(&d.target, &d.cluster.State, d.ailing())
+	d.keepZone()
 	if err := d.placeNodes(); err != nil {
 		return Proposal{}, err
 	}
@@ -45,6 +47,7 @@ func (d *draft) finish() (Proposal, error) {
 		d.plan.Changes = append(d.plan.Changes, api.Change{Path: "throttle", From: rate(from), To: rate(to), Consequence: "bytes a second for each member"})
 	}
 	d.plan.Changes = append(d.plan.Changes, providerChanges(d.cluster.Target.Providers, d.target.Providers)...)
+	d.plan.Changes = append(d.plan.Changes, d.linkChanges()...)
 	d.warnOfZones(prospect)
 	d.listWarnings(prospect)
 	d.plan.Kind, d.plan.Version, d.plan.Action = d.target.Spec.Kind, d.target.Spec.Version, d.action()
@@ -92,7 +95,7 @@ func demands(target *model.Target) string {
 	return model.Digest(model.Target{
 		Revision: target.Revision, Nodes: target.Nodes, Stopped: target.Stopped, KeepUntil: target.KeepUntil, Out: target.Out,
 		Renewals: target.Renewals, Chores: target.Chores, Trust: target.Trust, Restore: target.Restore,
-		Finalized: target.Finalized, Throttle: target.Throttle,
+		Finalized: target.Finalized, Throttle: target.Throttle, Links: target.Links,
 	}) + fmt.Sprint(target.Restarts[""], restartsOf(target))
 }
 

@@ -43,6 +43,12 @@ type Releaser interface {
 	Release(ctx context.Context, config api.Provider, allow func(cluster string) error) (string, error)
 }
 
+// Outdated is implemented by a connection to an agent that an operation would replace.
+type Outdated interface {
+	// OutdatedAgent only marks it.
+	OutdatedAgent()
+}
+
 // Shell is implemented by providers whose machines a person can log in to.
 type Shell interface {
 	// Shell runs the session to its end, and returns its exit status.

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"slices"
@@ -32,12 +33,21 @@ type withBody[T any] struct {
 	Body T
 }
 
+type located[T any] struct {
+	Location string `header:"Location" doc:"The operation, or their list unless there is just one."`
+	Body     T
+}
+
 func routes(parts Parts) []route {
 	s := parts.Service
 	return slices.Concat(
 		operationRoutes(s),
 		clusterRoutes(s),
+		clusterChangeRoutes(s),
+		resourceReadRoutes(s),
+		manifestChangeRoutes(s),
 		hostRoutes(s),
+		careRoutes(s),
 		backupRoutes(s),
 		artifactRoutes(s),
 		bundleRoutes(s),
@@ -48,39 +58,41 @@ func routes(parts Parts) []route {
 }
 
 func operationRoutes(s api.Service) []route {
-	type listInput struct {
+	type submitInput struct {
 		InProject
-		Cluster string `query:"cluster" doc:"Keeps only this cluster's."`
+		Keyed
+		Body api.Submission
 	}
 	type retryInput struct {
 		ByID
+		Keyed
 		Body *api.Consent
 	}
 	return []route{
 		jsonRoute(post("plan", "/plans", http.StatusOK, "Says what a manifest or commands would do, and changes nothing").needs(api.RoleViewer),
 			func(ctx context.Context, in *withBody[api.Request]) (api.Plan, error) { return s.Plan(ctx, in.Body) }),
-		jsonRoute(post("submit", "/operations", http.StatusAccepted, "Plans again, checks consent, and starts or joins an operation for each cluster"),
-			func(ctx context.Context, in *withBody[api.Submission]) (api.Accepted, error) {
-				return s.Submit(ctx, in.Body)
+		rawRoute(post("submit", "/operations", http.StatusAccepted, "Plans again, checks consent, and starts or joins an operation for each cluster"), nil,
+			func(ctx context.Context, in *submitInput) (*located[api.Accepted], error) {
+				accepted, err := s.Submit(in.on(ctx), in.Body)
+				if len(accepted.Operations) == 1 {
+					return &located[api.Accepted]{in.location("operations", accepted.Operations[0].ID), accepted}, err
+				}
+				return &located[api.Accepted]{in.location("operations"), accepted}, err
 			}),
-		jsonRoute(get("list-operations", "/operations", "Lists operations, newest first"),
-			func(ctx context.Context, in *listInput) (api.OperationList, error) {
-				list, err := s.Operations(ctx, in.Cluster)
-				return api.OperationList{Operations: orEmpty(list)}, err
-			}),
+		jsonRoute(get("list-operations", "/operations", "Lists operations, newest first: all, or a page"),
+			func(ctx context.Context, in *operationsInput) (api.OperationList, error) { return in.list(ctx, s) }),
 		jsonRoute(get("get-operation", "/operations/{id}", "Shows an operation"),
 			func(ctx context.Context, in *ByID) (api.Operation, error) { return s.Operation(ctx, in.ID) }),
 		jsonRoute(post("cancel-operation", "/operations/{id}/cancel", http.StatusAccepted, "Ends an operation where it stands"),
 			func(ctx context.Context, in *ByID) (api.Operation, error) { return s.Cancel(ctx, in.ID) }),
-		jsonRoute(post("retry-operation", "/operations/{id}/retry", http.StatusAccepted, "Takes up an operation that did not succeed"),
-			func(ctx context.Context, in *retryInput) (api.Operation, error) {
-				if in.Body == nil {
-					return s.Retry(ctx, in.ID, nil)
-				}
-				return s.Retry(ctx, in.ID, in.Body.Allow)
+		rawRoute(post("retry-operation", "/operations/{id}/retry", http.StatusAccepted, "Takes up an operation that did not succeed"), nil,
+			func(ctx context.Context, in *retryInput) (*located[api.Operation], error) {
+				operation, err := s.Retry(in.on(ctx), in.ID, cmp.Or(in.Body, &api.Consent{}).Allow)
+				return &located[api.Operation]{in.location("operations", operation.ID), operation}, err
 			}),
 		jsonRoute(get("list-events", "/events", "Lists events, oldest first, and can wait for the next"),
 			func(ctx context.Context, in *eventsInput) (api.EventList, error) { return in.list(ctx, s) }),
+		eventStreamRoute(s),
 	}
 }
 
@@ -118,18 +130,14 @@ func clusterRoutes(s api.Service) []route {
 		Body     *api.ExportOptions
 	}
 	return []route{
-		jsonRoute(get("list-clusters", "/clusters", "Shows the live state of every cluster"),
-			func(ctx context.Context, _ *InProject) (api.ClusterList, error) {
-				list, err := s.Clusters(ctx)
-				return api.ClusterList{Clusters: orEmpty(list)}, err
-			}),
+		jsonRoute(get("list-clusters", "/clusters", "Gives a page of clusters as last observed; with no parameter, the live state of every one"),
+			func(ctx context.Context, in *clustersInput) (api.ClusterList, error) { return in.list(ctx, s) }),
 		jsonRoute(get("list-names", "/names", "Lists clusters and their nodes without observing them"),
 			func(ctx context.Context, _ *InProject) (api.NameList, error) {
 				names, err := s.Names(ctx)
 				return api.NameList{Names: names}, err
 			}),
-		jsonRoute(get("get-cluster", "/clusters/{cluster}", "Shows a cluster's live state"),
-			func(ctx context.Context, in *OnCluster) (api.Status, error) { return s.Status(ctx, in.Cluster) }),
+		statusRoute(s),
 		jsonRoute(get("why", "/clusters/{cluster}/why", "Says what a cluster waits for, and the way out"),
 			func(ctx context.Context, in *OnCluster) (api.Why, error) { return s.Why(ctx, in.Cluster) }),
 		jsonRoute(post("access", "/clusters/{cluster}/access", http.StatusOK, "Issues a client's certificate and settings"),
@@ -140,6 +148,7 @@ func clusterRoutes(s api.Service) []route {
 				return s.Access(ctx, in.Cluster, in.User)
 			}),
 		logsRoute(s),
+		shellRoute(s),
 		jsonRoute(get("list-revisions", "/clusters/{cluster}/revisions", "Lists a cluster's revisions, newest first"),
 			func(ctx context.Context, in *OnCluster) (api.RevisionList, error) {
 				list, err := s.History(ctx, in.Cluster)
@@ -166,6 +175,7 @@ func backupRoutes(s api.Service) []route {
 				return api.BackupList{Backups: orEmpty(list)}, err
 			}),
 		importRoute(s),
+		downloadRoute(s),
 		rawRoute(newEndpoint("delete-backup", http.MethodDelete, "/backups/{id}", http.StatusNoContent, "Removes a backup and its file"), nil,
 			func(ctx context.Context, in *ByID) (*struct{}, error) { return nil, s.DeleteBackup(ctx, in.ID) }),
 	}

@@ -81,6 +81,10 @@ func (c Condition) Annotate(status *api.Status) {
 	if c.Upkeep.State != api.UpkeepNone && c.Upkeep.State != "" || c.Upkeep.LastFailure != nil {
 		status.Maintenance = &c.Upkeep
 	}
+	// A rollout is planned maintenance too.
+	if operation := status.Operation; operation != nil && operation.Upkeep && c.Upkeep.State == api.UpkeepNone {
+		status.Maintenance = &api.Upkeep{State: api.UpkeepPlanned, Reason: operation.Cause, Operation: operation.ID, LastFailure: c.Upkeep.LastFailure}
+	}
 }
 
 // Describe fills in a status that is made without observing the cluster.
@@ -165,7 +169,7 @@ func (t *Tx) concludeCondition(ctx context.Context, record model.Record) error {
 		seen.Since = operation.Finished
 	}
 	// Any operation renews the certificates that are due.
-	if before.Upkeep.Task != api.UpkeepCertificates && (cluster.Target.Stopped || operation.Finished.Before(before.Renew)) {
+	if cluster.Target.Stopped || operation.Finished.Before(before.Renew) {
 		seen.Renew, seen.Expire = before.Renew, before.Expire
 	}
 	return t.Observe(ctx, cluster.ID, seen)

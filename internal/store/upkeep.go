@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/drover/drover/api"
@@ -16,21 +17,22 @@ func (t *Tx) SetUpkeep(ctx context.Context, clusterID string, upkeep api.Upkeep)
 		ON CONFLICT (cluster_id) DO UPDATE SET state = excluded.state, data = excluded.data`, clusterID, string(upkeep.State), toJSON(upkeep))
 }
 
-// concludeUpkeep ends the upkeep that an ended operation carried.
+// concludeUpkeep ends the upkeep that an ended operation carried. Only its own operation's failure is upkeep's.
 func (t *Tx) concludeUpkeep(ctx context.Context, record model.Record, upkeep api.Upkeep) error {
 	operation := record.Operation
-	if upkeep.Operation != operation.ID {
+	if upkeep.Operation != operation.ID && !operation.Upkeep {
 		return nil
 	}
-	after := api.Upkeep{State: api.UpkeepNone, LastFailure: upkeep.LastFailure}
-	switch {
-	case operation.State != api.OperationSucceeded:
-		after.LastFailure = &api.UpkeepFailure{Task: upkeep.Task, Time: operation.Finished, Operation: operation.ID, Error: operation.Error}
-		if operation.Error == nil {
-			after.LastFailure.Error = api.Errorf(api.CodeFailed, "it was %s", operation.State)
-		}
-	case after.LastFailure != nil && after.LastFailure.Task == upkeep.Task:
-		after.LastFailure = nil
+	if upkeep.Operation == operation.ID {
+		upkeep = api.Upkeep{State: api.UpkeepNone, LastFailure: upkeep.LastFailure}
 	}
-	return t.SetUpkeep(ctx, record.Cluster.ID, after)
+	switch task := api.UpkeepTask(operation.Type); {
+	case !operation.Upkeep:
+	case operation.State != api.OperationSucceeded:
+		cause := cmp.Or(operation.Error, api.Errorf(api.CodeFailed, "it was %s", operation.State))
+		upkeep.LastFailure = &api.UpkeepFailure{Task: task, Time: operation.Finished, Operation: operation.ID, Error: cause}
+	case upkeep.LastFailure != nil && upkeep.LastFailure.Task == task:
+		upkeep.LastFailure = nil
+	}
+	return t.SetUpkeep(ctx, record.Cluster.ID, upkeep)
 }

@@ -6,6 +6,8 @@ type Server struct {
 	// Listen is ADDRESS:PORT.
 	Listen string
 	Access Access
+	// Monitor is checked by the command line.
+	Monitor Monitor
 	// LogFormat is json or text, and LogLevel one of slog's.
 	LogFormat, LogLevel string
 }

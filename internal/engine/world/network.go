@@ -19,9 +19,7 @@ var (
 )
 
 func (n network) Dial(ctx context.Context, node, address string) (net.Conn, error) {
-	n.w.mu.Lock()
-	machine := n.w.machines[node]
-	n.w.mu.Unlock()
+	machine := n.w.dialer(node, address)
 	if !machine.Created {
 		return nil, api.Errorf(api.CodeUnavailable, "%s has no machine", node)
 	}

@@ -70,6 +70,8 @@ type World struct {
 	mu sync.Mutex
 	// machines are those of the last view, for the session to dial.
 	machines map[string]model.Machine
+	// lookout, if set, is the node through which the session dials all.
+	lookout  string
 	redactor *keys.Redactor
 	// redacted is the serial of the target whose secrets the redactor knows.
 	redacted int64

@@ -30,6 +30,8 @@ func (p *Provider) Connect(ctx context.Context, machine model.Machine, fence hos
 	visit := visit{site: s, fence: fence, platform: machine.Location.Platform, first: func(client *host.Client) error { return client.Hello(ctx) }}
 	client, found, err := visit.start(ctx, fence.Epoch == 0)
 	switch {
+	case err == nil && visit.foreign && p.hasBuild(visit.platform):
+		return outdatedAgent{client}, nil
 	case err == nil:
 		return client, nil
 	case !errors.Is(err, errDeclined):
@@ -46,6 +48,16 @@ func (p *Provider) Connect(ctx context.Context, machine model.Machine, fence hos
 		return nil, s.gone(found)
 	}
 	return nil, err
+}
+
+// An outdatedAgent is of another build than the one that this program would send.
+type outdatedAgent struct{ *host.Client }
+
+func (outdatedAgent) OutdatedAgent() {}
+
+func (p *Provider) hasBuild(platform string) bool {
+	_, err := p.builds.For(platform)
+	return err == nil
 }
 
 // A visit is an attempt to start a machine's agent and make a first call.

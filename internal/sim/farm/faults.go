@@ -1,6 +1,10 @@
 package farm
 
-import "github.com/drover/drover/internal/model"
+import (
+	"time"
+
+	"github.com/drover/drover/internal/model"
+)
 
 // Crash kills a node's member with its supervisor, so that it stays down until it is started.
 func (f *Farm) Crash(cluster, node string) {
@@ -9,6 +13,11 @@ func (f *Farm) Crash(cluster, node string) {
 
 // Hang leaves a node's member running without serving, until it is restarted.
 func (f *Farm) Hang(cluster, node string) { f.on(cluster, node, func(m *machine) { m.hung = true }) }
+
+// Age makes a node's member seem to have run for longer.
+func (f *Farm) Age(cluster, node string, by time.Duration) {
+	f.on(cluster, node, func(m *machine) { m.started = m.started.Add(-by) })
+}
 
 // Drift makes a node's member run on other files than those that it was given.
 func (f *Farm) Drift(cluster, node string) {

@@ -31,13 +31,14 @@ CREATE TABLE upkeep (
     data       TEXT NOT NULL
 );
 
--- The last day's repairs, for the limits on their rate. They outlive their cluster.
-CREATE TABLE repair (
+-- The last day's repairs and upkeep, for the limits on their rate. They outlive their cluster.
+CREATE TABLE intervention (
     seq        INTEGER PRIMARY KEY,
     cluster_id TEXT NOT NULL,
     node       TEXT NOT NULL,
     verb       TEXT NOT NULL,
+    task       TEXT NOT NULL, -- empty for a repair
     began      BIGINT NOT NULL
 );
-CREATE INDEX repair_cluster ON repair (cluster_id, began);
-CREATE INDEX repair_began ON repair (began);
+CREATE INDEX intervention_cluster ON intervention (cluster_id, began);
+CREATE INDEX intervention_began ON intervention (began);

@@ -19,6 +19,10 @@ import (
 // missedBeats is how many keep-alives may pass in silence before a connection is given up.
 const missedBeats = 3
 
+// mostKept is the number of connections beyond which an unused one is closed at once. A monitor
+// that goes round a fleet would otherwise keep one to every host.
+const mostKept = 1024
+
 // Timing says how connections are looked after. The zero value holds the defaults.
 type Timing struct {
 	// KeepAlive is the time between keep-alives, and Idle how long an unused connection stays open.
@@ -138,6 +142,10 @@ func (p *Pool) release(conn *connection) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if conn.users--; conn.users > 0 || p.open[conn.id] != conn {
+		return
+	}
+	if len(p.open) > mostKept {
+		p.forgetLocked(conn)
 		return
 	}
 	conn.idle = time.AfterFunc(p.timing.Idle, func() {
