@@ -19,6 +19,8 @@ type aim struct {
 	// places parallels goal.Members.
 	places []place
 	index  map[model.MemberID]int
+	// surveyed is reused by each decision, since a forecast makes many.
+	surveyed []member
 }
 
 // A place is where a member stands in a goal.

@@ -26,8 +26,7 @@ func (d *draft) machineDemands(prospect Prospect) []model.Demand {
 	for _, host := range Hosts(model.Cluster{State: *state}) {
 		held[host] = true
 	}
-	var demands []model.Demand
-	at := map[string]int{}
+	demands, at := make([]model.Demand, 0, len(touched)), make(map[string]int, len(touched))
 	for _, node := range d.target.Nodes {
 		if !touched[node.Name] {
 			continue

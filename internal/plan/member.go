@@ -32,11 +32,22 @@ type member struct {
 
 // survey returns the goal's members, in its order.
 func survey(view *model.View, a *aim) []member {
+	return surveyInto(make([]member, len(a.goal.Members)), view, a)
+}
+
+// resurvey is survey, in the room of its own last result.
+func resurvey(view *model.View, a *aim) []member {
+	if a.surveyed == nil {
+		a.surveyed = make([]member, len(a.goal.Members))
+	}
+	return surveyInto(a.surveyed, view, a)
+}
+
+func surveyInto(members []member, view *model.View, a *aim) []member {
 	out := setOf(view.Target.Out)
-	members := make([]member, len(a.goal.Members))
 	for i := range members {
 		m := &members[i]
-		m.Member, m.place = &a.goal.Members[i], &a.places[i]
+		*m = member{Member: &a.goal.Members[i], place: &a.places[i]}
 		machine, seen := view.State.Machines[m.node.Name], view.Facts.Machines[m.node.Name]
 		m.facts, m.marks = view.Facts.Members[m.ID], view.State.Members[m.ID]
 		m.created, m.committed = machine.Created, machine.Leaving

@@ -85,7 +85,7 @@ type planner struct {
 }
 
 func decide(view *model.View, a *aim, grant *model.Grant) Decision {
-	p := &planner{aim: a, view: view, grant: newPermit(view, grant), members: survey(view, a)}
+	p := &planner{aim: a, view: view, grant: newPermit(view, grant), members: resurvey(view, a)}
 	p.Goal = &a.goal
 	founding := len(view.State.Founders) == 0 || view.State.Generation != view.Target.Restore.Generation
 	p.clearStrays(!founding)

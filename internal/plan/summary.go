@@ -51,7 +51,8 @@ func (d *draft) finish() (Proposal, error) {
 	d.warnOfZones(prospect)
 	d.listWarnings(prospect)
 	d.plan.Kind, d.plan.Version, d.plan.Action = d.target.Spec.Kind, d.target.Spec.Version, d.action()
-	d.plan.Records = d.plan.Action == api.PlanNone && d.file != nil && (d.cluster.Applied == nil ||
+	d.plan.Package = d.target.Spec.Package
+	d.plan.Records = d.plan.Action == api.PlanNone && d.file != nil && (d.ask.Records || d.cluster.Applied == nil ||
 		model.Digest(d.file) != model.Digest(d.cluster.Applied) || !slices.Equal(d.target.Overrides, d.cluster.Target.Overrides))
 	slices.Sort(d.plan.Risks)
 	return Proposal{Plan: d.plan, Target: d.target, Grant: grant, Artifacts: prospect.Artifacts, Demands: d.machineDemands(prospect), intent: d.intent}, nil
@@ -112,6 +113,7 @@ func (d *draft) listSteps(prospect Prospect) {
 	for _, node := range d.target.Nodes {
 		hosts[node.Name] = node.Host
 	}
+	d.plan.Steps = slices.Grow(d.plan.Steps, prospect.Steps())
 	for i, batch := range prospect.Batches {
 		for _, step := range batch {
 			shown := api.Step{
