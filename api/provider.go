@@ -21,10 +21,10 @@ type Provider struct {
 	Key        *Secret `json:"key,omitempty" doc:"A private key to log in with. It is tried before those of your ssh-agent and SSH settings."`
 	Passphrase *Secret `json:"passphrase,omitempty" doc:"The key's passphrase, if it has one."`
 	KnownHosts string  `json:"knownHosts,omitempty" manifest:"path" doc:"A file of host keys to trust. By default your SSH settings say, or else it is ~/.ssh/known_hosts."`
-	Isolated   bool    `json:"isolated,omitempty" doc:"Uses nothing of this computer's ssh-agent and SSH settings. A server sets it for those who may not use its own."`
 	Bastion    string  `json:"bastion,omitempty" doc:"A host to reach the others through, as [USER@]ADDRESS[:PORT] or an alias. Several are separated by commas."`
 	Folder     string  `json:"folder,omitempty" doc:"Where Drover keeps its files on each host. Default /var/lib/drover."`
 	KnownKeys  string  `json:"knownKeys,omitempty" manifest:"-" doc:"The lines of knownHosts that concern these hosts, as a server's client read them."`
+	Isolated   bool    `json:"isolated,omitempty" manifest:"-" doc:"Uses nothing of the server's ssh-agent and SSH settings. The server sets it for those who may not use them."`
 	// Hosts is a pointer so that providers can be compared with ==. AllHosts and WithHosts hide that.
 	Hosts *[]Host `json:"hosts,omitempty" doc:"Your hosts, from which pools choose. Each holds one node."`
 

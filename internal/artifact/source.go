@@ -36,6 +36,14 @@ func AccessorySource(source *api.Source) *api.Source {
 	return source
 }
 
+// Describe returns the Source of the entries that come from a URL or a path.
+func Describe(source api.Source) string {
+	if source.Kind == api.SourceURL {
+		return redactURL(source.URL)
+	}
+	return source.Path
+}
+
 // sources returns those to try, in order.
 func (c *Cache) sources(pkg Package, named *api.Source) ([]source, error) {
 	if named != nil && (!pkg.Accessory || named.Kind == api.SourceRelease || named.Kind == api.SourceRegistry) {

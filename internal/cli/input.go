@@ -72,6 +72,9 @@ func (a *app) load(command *cobra.Command, paths []string) (*input, error) {
 					WithRemedy("Each would delete the other's clusters. Rename one, or merge them.")
 			}
 			seen[found.Name] = path
+			if err := a.carryKnownHosts(found); err != nil {
+				return nil, err
+			}
 			result.asks = append(result.asks, ask{request: api.Request{Manifest: found}, loaded: loaded})
 		}
 	}

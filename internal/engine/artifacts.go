@@ -14,8 +14,11 @@ import (
 )
 
 // Artifacts implements api.Service.
-func (e *Engine) Artifacts(context.Context) ([]api.Artifact, error) {
+func (e *Engine) Artifacts(ctx context.Context) ([]api.Artifact, error) {
 	entries, err := e.shared.Cache.List()
+	if err == nil {
+		entries, err = e.ownArtifacts(ctx, entries)
+	}
 	return artifactsOf(entries), err
 }
 
@@ -63,7 +66,9 @@ func (g *gathering) addManifest(ctx context.Context, file api.Manifest) error {
 	changes = slices.DeleteFunc(changes, func(c *change) bool { return c.ask.File == nil })
 	errs := make([]error, len(changes))
 	for i, c := range changes {
-		errs[i] = g.addCluster(ctx, c)
+		if errs[i] = g.planning.admitFetch(ctx, c); errs[i] == nil {
+			errs[i] = g.addCluster(ctx, c)
+		}
 	}
 	if ctx.Err() != nil {
 		return ctx.Err()

@@ -10,6 +10,7 @@ import (
 	"github.com/drover/drover/internal/engine/backups"
 	"github.com/drover/drover/internal/manifest"
 	"github.com/drover/drover/internal/model"
+	"github.com/drover/drover/internal/pack"
 	"github.com/drover/drover/internal/plan"
 )
 
@@ -24,12 +25,17 @@ type change struct {
 	// secrets are the values behind the refs in ask.File.
 	secrets   [][]byte
 	providers sealedProviders
-	// reserved is the request's.
+	// pack is the package that ask.File names.
+	pack *pack.Package
+	// reserved and beside are the request's.
 	reserved map[string]string
+	beside   map[string]api.Outline
 	facts    model.Facts
 	proposal plan.Proposal
 	// fault is why it has no plan.
 	fault error
+	// barred is why its caller may plan it, and not submit it.
+	barred error
 	// platforms are those of the target's machines.
 	platforms []string
 	// remote is set if some are not on this computer.
@@ -58,7 +64,7 @@ func (e *Engine) changesOf(ctx context.Context, request api.Request) (changes []
 		}
 	}
 	for _, c := range changes {
-		c.ask.Throttle, c.reserved = request.Throttle, request.Reserved
+		c.ask.Throttle, c.reserved, c.beside = request.Throttle, request.Reserved, request.Beside
 	}
 	slices.SortFunc(changes, func(a, b *change) int { return cmp.Compare(a.name(), b.name()) })
 	return changes, err
@@ -73,6 +79,10 @@ func (e *Engine) checkManifest(file api.Manifest) error {
 }
 
 func (e *Engine) manifestChanges(ctx context.Context, file api.Manifest, overwrite bool) ([]*change, error) {
+	file, err := e.pinPackages(ctx, file)
+	if err != nil {
+		return nil, err
+	}
 	if err := e.checkManifest(file); err != nil {
 		return nil, err
 	}
@@ -129,7 +139,7 @@ func (e *Engine) commandChanges(ctx context.Context, commands []api.Command) ([]
 			c.ask.History, err = e.store.Revisions(ctx, record.Cluster.ID)
 		}
 		if command.Verb == api.VerbEdit {
-			err = e.attachPatch(c)
+			err = e.attachPatch(ctx, c)
 		}
 		if command.Verb == api.VerbRestore {
 			err = e.attachBackup(ctx, c)
@@ -166,7 +176,7 @@ func (e *Engine) attachBackup(ctx context.Context, c *change) error {
 	}
 	c.ask.File, c.ask.Manifest, c.ask.Providers = backup.Spec, backup.Manifest, backup.Providers
 	return e.checkManifest(api.Manifest{
-		APIVersion: api.Version, Name: backup.Manifest, Providers: declared(backup.Providers),
+		APIVersion: api.Version, Name: cmp.Or(backup.Manifest, c.name()), Providers: declared(backup.Providers),
 		Clusters: map[string]api.Spec{c.name(): *backup.Spec},
 	})
 }

@@ -47,6 +47,9 @@ func (e *Engine) BundleArtifacts(ctx context.Context, request api.BundleRequest)
 
 // ImportArtifacts implements api.Bundler.
 func (e *Engine) ImportArtifacts(ctx context.Context, bundle io.Reader) ([]api.Artifact, error) {
+	if err := e.admitImport(ctx); err != nil {
+		return nil, err
+	}
 	entries, err := e.shared.Cache.Import(ctx, bundle)
 	return artifactsOf(entries), err
 }

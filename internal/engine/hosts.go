@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -77,6 +78,9 @@ func (e *Engine) ReleaseHost(ctx context.Context, release api.Release) (api.Rele
 	if !ok || len(config.AllHosts()) != 1 {
 		return api.Released{}, api.Errorf(api.CodeInvalid, "a release needs a provider that lists exactly one host")
 	}
+	if config, err = e.admitRelease(ctx, config); err != nil {
+		return api.Released{}, err
+	}
 	if ctx, err = e.accepting(ctx, release.HostKeys); err != nil {
 		return api.Released{}, err
 	}
@@ -110,7 +114,9 @@ func (e *Engine) release(ctx context.Context, releaser provider.Releaser, config
 	if err != nil {
 		return "", err
 	}
-	return releaser.Release(ctx, config, func(string) error { return e.checkUnused(ctx, id, machines) })
+	return releaser.Release(ctx, config, func(cluster string) error {
+		return cmp.Or(e.checkOurs(ctx, id, cluster), e.checkUnused(ctx, id, machines))
+	})
 }
 
 // checkUnused refuses a host that has a node. The IDs of the machines on it give away a host that

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/access/privilege"
 	"github.com/drover/drover/internal/artifact"
 	"github.com/drover/drover/internal/driver"
 	"github.com/drover/drover/internal/engine/fanout"
@@ -16,11 +17,15 @@ import (
 
 // Plan implements api.Service.
 func (e *Engine) Plan(ctx context.Context, request api.Request) (api.Plan, error) {
-	ctx, err := e.accepting(ctx, request.HostKeys)
+	return e.plan(ctx, request.HostKeys, func() ([]*change, error) { return e.changesOf(ctx, request) })
+}
+
+func (e *Engine) plan(ctx context.Context, hostKeys []api.HostKey, read func() ([]*change, error)) (api.Plan, error) {
+	ctx, err := e.accepting(ctx, hostKeys)
 	if err != nil {
 		return api.Plan{}, err
 	}
-	changes, err := e.changesOf(ctx, request)
+	changes, err := read()
 	if err != nil {
 		return api.Plan{}, err
 	}
@@ -47,6 +52,7 @@ type planning struct {
 	// park keeps the connections and the hosts' reports for a submission.
 	park    bool
 	terms   Terms
+	may     privilege.Set
 	patches fanout.Memo[string, string]
 	checks  fanout.Memo[string, struct{}]
 }
@@ -63,6 +69,9 @@ func (p *planning) proposeAll(ctx context.Context, changes []*change) error {
 			return err
 		}
 	}
+	if err := p.admitAsks(ctx, changes); err != nil {
+		return err
+	}
 	advance(changes, func(c *change) error {
 		if err := p.gather(ctx, c); err != nil || p.live && c.listsHosts() {
 			return err
@@ -72,12 +81,18 @@ func (p *planning) proposeAll(ctx context.Context, changes []*change) error {
 	if err := p.place(ctx, changes); err != nil {
 		return err
 	}
+	advance(changes, p.admitTarget)
+	if p.park {
+		if err := p.showQuota(ctx, changes); err != nil {
+			return err
+		}
+	}
 	unready := p.preflight(ctx, changes)
 	faults := advance(changes, func(c *change) error { return p.checkMeans(ctx, c) })
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	return together(joinFaults(changes, faults), unready)
+	return together(together(joinFaults(changes, faults), p.linkFaults(ctx, changes)), unready)
 }
 
 // advance does a stage of the changes that have no fault yet, and returns the faults of all.
@@ -111,8 +126,11 @@ func (p *planning) gather(ctx context.Context, c *change) error {
 			return err
 		}
 	}
-	if !c.exists() {
-		return nil
+	if err := p.readPackage(ctx, c); err != nil {
+		return err
+	}
+	if err := p.readLinks(ctx, c); err != nil || !c.exists() {
+		return err
 	}
 	if c.ask.Published, err = p.store.Published(ctx, c.record.Cluster.ID); err != nil {
 		return err
@@ -160,6 +178,10 @@ func (p *planning) driverFor(c *change) (driver.Driver, error) {
 func (p *planning) readFile(ctx context.Context, kind driver.Driver, c *change) error {
 	live := c.record.Cluster.Target.Spec
 	if owner := c.record.Cluster.Manifest; c.exists() && owner != c.ask.Manifest {
+		if owner == "" {
+			return api.Errorf(api.CodeInvalid, "the cluster was made alone through the API, and no manifest may own it").
+				WithRemedy("Change it through the API, or give this one another name.")
+		}
 		return api.Errorf(api.CodeInvalid, "the cluster belongs to the manifest %q", owner).
 			WithRemedy("Change it there, or give this one another name.")
 	}

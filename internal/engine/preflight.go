@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/caller"
 	"github.com/drover/drover/internal/engine/fanout"
 	"github.com/drover/drover/internal/model"
 	"github.com/drover/drover/internal/provider"
@@ -119,7 +120,7 @@ func (p *planning) preflight(ctx context.Context, changes []*change) error {
 func (p *planning) inspect(ctx context.Context, in *inspection) error {
 	c, demand := in.change, in.demand
 	demand.Machine.ID = "" // That of a new machine is a guess.
-	key := model.Digest(demand) + c.record.Cluster.ID + model.Digest(acceptedKeys(ctx))
+	key := caller.Project(ctx) + " " + model.Digest(demand) + c.record.Cluster.ID + model.Digest(acceptedKeys(ctx))
 	var known bool
 	if in.report, known = p.reports.take(key, p.now()); known && !p.park {
 		return nil

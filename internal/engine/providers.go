@@ -181,7 +181,9 @@ func declared(providers map[string]api.Provider) map[string]api.Provider {
 // exported is declared without the refs, which mean nothing to another home.
 func exported(providers map[string]api.Provider) map[string]api.Provider {
 	listed := model.Clone(declared(providers))
-	for _, config := range listed {
+	for name, config := range listed {
+		config.Isolated, config.KnownKeys = false, ""
+		listed[name] = config
 		for _, secret := range config.Secrets() {
 			secret.Ref = ""
 		}

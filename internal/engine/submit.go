@@ -21,7 +21,7 @@ const submitAttempts = 8
 
 // Submit implements api.Service. All of its clusters take their new targets, or none does.
 func (e *Engine) Submit(ctx context.Context, submission api.Submission) (api.Accepted, error) {
-	return e.SubmitOn(ctx, submission, Terms{})
+	return submitOnce(ctx, e, "submit", submission, submission, func() ([]*change, error) { return e.changesOf(ctx, submission.Request) })
 }
 
 func (e *Engine) submit(ctx context.Context, submission api.Submission, terms Terms, read func() ([]*change, error)) (api.Accepted, error) {
@@ -39,6 +39,9 @@ func (e *Engine) submit(ctx context.Context, submission api.Submission, terms Te
 			return api.Accepted{}, err
 		}
 		accepted, err := planner.attempt(ctx, submission, changes)
+		if err == nil && len(submission.HostKeys) == 0 {
+			caller.MarkAudited(ctx)
+		}
 		if !errors.Is(err, model.ErrRetargeted) {
 			return accepted, err
 		}
@@ -48,7 +51,7 @@ func (e *Engine) submit(ctx context.Context, submission api.Submission, terms Te
 }
 
 func (p *planning) attempt(ctx context.Context, submission api.Submission, changes []*change) (api.Accepted, error) {
-	if err := checkThawed(ctx, p.store.Reader, changes); err != nil {
+	if err := p.checkThawed(ctx, changes); err != nil {
 		return api.Accepted{}, err
 	}
 	if slices.ContainsFunc(changes, (*change).bringsSecrets) {
@@ -64,7 +67,7 @@ func (p *planning) attempt(ctx context.Context, submission api.Submission, chang
 		return api.Accepted{}, err
 	}
 	accepted := api.Accepted{Plan: planOf(changes), Operations: []api.Operation{}}
-	if err := cmp.Or(checkRemoves(submission, accepted.Plan), checkApprovedHosts(submission, changes)); err != nil {
+	if err := cmp.Or(checkBarred(changes), checkRemoves(submission, accepted.Plan), checkApprovedHosts(submission, changes)); err != nil {
 		return api.Accepted{}, err
 	}
 	if err := checkConsent(submission.Allow, accepted.Plan); err != nil {
@@ -76,6 +79,12 @@ func (p *planning) attempt(ctx context.Context, submission api.Submission, chang
 	}
 	err := p.queue.Update(ctx, func(tx *queue.Tx) error {
 		accepted.Operations = accepted.Operations[:0]
+		if err := p.terms.begin(ctx, tx.Tx); err != nil {
+			return err
+		}
+		if err := p.checkLinks(ctx, tx.Reader, changes); err != nil {
+			return err
+		}
 		if err := prepareAcceptance(ctx, tx.Tx, changes); err != nil {
 			return err
 		}
@@ -107,6 +116,9 @@ func (p *planning) attempt(ctx context.Context, submission api.Submission, chang
 // prepareAcceptance does what a submission's changes have in common.
 func prepareAcceptance(ctx context.Context, tx *store.Tx, changes []*change) error {
 	if err := pinAccepted(ctx, tx); err != nil || len(changes) == 0 {
+		return err
+	}
+	if err := checkQuota(ctx, tx, changes); err != nil {
 		return err
 	}
 	for _, value := range changes[max(slices.IndexFunc(changes, (*change).bringsProviders), 0)].providers.values {
@@ -143,12 +155,18 @@ func (p *planning) accept(ctx context.Context, tx *store.Tx, c *change) (*model.
 			return nil, err
 		}
 	}
+	if err := keepPackage(ctx, tx, record.Cluster.ID, c); err != nil {
+		return nil, err
+	}
 	record, events, err := plan.Accept(record, c.proposal, store.NewID(), p.now())
 	if err != nil {
 		return nil, err
 	}
 	if record.Operation != nil {
 		p.terms.sign(ctx, c, record.Operation)
+	}
+	if err := c.audit(ctx, tx, record); err != nil {
+		return nil, err
 	}
 	return record.Operation, tx.Save(ctx, record, events)
 }

@@ -42,12 +42,6 @@ func (r Reader) ClusterCount(ctx context.Context) (int, error) {
 	return count, err
 }
 
-// ProjectPins returns the pins of all the clusters of the context's project.
-func (r Reader) ProjectPins(ctx context.Context) ([]string, error) {
-	return list(ctx, r, scanValue[string],
-		`SELECT DISTINCT p.value FROM pin p JOIN cluster c ON c.id = p.cluster_id WHERE c.project = $1`, caller.Project(ctx))
-}
-
 // OfAnotherProject reports whether the cluster with this ID is, or was, outside the context's project.
 func (r Reader) OfAnotherProject(ctx context.Context, clusterID string) (bool, error) {
 	projects, err := list(ctx, r, scanValue[string],
@@ -57,13 +51,14 @@ func (r Reader) OfAnotherProject(ctx context.Context, clusterID string) (bool, e
 
 // projectHistory names the tables whose rows go with their project, so that a later one of the
 // same name starts empty.
-func projectHistory() []string { return []string{"operation", "event", "host_key", "token"} }
+func projectHistory() []string { return []string{"operation", "event", "receipt", "host_key", "token", "catalogue"} }
 
 // DeleteProject removes an empty one with its history and its tokens. The audit log stays.
 func (t *Tx) DeleteProject(ctx context.Context, name string) error {
 	for _, held := range []struct{ what, query, remedy string }{
 		{"clusters", `SELECT count(*) FROM cluster WHERE project = $1`, "Destroy or purge them first."},
 		{"backups", `SELECT count(*) FROM backup WHERE project = $1`, "Remove them first, with drover backup delete."},
+		{"packages", `SELECT count(*) FROM catalogue WHERE project = $1 AND NOT removed`, "Remove them first, with drover package remove."},
 	} {
 		count, _, err := first(ctx, t.Reader, scanValue[int], held.query, name)
 		if err != nil {
@@ -72,6 +67,9 @@ func (t *Tx) DeleteProject(ctx context.Context, name string) error {
 		if count > 0 {
 			return api.Errorf(api.CodeBusy, "the project %s still has %s (%d), so it stays", name, held.what, count).WithRemedy("%s", held.remedy)
 		}
+	}
+	if err := t.forgetRollouts(ctx, name); err != nil {
+		return err
 	}
 	for _, table := range projectHistory() {
 		if err := t.exec(ctx, `DELETE FROM `+table+` WHERE project = $1`, name); err != nil {

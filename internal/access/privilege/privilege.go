@@ -18,19 +18,20 @@ import (
 // A Set is what one caller may use. Each check returns nil, or an *api.Error with
 // api.CodeForbidden that says what an admin would type to allow it. None contacts anything.
 type Set struct {
-	all     bool
-	project string
-	allowed api.Allowances
+	// remote is set for anyone who calls through a server.
+	all, remote bool
+	project     string
+	allowed     api.Allowances
 }
 
 // Of returns that of the context's caller in the context's project: everything for an admin or
 // Drover itself, and otherwise what the project is allowed.
 func Of(ctx context.Context, db store.Reader) (Set, error) {
 	if who := caller.Of(ctx); who.Can(api.RoleAdmin) && !who.Confined {
-		return Set{all: true}, nil
+		return Set{all: true, remote: who.Role != ""}, nil
 	}
 	project, err := db.Project(ctx, caller.Project(ctx))
-	return Set{project: project.Name, allowed: project.Allow}, err
+	return Set{remote: true, project: project.Name, allowed: project.Allow}, err
 }
 
 // All reports whether nothing is withheld.

@@ -2,8 +2,11 @@
 package quota
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/caller"
@@ -37,32 +40,41 @@ func Usage(ctx context.Context, db store.Reader) (api.Holdings, error) {
 	return usage, err
 }
 
-// Check fails with api.CodeQuota if the context's project may not grow by so much. What does not
-// grow always passes, even in a project that is over its quota. In a transaction, the answer holds
-// until that commits.
-func Check(ctx context.Context, db store.Reader, growth api.Holdings) error {
-	if growth == (api.Holdings{}) {
+// Check fails with api.CodeQuota if the context's project may not have these clusters, each with so
+// many nodes. What does not grow always passes, even in a project that is over its quota. In a
+// transaction, the answer holds until that commits.
+func Check(ctx context.Context, db store.Reader, wanted map[string]int) error {
+	if len(wanted) == 0 {
 		return nil
 	}
 	project, err := db.Project(ctx, caller.Project(ctx))
 	if api.HasCode(err, api.CodeNotFound) && caller.Of(ctx).Name == "" {
 		return nil // Drover itself names only projects that it has read.
 	}
+	if err != nil || project.Quota == (api.Quota{}) {
+		return err
+	}
+	more, err := growth(ctx, db, wanted)
 	var has api.Holdings
 	switch {
 	case err != nil:
 	case project.Quota.Nodes != nil:
 		has, err = Usage(ctx, db)
-	case project.Quota.Clusters != nil:
+	default:
 		has.Clusters, err = db.ClusterCount(ctx)
 	}
-	if err != nil {
-		return err
+	return cmp.Or(err,
+		within(project.Name, "clusters", project.Quota.Clusters, has.Clusters, more.Clusters),
+		within(project.Name, "nodes", project.Quota.Nodes, has.Nodes, more.Nodes))
+}
+
+func growth(ctx context.Context, db store.Reader, wanted map[string]int) (more api.Holdings, err error) {
+	records, err := db.Records(ctx, slices.Collect(maps.Keys(wanted)))
+	more.Clusters = len(wanted) - len(records)
+	for name, nodes := range wanted {
+		more.Nodes += max(0, nodes-Nodes(records[name].Cluster))
 	}
-	if err := within(project.Name, "clusters", project.Quota.Clusters, has.Clusters, growth.Clusters); err != nil {
-		return err
-	}
-	return within(project.Name, "nodes", project.Quota.Nodes, has.Nodes, growth.Nodes)
+	return more, err
 }
 
 func within(project, what string, limit *int, has, more int) error {

@@ -36,7 +36,7 @@ func Seal(ctx context.Context, db *store.Store, spec, present api.Spec, now time
 		if len(secret.Value) > 0 {
 			continue
 		}
-		if !refersTo(present, secret.Ref) {
+		if !refersTo(present, path, secret.Ref) {
 			problems = append(problems, api.Problem{Path: path, Message: "has no value; its file or variable is empty, or the caller did not read it"})
 			continue
 		}
@@ -63,9 +63,12 @@ func Seal(ctx context.Context, db *store.Store, spec, present api.Spec, now time
 	return sealed, nil
 }
 
-func refersTo(spec api.Spec, ref string) bool {
-	for _, secret := range spec.Secrets() {
-		if ref != "" && secret.Ref == ref {
+// refersTo keeps a secret to its own part of the spec. Moved to a password, say, a bucket's key
+// could be read back with the cluster's credentials.
+func refersTo(spec api.Spec, path, ref string) bool {
+	part, _, _ := strings.Cut(path, ".")
+	for held, secret := range spec.Secrets() {
+		if ref != "" && secret.Ref == ref && strings.HasPrefix(held, part+".") {
 			return true
 		}
 	}

@@ -35,7 +35,7 @@ func noAnswer(machine model.Machine) error {
 // observe is state, except that a machine that hangs holds up only the first observation.
 // After that it is asked in the background, and waited for again once it has answered there.
 func (l *links) observe(ctx context.Context, machine model.Machine, patience time.Duration) (host.State, error) {
-	if err := l.silence(machine); err != nil {
+	if err := l.silence(ctx, machine); err != nil {
 		return host.State{}, err
 	}
 	cause := noAnswer(machine)
@@ -66,7 +66,7 @@ type silence struct {
 
 // silence returns an error if the machine hung and has not been heard from since. It sees to it
 // that such a machine is being asked.
-func (l *links) silence(machine model.Machine) error {
+func (l *links) silence(ctx context.Context, machine model.Machine) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	silent := l.silent[machine.ID]
@@ -80,7 +80,7 @@ func (l *links) silence(machine model.Machine) error {
 			return nil
 		}
 		if !l.closed {
-			silent.look = l.look(l.life, machine, silent.look.patience)
+			silent.look = l.look(ctx, machine, silent.look.patience)
 		}
 	default:
 	}

@@ -23,7 +23,7 @@ func (n network) Dial(ctx context.Context, node, address string) (net.Conn, erro
 	if !machine.Created {
 		return nil, api.Errorf(api.CodeUnavailable, "%s has no machine", node)
 	}
-	if err := n.w.links.silence(machine); err != nil {
+	if err := n.w.links.silence(ctx, machine); err != nil {
 		return nil, err
 	}
 	agent, err := n.w.links.get(ctx, machine)

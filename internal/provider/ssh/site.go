@@ -12,6 +12,7 @@ import (
 	"unicode"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/caller"
 	"github.com/drover/drover/internal/model"
 	"github.com/drover/drover/internal/provider/ssh/build"
 	"github.com/drover/drover/internal/provider/ssh/route"
@@ -51,6 +52,7 @@ func (p *Provider) onlyHost(ctx context.Context, config api.Provider) (s site, e
 	}
 	// Pins are part of the route, so a connection is shared only among calls that trust its key.
 	for i := range s.hops {
+		s.hops[i].Project = caller.Project(ctx)
 		if s.hops[i].Pinned, err = p.pins.Pinned(ctx, s.hops[i].KeyName); err != nil {
 			return s, err
 		}

@@ -20,6 +20,8 @@ const maxBastions = 8
 
 // A Hop is one SSH server, and all that is needed to log in to it.
 type Hop struct {
+	// Project is whose login it is. The caller fills it in.
+	Project string
 	// Label is its address as the user wrote it.
 	Label   string
 	Bastion bool
@@ -34,6 +36,8 @@ type Hop struct {
 	// Pinned is the key that the user accepted on first use. The caller fills it in.
 	Pinned     string
 	KnownHosts []string
+	// KnownKeys, if set, is the content of the one file in KnownHosts, which is on another computer.
+	KnownKeys string
 
 	// Key and Passphrase are the provider's.
 	Key, Passphrase []byte
@@ -83,7 +87,7 @@ func (s *Settings) To(provider api.Provider, host api.Host) ([]Hop, error) {
 	}
 	target.user = cmp.Or(target.user, host.User, provider.User)
 	r := resolver{Settings: s, provider: provider}
-	if s.home != os.DevNull {
+	if s.home != os.DevNull && !provider.Isolated {
 		if r.config, err = readConfig(filepath.Join(s.home, ".ssh", "config"), s.home, 0); err != nil {
 			return nil, err
 		}
@@ -166,6 +170,12 @@ func (r resolver) hop(label string, target address, found *lookup) (Hop, error) 
 	if r.provider.Passphrase != nil {
 		hop.Passphrase = r.provider.Passphrase.Value
 	}
+	if hop.KnownKeys = r.provider.KnownKeys; hop.KnownKeys != "" {
+		hop.KnownHosts = []string{r.provider.KnownHosts}
+	}
+	if r.provider.Isolated {
+		return hop, nil
+	}
 	r.addFiles(&hop, found, strings.NewReplacer("%%", "%", "%d", r.home, "%h", name, "%n", target.name, "%p", port, "%r", hop.User, "%u", r.localUser()))
 	return hop, nil
 }
@@ -186,7 +196,7 @@ func (r resolver) addFiles(hop *Hop, found *lookup, tokens *strings.Replacer) {
 	hop.KnownHosts = slices.Concat(
 		paths(found.values["userknownhostsfile"], "~/.ssh/known_hosts", "~/.ssh/known_hosts2"),
 		paths(found.values["globalknownhostsfile"], r.systemKnownHosts))
-	if r.provider.KnownHosts != "" {
+	if r.provider.KnownHosts != "" || hop.KnownKeys != "" {
 		hop.KnownHosts = []string{expandHome(r.provider.KnownHosts, r.home)}
 	}
 	hop.Identities, hop.Certificates = paths(found.values["identityfile"]), paths(found.values["certificatefile"])

@@ -19,7 +19,10 @@ import (
 
 // readKnownHosts adds what a file says of the hop. Like ssh, it passes over lines that it cannot read.
 func (k *Known) readKnownHosts(path string) error {
-	text, err := os.ReadFile(path)
+	text, err := []byte(k.hop.KnownKeys), error(nil)
+	if len(text) == 0 {
+		text, err = os.ReadFile(path)
+	}
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
 		return nil
 	}
