@@ -14,6 +14,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} cannot read its database. Operations wait for it."
+      - alert: DroverAwaitsTakeover
+        expr: max(drover_awaiting_takeover) == 1
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: The database was restored, and nothing acts until drover admin takeover.
       - alert: DroverClusterUnavailable
         expr: max by (project) (drover_clusters_by_health{health="unavailable"}) > 0
         for: 2m
@@ -62,7 +68,9 @@ groups:
         annotations:
           summary: "A certificate in {{ $labels.project }} has {{ $value | humanizeDuration }} left. See drover status."
       - alert: DroverBackupOverdue
-        expr: max by (project, cluster) (drover_backup_age_seconds) > 2 * max by (project, cluster) (drover_backup_interval_seconds)
+        expr: >-
+          max by (project, cluster) (drover_backup_age_seconds) > 2 * max by (project, cluster) (drover_backup_interval_seconds)
+          or max by (project, cluster) (drover_backup_failures) > 2
         for: 15m
         labels: {severity: warning}
         annotations:

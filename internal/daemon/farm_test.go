@@ -2,11 +2,13 @@ package daemon_test
 
 import (
 	"testing"
+	"time"
 
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/daemon"
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/internal/sim/farm"
+	"github.com/drover/drover/internal/testenv"
 )
 
 func must(t *testing.T, err error) {
@@ -19,7 +21,7 @@ func must(t *testing.T, err error) {
 func start(t *testing.T, options daemon.Options) (*daemon.Daemon, *farm.Farm) {
 	t.Helper()
 	machines := farm.New()
-	options.Engine = engine.Options{Home: t.TempDir(), Cache: t.TempDir(), Drivers: machines.Drivers(), Providers: machines.Providers()}
+	options.Engine = engine.Options{Home: t.TempDir(), Database: testenv.Database(t), Cache: t.TempDir(), Drivers: machines.Drivers(), Providers: machines.Providers()}
 	d, err := daemon.Start(t.Context(), options)
 	must(t, err)
 	t.Cleanup(func() { must(t, d.Close()) })
@@ -33,7 +35,7 @@ func finish(t *testing.T, service api.Service, request api.Request) api.Operatio
 	must(t, err)
 	id := accepted.Operations[0].ID
 	for after := int64(0); ; {
-		events, err := service.Events(t.Context(), api.EventQuery{Operations: []string{id}, After: after, Wait: 1 << 35})
+		events, err := service.Events(t.Context(), api.EventQuery{Operations: []string{id}, After: after, Wait: time.Minute})
 		must(t, err)
 		for _, event := range events {
 			if after = event.ID; event.Type == api.EventEnded {

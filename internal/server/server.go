@@ -4,6 +4,7 @@ package server
 import (
 	"encoding/json"
 	"io"
+	"log/slog"
 	"net/http"
 	"reflect"
 	"strings"
@@ -27,10 +28,14 @@ const projectPath = "/v1/projects/{project}"
 // described all the same, and answer that it is missing.
 type Parts struct {
 	Service api.Service
+	// Logger, if set, takes Drover's own errors, and callers get only a reference to them.
+	Logger *slog.Logger
 	// Access says who may do what. Without it anyone may do everything, in the first project alone.
 	Access *access.Gate
 	// Metrics shows each caller only what caller.Sees.
 	Metrics http.Handler
+	// Routed is told of each request with a valid token, once its Pattern is set and it has been answered.
+	Routed func(*http.Request)
 }
 
 // New returns the handler of a service alone.
@@ -81,7 +86,11 @@ func Of(parts Parts) http.Handler {
 		w.Header().Set("Content-Type", "application/json")
 		_, _ = w.Write(data)
 	})
-	return guard.front(open, mux)
+	return guard.front(open, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if mux.ServeHTTP(w, r); parts.Routed != nil {
+			parts.Routed(r)
+		}
+	}))
 }
 
 func writeOK(w http.ResponseWriter) {

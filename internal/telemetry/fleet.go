@@ -3,88 +3,10 @@ package telemetry
 import (
 	"cmp"
 	"context"
-	"log/slog"
 	"math"
-	"strings"
-	"time"
-
-	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/drover/drover/api"
-	"github.com/drover/drover/internal/caller"
-	"github.com/drover/drover/internal/store"
 )
-
-// readPatience leaves time to say, within Prometheus's usual 10 s, that the store does not answer.
-const readPatience = 5 * time.Second
-
-// A scrape reads the fleet's metrics once.
-type scrape struct {
-	ctx    context.Context
-	db     *store.Store
-	logger *slog.Logger
-	now    time.Time
-}
-
-// Describe leaves the collector unchecked, since its families are made as it reads.
-func (*scrape) Describe(chan<- *prometheus.Desc) {}
-
-func (s *scrape) Collect(to chan<- prometheus.Metric) {
-	ctx, cancel := context.WithTimeout(s.ctx, readPatience)
-	defer cancel()
-	up := 1.0
-	for _, read := range []func(context.Context) ([]*family, error){s.clusters, s.conditions, s.nodes, s.ended, s.unfinished} {
-		families, err := read(ctx)
-		if err != nil {
-			s.logger.WarnContext(ctx, "the metrics cannot be read", "error", err)
-			up = 0
-			break
-		}
-		for _, f := range families {
-			f.send(ctx, to)
-		}
-	}
-	to <- prometheus.MustNewConstMetric(prometheus.NewDesc("drover_database_up", "Whether this scrape could read the database.", nil, nil), prometheus.GaugeValue, up)
-}
-
-// A family gathers one metric's samples. Its first label is the project.
-type family struct {
-	desc    *prometheus.Desc
-	kind    prometheus.ValueType
-	samples map[string]float64
-}
-
-const labelBreak = "\x00"
-
-func newFamily(name, help string, labels ...string) *family {
-	kind := prometheus.GaugeValue
-	if strings.HasSuffix(name, "_total") {
-		kind = prometheus.CounterValue
-	}
-	return &family{prometheus.NewDesc(name, help, append([]string{"project"}, labels...), nil), kind, map[string]float64{}}
-}
-
-func (f *family) add(value float64, labels ...string) {
-	f.samples[strings.Join(labels, labelBreak)] += value
-}
-
-// keep stores the value that choose prefers.
-func (f *family) keep(choose func(a, b float64) float64, value float64, labels ...string) {
-	key := strings.Join(labels, labelBreak)
-	if other, known := f.samples[key]; known {
-		value = choose(value, other)
-	}
-	f.samples[key] = value
-}
-
-func (f *family) send(ctx context.Context, to chan<- prometheus.Metric) {
-	for key, value := range f.samples {
-		labels := strings.Split(key, labelBreak)
-		if metric, err := prometheus.NewConstMetric(f.desc, f.kind, value, labels...); err == nil && caller.Sees(ctx, labels[0]) {
-			to <- metric
-		}
-	}
-}
 
 func (s *scrape) clusters(ctx context.Context) ([]*family, error) {
 	clusters := newFamily("drover_clusters", "Clusters by kind and lifecycle state.", "kind", "state")
@@ -165,4 +87,36 @@ func (s *scrape) unfinished(ctx context.Context) ([]*family, error) {
 		oldest.keep(math.Max, s.now.Sub(operation.Created).Seconds(), operation.Project, state)
 	}
 	return []*family{count, oldest}, err
+}
+
+func (s *scrape) backups(ctx context.Context) ([]*family, error) {
+	age := newFamily("drover_backup_age_seconds", "The age of a cluster's newest backup.", "cluster")
+	interval := newFamily("drover_backup_interval_seconds", "How often a cluster is to be backed up.", "cluster")
+	failures := newFamily("drover_backup_failures", "Scheduled backups that have failed since the last good one.", "cluster")
+	clusters, err := s.db.BackupAges(ctx)
+	for _, c := range clusters {
+		if !c.Last.IsZero() {
+			age.add(s.now.Sub(c.Last).Seconds(), c.Project, c.Cluster)
+		}
+		if c.Every > 0 {
+			interval.add(c.Every.Seconds(), c.Project, c.Cluster)
+			failures.add(float64(c.Failures), c.Project, c.Cluster)
+		}
+	}
+	return []*family{age, interval, failures}, err
+}
+
+func (s *scrape) manifests(ctx context.Context) ([]*family, error) {
+	states := newFamily("drover_manifest_state", "Is 1 for a manifest's present state.", "manifest", "state")
+	clusters := newFamily("drover_manifest_clusters", "A manifest's clusters by lifecycle state.", "manifest", "state")
+	failures := newFamily("drover_manifest_failures", "A manifest's clusters whose last operation failed.", "manifest")
+	tallies, err := s.db.ManifestTallies(ctx)
+	for _, t := range tallies {
+		states.add(1, t.Project, t.Name, string(t.State))
+		failures.add(float64(t.Failures), t.Project, t.Name)
+		for state, count := range t.Clusters {
+			clusters.add(float64(count), t.Project, t.Name, string(state))
+		}
+	}
+	return []*family{states, clusters, failures}, err
 }

@@ -2,6 +2,7 @@ package telemetry
 
 import (
 	"cmp"
+	"context"
 	"log/slog"
 	"net/http"
 	"strconv"
@@ -13,6 +14,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/caller"
 )
 
 // Observe logs, counts and traces each request. It records no query and no body, as those may hold secrets.
@@ -25,10 +27,10 @@ func (m *Metrics) Observe(next http.Handler, tracer trace.Tracer) http.Handler {
 		ctx := propagation.TraceContext{}.Extract(r.Context(), propagation.HeaderCarrier(r.Header))
 		ctx, span := tracer.Start(ctx, "request", trace.WithSpanKind(trace.SpanKindServer))
 		defer span.End()
-		r, answer, began := r.WithContext(ctx), &statusWriter{ResponseWriter: w}, time.Now()
-		next.ServeHTTP(answer, r)
+		found, answer, began := new(routing), &statusWriter{ResponseWriter: w}, time.Now()
+		next.ServeHTTP(answer, r.WithContext(context.WithValue(ctx, routingKey{}, found)))
 
-		route, status, took := cmp.Or(r.Pattern, "none"), cmp.Or(answer.status, http.StatusOK), time.Since(began)
+		route, status, took := cmp.Or(found.route, "none"), cmp.Or(answer.status, http.StatusOK), time.Since(began)
 		correlation := w.Header().Get(api.CorrelationHeader)
 		m.requests.WithLabelValues(route, strconv.Itoa(status)).Inc()
 		m.requestTime.WithLabelValues(route).Add(took.Seconds())
@@ -42,9 +44,21 @@ func (m *Metrics) Observe(next http.Handler, tracer trace.Tracer) http.Handler {
 		case r.Method == http.MethodGet && status < http.StatusBadRequest:
 			level = slog.LevelDebug
 		}
-		m.logger.Log(ctx, level, "request", "route", route, "project", r.PathValue("project"), "status", status,
+		m.logger.Log(ctx, level, "request", "route", route, "project", found.project, "by", found.by, "status", status,
 			"seconds", took.Seconds(), "from", r.RemoteAddr, "correlation", correlation)
 	})
+}
+
+// A routing is what only the handlers within know of a request.
+type routing struct{ route, project, by string }
+
+type routingKey struct{}
+
+// Routed tells Observe which route a request took.
+func Routed(r *http.Request) {
+	if found, ok := r.Context().Value(routingKey{}).(*routing); ok {
+		*found = routing{r.Pattern, r.PathValue("project"), caller.Identity(r.Context()).Name}
+	}
 }
 
 type statusWriter struct {
