@@ -105,12 +105,15 @@ func (e *Engine) credentials(ctx context.Context, record model.Record, user stri
 
 // Export implements api.Service.
 func (e *Engine) Export(ctx context.Context, name string, handover bool) (api.Export, error) {
-	records, err := e.store.Owned(ctx, name)
+	records, err := e.owned(ctx, name)
+	if api.HasCode(err, api.CodeNotFound) {
+		// A cluster that was made alone goes under its own name.
+		if alone, missing := e.store.Record(ctx, name); missing == nil && alone.Cluster.Manifest == "" {
+			records, err = []model.Record{alone}, nil
+		}
+	}
 	if err != nil {
 		return api.Export{}, err
-	}
-	if len(records) == 0 {
-		return api.Export{}, e.noSuchManifest(ctx, name)
 	}
 	export := api.Export{Manifest: api.Manifest{
 		APIVersion: api.Version, Name: name, Providers: map[string]api.Provider{}, Clusters: map[string]api.Spec{},
@@ -127,29 +130,21 @@ func (e *Engine) Export(ctx context.Context, name string, handover bool) (api.Ex
 		maps.Copy(export.Manifest.Providers, exported(target.Providers))
 	}
 	if handover {
-		export.Handover, err = e.handover(ctx, name)
+		export.Handover, err = e.handover(ctx, records)
 	}
 	return export, err
 }
 
 func (e *Engine) noSuchManifest(ctx context.Context, name string) error {
-	records, err := e.store.AllRecords(ctx)
+	names, err := e.store.ManifestNames(ctx, "", mostSuggested)
 	if err != nil {
 		return err
 	}
-	names := map[string]bool{}
-	for _, record := range records {
-		names[record.Cluster.Manifest] = true
-	}
-	return api.Errorf(api.CodeNotFound, "no cluster belongs to a manifest %q; %s", name, model.Suggest(name, slices.Collect(maps.Keys(names))))
+	return api.Errorf(api.CodeNotFound, "no cluster belongs to a manifest %q; %s", name, model.Suggest(name, names))
 }
 
 // handover returns all that somebody needs to run a manifest's clusters without Drover.
-func (e *Engine) handover(ctx context.Context, manifest string) (map[string][]byte, error) {
-	records, err := e.store.Owned(ctx, manifest)
-	if err != nil {
-		return nil, err
-	}
+func (e *Engine) handover(ctx context.Context, records []model.Record) (map[string][]byte, error) {
 	folders := make([]map[string][]byte, len(records))
 	errs := fanout.Each(records, parallelClusters, func(i int, record model.Record) (err error) {
 		folders[i], err = e.handOver(ctx, record)
@@ -210,6 +205,9 @@ func (e *Engine) handOver(ctx context.Context, record model.Record) (map[string]
 		}
 	}
 	if err := handOverSecrets(ctx, ring, cluster, files); err != nil {
+		return nil, err
+	}
+	if err := e.handOverPackage(ctx, cluster.Target.Spec, files); err != nil {
 		return nil, err
 	}
 	// A cluster that never came up has no access, and is still handed over.

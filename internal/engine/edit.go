@@ -10,7 +10,7 @@ import (
 
 // attachPatch gives an edit its spec: the live one with the patch merged in. From then on it is
 // checked and sealed as a manifest's is.
-func (e *Engine) attachPatch(c *change) error {
+func (e *Engine) attachPatch(ctx context.Context, c *change) error {
 	cluster := &c.record.Cluster
 	patch, err := manifest.ParsePatch(c.ask.Command.Patch)
 	if err != nil {
@@ -20,12 +20,15 @@ func (e *Engine) attachPatch(c *change) error {
 	if err != nil {
 		return err
 	}
+	if err := e.pinEdited(ctx, &spec); err != nil {
+		return err
+	}
 	c.ask.File, c.ask.Manifest = &spec, cluster.Manifest
 	if spec.Kind != cluster.Target.Spec.Kind {
 		return nil // The planner says why not.
 	}
 	err = e.checkManifest(api.Manifest{
-		APIVersion: api.Version, Name: cluster.Manifest, Providers: declared(cluster.Target.Providers),
+		APIVersion: api.Version, Name: c.name(), Providers: declared(cluster.Target.Providers),
 		Clusters: map[string]api.Spec{c.name(): spec},
 	})
 	if err == nil {

@@ -4,6 +4,7 @@ package engine
 import (
 	"cmp"
 	"context"
+	"errors"
 	"io"
 	"log/slog"
 	"maps"
@@ -17,6 +18,7 @@ import (
 
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/artifact"
+	"github.com/drover/drover/internal/catalogue"
 	"github.com/drover/drover/internal/driver"
 	"github.com/drover/drover/internal/engine/backups"
 	"github.com/drover/drover/internal/engine/world"
@@ -51,6 +53,8 @@ type Options struct {
 	// Drivers and Providers are by kind.
 	Drivers   map[string]driver.Driver
 	Providers map[string]provider.Provider
+	// Library, if set, is the one in which the drivers find packages.
+	Library *catalogue.Library
 	// Ledger, if set, is the one that the providers were given.
 	Ledger *Ledger
 	// CertificateLifetime is how long members' certificates last. Zero means the default.
@@ -64,6 +68,7 @@ type Options struct {
 // An Engine is the api.Service of one home. Several, in one process or many, can share the home.
 type Engine struct {
 	drivers map[string]driver.Driver
+	library *catalogue.Library
 	builds  Builds
 	shared  world.Shared
 	store   *store.Store
@@ -71,6 +76,9 @@ type Engine struct {
 	now     func() time.Time
 	logger  *slog.Logger
 	tracer  trace.Tracer
+	// queueDelay may be nil.
+	queueDelay func(time.Duration)
+	yieldAfter time.Duration
 
 	parked   parkedWorlds
 	reports  keptReports
@@ -96,7 +104,8 @@ func Open(ctx context.Context, options Options) (*Engine, error) {
 	if err != nil {
 		return nil, err
 	}
-	e.store = db
+	e.store, e.library = db, cmp.Or(options.Library, catalogue.NewLibrary(nil))
+	e.library.DrawOn(db)
 	if options.Ledger != nil {
 		options.Ledger.store = db
 	}
@@ -106,7 +115,8 @@ func Open(ctx context.Context, options Options) (*Engine, error) {
 		Shelf:     backups.NewShelf(filepath.Join(home, "backups"), db, e.now),
 		Providers: options.Providers, Now: e.now, CertificateLifetime: options.CertificateLifetime,
 	}
-	e.queue = queue.New(db, queue.Options{Work: e.work, Fail: e.failCrashed})
+	e.queueDelay, e.yieldAfter = options.QueueDelay, yieldAfter
+	e.queue = queue.New(db, queue.Options{Work: e.work, Fail: e.failCrashed, MaxRunning: options.MaxRunning, Logger: options.Logger})
 	return e, nil
 }
 

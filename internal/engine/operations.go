@@ -33,7 +33,7 @@ func (e *Engine) Operation(ctx context.Context, id string) (api.Operation, error
 }
 
 func (e *Engine) operation(ctx context.Context, id string) (model.Operation, error) {
-	const recent = 1000
+	const recent = 100
 	operation, err := e.store.Operation(ctx, id)
 	if !api.HasCode(err, api.CodeNotFound) {
 		return operation, err
@@ -82,7 +82,7 @@ func (e *Engine) Cancel(ctx context.Context, id string) (api.Operation, error) {
 
 // Retry implements api.Service.
 func (e *Engine) Retry(ctx context.Context, id string, allow []string) (api.Operation, error) {
-	accepted, err := e.submit(ctx, api.Submission{Allow: allow}, Terms{}, func() ([]*change, error) {
+	accepted, err := submitOnce(ctx, e, "retry "+id, allow, api.Submission{Allow: allow}, func() ([]*change, error) {
 		c, err := e.retryOf(ctx, id)
 		return []*change{c}, err
 	})

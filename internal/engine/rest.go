@@ -74,5 +74,6 @@ func (e *Engine) failCrashed(record model.Record, cause *api.Error, now time.Tim
 			_ = e.store.Update(ctx, func(tx *store.Tx) error { return tx.AddEvents(ctx, []api.Event{note}) })
 		}
 	})
-	return plan.Fail(record, cause, now)
+	failed, events := plan.Fail(record, cause, now)
+	return concealFailure(context.Background(), e.logger, failed, events)
 }

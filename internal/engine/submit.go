@@ -96,10 +96,11 @@ func (p *planning) attempt(ctx context.Context, submission api.Submission, chang
 			if operation == nil {
 				continue
 			}
-			if !submission.Detach && !operation.State.Ended() {
+			detach := submission.Detach && !p.queue.Serving()
+			if !detach && !operation.State.Ended() {
 				tx.Run(operation.ID)
 			}
-			operation.Interrupted = operation.Interrupted && submission.Detach && !operation.State.Ended()
+			operation.Interrupted = operation.Interrupted && detach && !operation.State.Ended()
 			accepted.Operations = append(accepted.Operations, operation.Operation)
 		}
 		if p.terms.Within == nil {
@@ -168,7 +169,10 @@ func (p *planning) accept(ctx context.Context, tx *store.Tx, c *change) (*model.
 	if err := c.audit(ctx, tx, record); err != nil {
 		return nil, err
 	}
-	return record.Operation, tx.Save(ctx, record, events)
+	if err := tx.Save(ctx, record, events); err != nil {
+		return nil, err
+	}
+	return record.Operation, p.settle(ctx, tx, record)
 }
 
 func checkAllow(allow []string) error {

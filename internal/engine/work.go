@@ -12,6 +12,7 @@ import (
 	"github.com/drover/drover/internal/model"
 	"github.com/drover/drover/internal/plan"
 	"github.com/drover/drover/internal/queue"
+	"github.com/drover/drover/internal/store"
 )
 
 const (
@@ -19,6 +20,8 @@ const (
 	lastBackoff  = 2 * time.Second
 	// patience is how long turns may fail before somebody is told.
 	patience = 3 * time.Second
+	// yieldAfter is how long an operation may only wait while others queue for its place.
+	yieldAfter = time.Minute
 )
 
 // A worker runs one claim of an operation.
@@ -26,9 +29,11 @@ type worker struct {
 	*Engine
 	job     queue.Job
 	journal loop.Journal
-	// failingSince is zero after a turn that went well.
-	failingSince time.Time
-	backoff      time.Duration
+	// failingSince is zero after a turn that went well, and faultySince leaves out outages.
+	failingSince, faultySince time.Time
+	backoff                   time.Duration
+	// steps is the journal's progress as last seen.
+	steps int64
 }
 
 // work is the queue's Work. The queue contains its panics.
@@ -42,12 +47,16 @@ func (e *Engine) work(ctx context.Context, job queue.Job) error {
 		}
 		record, err = job.Journal.Load(ctx)
 	}
+	if job.First && e.queueDelay != nil {
+		e.queueDelay(max(e.now().Sub(record.Operation.Created), 0))
+	}
 	kind, err := e.driver(record.Cluster.Target.Spec.Kind)
 	if err != nil {
 		return w.fail(ctx, api.AsError(err))
 	}
 	machines := world.New(e.shared, kind, job.ClusterID, job.Cluster, world.Owner{
 		Epoch: job.Epoch,
+		Held:  job.Held,
 		Note:  func(message string) { w.note(ctx, message) },
 		Superseded: func(ctx context.Context, serial int64) bool {
 			return errors.Is(job.Journal.Check(ctx, serial), model.ErrRetargeted)
@@ -56,24 +65,34 @@ func (e *Engine) work(ctx context.Context, job queue.Job) error {
 	defer machines.Close()
 	ctx, span, journal := e.report(ctx, restingJournal{job.Journal, machines, e.now}, record)
 	defer span.End()
-	w.journal = journal
-	w.run(ctx, &loop.Loop{Rules: kind, Journal: w.journal, World: machines, Neighbours: newLinkGate(w), Now: e.now})
-	return nil
+	recorded := &recording{Journal: journal, World: machines, store: e.store, epoch: job.Epoch}
+	w.journal = discreetJournal{recorded, e.logger}
+	wary := &waryWorld{World: discreetWorld{recorded, e.logger, job.Operation}}
+	if job.Contested {
+		wary.wait = store.LeaseSpan
+	}
+	return w.run(ctx, &loop.Loop{Rules: kind, Journal: w.journal, World: wary, Neighbours: newLinkGate(w), Now: e.now})
 }
 
-func (w *worker) run(ctx context.Context, turns *loop.Loop) {
-	for {
+func (w *worker) run(ctx context.Context, turns *loop.Loop) error {
+	for moved := w.now(); ; {
 		outcome, err := turns.Turn(ctx)
 		if err != nil {
 			if !w.recover(ctx, err) {
-				return
+				return nil
 			}
 			continue
 		}
-		w.failingSince, w.backoff = time.Time{}, 0
+		w.failingSince, w.faultySince, w.backoff = time.Time{}, time.Time{}, 0
 		w.troubles.set(w.job.Operation, nil)
 		if outcome.Over || !w.rest(ctx, outcome.Rest) {
-			return
+			return nil
+		}
+		if steps := w.job.Journal.Progress(); steps != w.steps {
+			moved, w.steps = w.now(), steps
+		}
+		if w.now().Sub(moved) >= w.yieldAfter && w.job.Crowded() {
+			return queue.ErrYield
 		}
 	}
 }
@@ -99,6 +118,10 @@ func (w *worker) recover(ctx context.Context, err error) bool {
 	if w.failingSince.IsZero() {
 		w.failingSince = w.now()
 	}
+	outage := api.HasCode(err, api.CodeUnavailable)
+	if outage || w.faultySince.IsZero() {
+		w.faultySince = w.now()
+	}
 	lasting := w.now().Sub(w.failingSince) >= patience
 	switch {
 	case errors.Is(err, model.ErrFenced):
@@ -106,7 +129,7 @@ func (w *worker) recover(ctx context.Context, err error) bool {
 		// turn could ever get past the machine.
 		err = w.fail(ctx, api.Errorf(api.CodeFailed, "a machine of %s has been claimed under a later epoch than this home knows", w.job.Cluster).
 			WithRemedy("Another copy of this home has changed the cluster, or the clock was set back. Use only the newest copy, check the clock, and run: drover operation retry %s", w.job.Operation))
-	case lasting && !api.HasCode(err, api.CodeUnavailable):
+	case w.now().Sub(w.faultySince) >= patience:
 		err = w.fail(ctx, api.AsError(err))
 	}
 	if err == nil || errors.Is(err, model.ErrFenced) {

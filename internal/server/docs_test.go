@@ -36,11 +36,10 @@ func TestRouteTableIsCurrent(t *testing.T) {
 
 func routeTable() string {
 	all := routes(Parts{})
-	paths := describe(all).Paths
+	document := describe(all)
 	table := "| Route | Takes | Answers | Does |\n|---|---|---|---|\n"
 	for _, route := range all {
-		item := paths[projectPath+route.path]
-		operation := map[string]*huma.Operation{"GET": item.Get, "POST": item.Post, "DELETE": item.Delete}[route.method]
+		operation := route.described(document)
 		var takes []string
 		for _, parameter := range operation.Parameters {
 			if parameter.In == "query" {

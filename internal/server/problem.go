@@ -2,16 +2,21 @@ package server
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"net/http"
+	"net/url"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/fault"
 )
 
 const problemType = "application/problem+json"
@@ -26,13 +31,36 @@ func (p *problem) ContentType(string) string { return problemType }
 func newProblem(status int, err *api.Error) *problem {
 	return &problem{api.ProblemDocument{
 		Title: http.StatusText(status), Status: status, Detail: err.Message,
-		Code: err.Code, Remedy: err.Remedy, Log: err.Log, Problems: err.Problems,
+		Code: err.Code, Remedy: err.Remedy, Log: err.Log, Problems: err.Problems, Reference: err.Reference,
 	}}
 }
 
 func problemOf(err error) *problem {
 	typed := api.AsError(err)
 	return newProblem(statusOf(typed.Code), typed)
+}
+
+type loggerKey struct{}
+
+// shown returns what the caller may see of an error.
+func shown(ctx context.Context, err error) *api.Error {
+	if ctx.Err() != nil && api.AsError(err).Code == api.CodeInternal {
+		return api.Errorf(api.CodeUnavailable, "the request was cut short")
+	}
+	logger, _ := ctx.Value(loggerKey{}).(*slog.Logger)
+	return fault.Conceal(ctx, logger, err)
+}
+
+// screened gives requests the logger, and refuses names that are not text, which no database holds.
+func screened(logger *slog.Logger, next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		query, _ := url.QueryUnescape(r.URL.RawQuery) // The route says what is wrong with its form.
+		if text := r.URL.Path + "?" + query; !utf8.ValidString(text) || strings.ContainsRune(text, 0) {
+			writeProblem(w, newProblem(http.StatusBadRequest, api.Errorf(api.CodeInvalid, "the path or the query is not text in UTF-8")))
+			return
+		}
+		next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), loggerKey{}, logger)))
+	})
 }
 
 func statusOf(code api.Code) int {
@@ -49,8 +77,12 @@ func statusOf(code api.Code) int {
 		return http.StatusForbidden
 	case api.CodeRateLimited:
 		return http.StatusTooManyRequests
-	case api.CodeStale, api.CodeBusy:
+	case api.CodeStale, api.CodeBusy, api.CodeExists, api.CodeCanceled:
 		return http.StatusConflict
+	case api.CodePrecondition:
+		return http.StatusPreconditionFailed
+	case api.CodePruned:
+		return http.StatusGone
 	case api.CodeUnavailable:
 		return http.StatusServiceUnavailable
 	case api.CodeFailed:

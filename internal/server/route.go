@@ -2,7 +2,10 @@ package server
 
 import (
 	"context"
+	"log/slog"
 	"net/http"
+	"runtime/debug"
+	"strconv"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -78,15 +81,53 @@ func rawRoute[In, Out any](e endpoint, adjust func(*huma.Operation), handle func
 		huma.Register(to, operation, func(ctx context.Context, in *In) (out *Out, err error) {
 			defer func() {
 				if cause := recover(); cause != nil {
-					out, err = nil, problemOf(api.Errorf(api.CodeInternal, "a fault in Drover stopped %s: %v", e.id, cause))
+					out, err = nil, problemOf(shown(ctx, panicked(ctx, e, cause)))
 				}
 			}()
 			if out, err = handle(ctx, in); err != nil {
-				return nil, problemOf(err)
+				return nil, problemOf(shown(ctx, err))
 			}
 			return out, nil
 		})
 	}}
+}
+
+// panicked adds the stack only where it goes to a log.
+func panicked[Cause any](ctx context.Context, e endpoint, cause Cause) *api.Error {
+	failure := api.Errorf(api.CodeInternal, "a fault in Drover stopped %s: %v", e.id, cause)
+	if logger, _ := ctx.Value(loggerKey{}).(*slog.Logger); logger != nil {
+		failure.Log = string(debug.Stack())
+	}
+	return failure
+}
+
+// answersWith describes an answer that is not JSON.
+func answersWith(contentType, description string) func(*huma.Operation) {
+	return func(operation *huma.Operation) {
+		operation.Responses = map[string]*huma.Response{"200": {
+			Description: description,
+			Content:     map[string]*huma.MediaType{contentType: {Schema: &huma.Schema{Type: huma.TypeString}}},
+		}}
+	}
+}
+
+// alsoAnswers describes another status of a route, given the usual one's description.
+func alsoAnswers(r route, status string, describe func(usual huma.Response) *huma.Response) route {
+	register := r.register
+	r.register = func(to huma.API) {
+		register(to)
+		responses := r.described(to.OpenAPI()).Responses
+		responses[status] = describe(*responses[strconv.Itoa(r.status)])
+	}
+	return r
+}
+
+// described finds the endpoint in a document that has it.
+func (e endpoint) described(document *huma.OpenAPI) *huma.Operation {
+	item := document.Paths[e.fullPath()]
+	return map[string]*huma.Operation{
+		http.MethodGet: item.Get, http.MethodPost: item.Post, http.MethodPut: item.Put, http.MethodPatch: item.Patch, http.MethodDelete: item.Delete,
+	}[e.method]
 }
 
 type answer[T any] struct{ Body T }

@@ -51,6 +51,8 @@ func routes(parts Parts) []route {
 		backupRoutes(s),
 		artifactRoutes(s),
 		bundleRoutes(s),
+		adminRoutes(s),
+		packageRoutes(s),
 		tokenRoutes(parts.Access),
 		projectRoutes(parts.Access),
 		usageRoutes(s),

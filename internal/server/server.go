@@ -86,11 +86,11 @@ func Of(parts Parts) http.Handler {
 		w.Header().Set("Content-Type", "application/json")
 		_, _ = w.Write(data)
 	})
-	return guard.front(open, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	return guard.front(open, screened(parts.Logger, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if mux.ServeHTTP(w, r); parts.Routed != nil {
 			parts.Routed(r)
 		}
-	}))
+	})))
 }
 
 func writeOK(w http.ResponseWriter) {

@@ -21,13 +21,7 @@ type logsInput struct {
 }
 
 func logsRoute(s api.Service) route {
-	describe := func(operation *huma.Operation) {
-		operation.Responses = map[string]*huma.Response{"200": {
-			Description: "The log",
-			Content:     map[string]*huma.MediaType{"text/plain": {Schema: &huma.Schema{Type: huma.TypeString}}},
-		}}
-	}
-	return rawRoute(get("logs", "/clusters/{cluster}/nodes/{node}/logs", "Streams a member's log"), describe,
+	return rawRoute(get("logs", "/clusters/{cluster}/nodes/{node}/logs", "Streams a member's log"), answersWith("text/plain", "The log"),
 		func(ctx context.Context, in *logsInput) (*huma.StreamResponse, error) {
 			log, err := s.Logs(ctx, api.LogQuery{Cluster: in.Cluster, Node: in.Node, Member: in.Member, Lines: in.Lines, Follow: in.Follow})
 			if err != nil {
@@ -37,6 +31,24 @@ func logsRoute(s api.Service) route {
 				_, w := humago.Unwrap(hctx)
 				stream(ctx, w, log)
 			}}, nil
+		})
+}
+
+// downloadRoute is no GET, since a backup holds all of a cluster's data: it needs an operator, and is audited.
+func downloadRoute(s api.Service) route {
+	const binary = "application/octet-stream"
+	return rawRoute(post("download-backup", "/backups/{id}/download", http.StatusOK, "Streams a backup's file"), answersWith(binary, "The file"),
+		func(ctx context.Context, in *ByID) (*huma.StreamResponse, error) {
+			backups, ok := s.(api.BackupReader)
+			if !ok {
+				return nil, api.Errorf(api.CodeNotFound, "this service gives out no backups")
+			}
+			file, err := backups.OpenBackup(ctx, in.ID)
+			return &huma.StreamResponse{Body: func(hctx huma.Context) {
+				_, w := humago.Unwrap(hctx)
+				w.Header().Set("Content-Type", binary)
+				stream(ctx, w, file)
+			}}, err
 		})
 }
 
@@ -57,7 +69,7 @@ func stream(ctx context.Context, w http.ResponseWriter, from io.ReadCloser) {
 	to := flushingWriter{w}
 	_, _ = to.Write(nil)
 	if _, err := io.Copy(to, from); err != nil {
-		failure, _ := json.Marshal(api.AsError(err))
+		failure, _ := json.Marshal(shown(ctx, err))
 		w.Header().Set(http.TrailerPrefix+api.ErrorTrailer, string(failure))
 	}
 }

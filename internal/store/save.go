@@ -153,6 +153,9 @@ func (t *Tx) Forget(ctx context.Context, clusterID string) error {
 		}
 	}
 	t.copyDue, t.workChanged = true, true
+	if err := t.releasePackages(ctx, clusterID); err != nil {
+		return err
+	}
 	if err := t.releaseSecrets(ctx, clusterID); err != nil {
 		return err
 	}
