@@ -12,6 +12,7 @@ import (
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/access"
 	"github.com/drover/drover/internal/caller"
+	"github.com/drover/drover/internal/catalogue"
 	"github.com/drover/drover/internal/cli"
 	"github.com/drover/drover/internal/driver"
 	"github.com/drover/drover/internal/driver/etcd"
@@ -21,6 +22,7 @@ import (
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/internal/manifest"
 	"github.com/drover/drover/internal/model"
+	"github.com/drover/drover/internal/pack/builtin"
 	"github.com/drover/drover/internal/provider"
 	"github.com/drover/drover/internal/provider/local"
 	"github.com/drover/drover/internal/provider/sandbox"
@@ -29,7 +31,7 @@ import (
 )
 
 // drivers lists the kinds of cluster.
-func drivers() map[string]driver.Driver {
+func drivers(library *catalogue.Library) map[string]driver.Driver {
 	return map[string]driver.Driver{
 		"etcd":       haproxy.Front(etcd.New()),
 		"kafka":      haproxy.Front(kafka.New()),
@@ -48,7 +50,9 @@ func providers(home, executable string, agents map[string]string, ledger *engine
 
 func manifestOptions() manifest.Options {
 	options := manifest.Options{Kinds: map[string]model.Rules{}, ProviderKinds: slices.Sorted(maps.Keys(providers("", "", nil, nil)))}
-	for kind, rules := range drivers() {
+	library := catalogue.NewLibrary(builtin.FS)
+	options.ReadPackage = library.ReadPath
+	for kind, rules := range drivers(library) {
 		options.Kinds[kind] = rules
 		if _, can := rules.(driver.Backups); !can {
 			options.NoBackups = append(options.NoBackups, kind)
@@ -65,7 +69,8 @@ func wiredOptions(executable string, agents map[string]string) (engine.Options, 
 	}
 	options.Builds = otherBuilds(options.Cache, executable, agents)
 	options.Ledger = new(engine.Ledger)
-	options.Drivers, options.Providers = drivers(), providers(options.Home, executable, options.Builds.Programs, options.Ledger)
+	options.Library = catalogue.NewLibrary(builtin.FS)
+	options.Drivers, options.Providers = drivers(options.Library), providers(options.Home, executable, options.Builds.Programs, options.Ledger)
 	return options, nil
 }
 
@@ -95,6 +100,6 @@ func connect(ctx context.Context, executable string, agents map[string]string) (
 			_ = gate.Record(ctx, api.AuditEntry{Project: project, Action: "ssh", Target: "clusters/" + cluster + "/nodes/" + node, Outcome: api.OutcomeDone}) // A local gate never fails.
 			return opened.Shell(ctx, cluster, node, session)
 		},
-		Close: opened.Close,
+		Close: opened.Close, Project: project,
 	}, nil
 }

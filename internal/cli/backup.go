@@ -24,7 +24,7 @@ func (a *app) backupCommand() *cobra.Command {
 		return api.Command{Verb: api.VerbRestore, Backup: args[1]}, nil
 	})
 	return group("backup", "Take, list and restore backups, which outlive their clusters",
-		a.backupCreateCommand(), a.backupListCommand(), restore, a.backupImportCommand(), a.backupDeleteCommand())
+		a.backupCreateCommand(), a.backupListCommand(), restore, a.backupImportCommand(), a.backupDownloadCommand(), a.backupDeleteCommand())
 }
 
 func (a *app) backupCreateCommand() *cobra.Command {
@@ -59,6 +59,13 @@ func (a *app) backupCreateCommand() *cobra.Command {
 
 func (a *app) announceBackup(verb string, backup api.Backup) error {
 	return answer(a, backup, func() []screen.Text {
+		if a.remote() {
+			return []screen.Text{
+				screen.Format("%s backup %s of %s (%s) on the server.", verb, screen.Bold.Of(backup.ID), backup.Cluster, size(backup.Bytes)),
+				"To restore it: " + a.command("drover backup restore %s %s", backup.Cluster, backup.ID),
+				"For a copy: " + a.command("drover backup download %s %s FILE", backup.Cluster, backup.ID),
+			}
+		}
 		return []screen.Text{
 			screen.Format("%s backup %s of %s (%s) in %s", verb, screen.Bold.Of(backup.ID), backup.Cluster, size(backup.Bytes), backup.Path),
 			"To restore it: " + a.command("drover backup restore %s %s", backup.Cluster, backup.ID),
@@ -144,25 +151,32 @@ func (a *app) backupDeleteCommand() *cobra.Command {
 	command.Flags().Var(new(allowance), "allow", "")
 	_ = command.Flags().MarkHidden("allow")
 	command.RunE = a.served(func(ctx context.Context, service api.Service, args []string) error {
-		backups, err := service.Backups(ctx, args[0])
+		backup, err := findBackup(ctx, service, args[0], args[1])
 		if err != nil {
 			return err
 		}
-		ids := backupIDs(backups)
-		at := slices.Index(ids, args[1])
-		if at < 0 {
-			return api.Errorf(api.CodeNotFound, "%s has no backup %q; %s", args[0], args[1], model.Suggest(args[1], ids))
-		}
-		a.prose().Lines(backupTable(backups[at : at+1])...)
+		a.prose().Lines(backupTable([]api.Backup{backup})...)
 		if err := a.consent(ctx, question{text: "Delete this backup for good?", yes: *yes}); err != nil {
 			return err
 		}
 		if err := service.DeleteBackup(ctx, args[1]); err != nil {
 			return err
 		}
-		return answer(a, backups[at], func() []screen.Text { return []screen.Text{screen.Format("Deleted backup %s.", args[1])} })
+		return answer(a, backup, func() []screen.Text { return []screen.Text{screen.Format("Deleted backup %s.", args[1])} })
 	})
 	return a.withArgs(command)
+}
+
+func findBackup(ctx context.Context, service api.Service, cluster, id string) (api.Backup, error) {
+	backups, err := service.Backups(ctx, cluster)
+	if err != nil {
+		return api.Backup{}, err
+	}
+	ids := backupIDs(backups)
+	if at := slices.Index(ids, id); at >= 0 {
+		return backups[at], nil
+	}
+	return api.Backup{}, api.Errorf(api.CodeNotFound, "%s has no backup %q; %s", cluster, id, model.Suggest(id, ids))
 }
 
 func backupIDs(backups []api.Backup) []string {

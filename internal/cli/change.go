@@ -105,6 +105,7 @@ func (a *app) planEach(ctx context.Context, service api.Service, asks []ask) ([]
 	plans := make([]api.Plan, len(asks))
 	planned, reserved := map[string]bool{}, map[string]string{}
 	var failures []*failure
+	setBeside(asks)
 	for i := range asks {
 		s := &asks[i]
 		s.request.Reserved = maps.Clone(reserved)
@@ -239,7 +240,7 @@ func (a *app) submit(ctx context.Context, service api.Service, c change, plans [
 		if !worthSubmitting(plans[i]) && !s.pinsKeys() {
 			continue
 		}
-		submission := api.Submission{Request: s.request, Allow: c.allow, Detach: c.detach, Revisions: revisions(plans[i])}
+		submission := api.Submission{Request: s.request, Allow: c.allow, Detach: c.detach && !a.remote(), Revisions: revisions(plans[i])}
 		if c.saved == nil {
 			submission.Removes, submission.Hosts = approvedMachines(plans[i])
 		}
@@ -309,7 +310,7 @@ func (a *app) see(ctx context.Context, service api.Service, c change, after int6
 		a.tidyClients(closing, service, result.Operations)
 	}
 	a.report(closing, service, c, result)
-	if err := verdict(ctx, c, result.Operations, err); err != nil {
+	if err := a.verdict(ctx, c, result.Operations, err); err != nil {
 		return err
 	}
 	return withdrawn(accepted, result.Operations)

@@ -27,6 +27,8 @@ type Options struct {
 	// Connect is called only by commands that need the service. Agents are the paths of
 	// Drover's builds for other platforms, by OS/ARCH.
 	Connect func(ctx context.Context, agents map[string]string) (*Connection, error)
+	// Admin is called by commands that need the home and its database themselves.
+	Admin func() (AdminHome, error)
 	// Serve runs a server until ctx ends.
 	Serve func(ctx context.Context, given settings.Server, agents map[string]string) error
 
@@ -45,8 +47,8 @@ type Options struct {
 // A Connection is an open service.
 type Connection struct {
 	Service api.Service
-	// Server is the URL of the one that runs the work, and Project the one that is meant there.
-	// Both are empty if this process runs it, and only then are RunUntilIdle and Shell set.
+	// Server is the URL of the one that runs the work. It is empty if this process does, and only
+	// then are RunUntilIdle and Shell set. An empty Project is the first.
 	Server, Project string
 	// RunUntilIdle runs detached operations in this process until none has work left.
 	RunUntilIdle func(ctx context.Context, operations []string) error
@@ -103,7 +105,9 @@ func (a *app) connect(ctx context.Context) (api.Service, error) {
 		if err != nil {
 			return nil, err
 		}
-		a.connection = connection
+		if a.connection = connection; a.remote() && len(a.agents) > 0 {
+			a.warn("--agent has no effect through a server, which uses its own; give it to drover server")
+		}
 	}
 	return a.connection.Service, nil
 }

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
@@ -31,7 +32,21 @@ func (a *app) clientFolder(cluster string) (clientFolder, error) {
 		return clientFolder{}, api.Errorf(api.CodeInvalid, "%q is not the name of a cluster", cluster)
 	}
 	home, err := a.Home()
-	return clientFolder{parent: filepath.Join(home, "clients"), name: cluster}, err
+	return clientFolder{parent: filepath.Join(home, "clients", a.realm()), name: cluster}, err
+}
+
+// realm keeps apart clusters of one name in different servers and projects. No cluster's name has an @.
+func (a *app) realm() string {
+	if a.connection == nil {
+		return ""
+	}
+	server, project := a.connection.Server, cmp.Or(a.connection.Project, api.DefaultProject)
+	if server == "" && project == api.DefaultProject {
+		return ""
+	}
+	// Some clients read colons and commas in a path as separators.
+	_, address, _ := strings.Cut(server, "://")
+	return url.QueryEscape(project) + "@" + strings.ReplaceAll(url.QueryEscape(address), "%3A", "_")
 }
 
 func (f clientFolder) path() string { return filepath.Join(f.parent, f.name) }

@@ -65,7 +65,7 @@ func (a *app) completeArgs(params []string, repeats bool) cobra.CompletionFunc {
 		case "SHELL":
 			names = shells()
 		default:
-			names = a.knownNames(command.Context(), param, optional(args, 0))
+			names = a.knownNames(command.Context(), param, optional(args, 0), begun)
 		}
 		names = slices.DeleteFunc(names, func(name string) bool { return !strings.HasPrefix(name, begun) })
 		return names, cobra.ShellCompDirectiveNoFileComp
@@ -73,12 +73,8 @@ func (a *app) completeArgs(params []string, repeats bool) cobra.CompletionFunc {
 }
 
 // knownNames asks the service. Pressing Tab must not create a home, hang or complain.
-func (a *app) knownNames(ctx context.Context, param, cluster string) []string {
-	home, err := a.Home()
-	if err != nil {
-		return nil
-	}
-	if entries, _ := os.ReadDir(home); len(entries) == 0 {
+func (a *app) knownNames(ctx context.Context, param, cluster, begun string) []string {
+	if server, _ := a.LookupEnv("DROVER_SERVER"); server == "" && !a.hasHome() {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
@@ -87,13 +83,60 @@ func (a *app) knownNames(ctx context.Context, param, cluster string) []string {
 	if err != nil {
 		return nil
 	}
+	if resources, ok := service.(api.Resources); ok && a.remote() {
+		if param == "NODE" || param == "POOL" {
+			begun = cluster
+		}
+		service = nearby{service, resources, begun}
+	}
 	return namesOf(ctx, service, param, cluster)
+}
+
+func (a *app) hasHome() bool {
+	home, _ := a.Home()
+	entries, _ := os.ReadDir(home)
+	return len(entries) > 0
+}
+
+// A nearby service lists only one page, which starts at a name. A server may have thousands.
+type nearby struct {
+	api.Service
+	pages api.Resources
+	name  string
+}
+
+func (n nearby) Names(ctx context.Context) (map[string][]string, error) {
+	page, err := n.pages.ClusterPage(ctx, api.ClusterQuery{Page: api.Page{After: n.name, Limit: api.MaxPageSize}})
+	if exact, missing := n.Status(ctx, n.name); missing == nil {
+		page.Clusters = append(page.Clusters, exact)
+	}
+	names := map[string][]string{}
+	for _, cluster := range page.Clusters {
+		names[cluster.Name] = nil
+		for _, node := range cluster.Nodes {
+			names[cluster.Name] = append(names[cluster.Name], node.Name)
+		}
+	}
+	return names, err
+}
+
+func (n nearby) Operations(ctx context.Context, cluster string) ([]api.Operation, error) {
+	page, err := n.pages.OperationPage(ctx, api.OperationQuery{Cluster: cluster})
+	return page.Operations, err
 }
 
 func namesOf(ctx context.Context, service api.Service, param, cluster string) []string {
 	if param == "ID" {
 		backups, _ := service.Backups(ctx, cluster)
 		return backupIDs(backups)
+	}
+	if param == "MANIFEST" {
+		var names []string
+		manifests, _ := allManifests(ctx, service)
+		for _, manifest := range manifests {
+			names = append(names, manifest.Name)
+		}
+		return names
 	}
 	nodes, _ := service.Names(ctx)
 	switch param {

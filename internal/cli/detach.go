@@ -28,6 +28,9 @@ func (a *app) runnerCommand() *cobra.Command {
 		Hidden: true,
 		Args:   cobra.MinimumNArgs(1),
 		RunE: a.served(func(ctx context.Context, service api.Service, ids []string) error {
+			if a.remote() {
+				return api.Errorf(api.CodeInvalid, "a server runs its own operations")
+			}
 			if err := a.connection.RunUntilIdle(ctx, ids); err != nil {
 				return err
 			}
@@ -45,7 +48,7 @@ func (a *app) runnerCommand() *cobra.Command {
 	return command
 }
 
-// detach hands operations to a process of their own, and updates them once it has them.
+// detach leaves operations with the server, or else hands them to a process of their own.
 func (a *app) detach(ctx context.Context, operations []api.Operation) error {
 	ids := operationIDs(operations)
 	list := strings.Join(ids, " ")
@@ -61,11 +64,14 @@ func (a *app) detach(ctx context.Context, operations []api.Operation) error {
 	for _, operation := range operations {
 		lines = append(lines, screen.Format("%s: operation %s runs in the background.", screen.Bold.Of(operation.Cluster), operation.ID))
 	}
-	a.prose().Lines(append(lines, "To watch: "+a.command("drover operation watch %s", list))...)
+	a.prose().Lines(append(lines, "To watch: "+a.command("%s", watchLine(ids)))...)
 	return nil
 }
 
 func (a *app) handOver(ctx context.Context, operations []api.Operation, ids []string) error {
+	if a.remote() {
+		return nil
+	}
 	// While this process has the service open, what it has taken up stays its own.
 	if err := a.disconnect(); err != nil {
 		return err

@@ -117,7 +117,7 @@ func (a *app) errorLines(cause *api.Error) []screen.Text {
 }
 
 // verdict turns the way that following ended into the command's error.
-func verdict(ctx context.Context, c change, operations []api.Operation, err error) error {
+func (a *app) verdict(ctx context.Context, c change, operations []api.Operation, err error) error {
 	var unfinished, troubles []string
 	for _, operation := range operations {
 		switch {
@@ -133,6 +133,8 @@ func verdict(ctx context.Context, c change, operations []api.Operation, err erro
 		return nil
 	case len(unfinished) == 0:
 		return failed(operations, troubles)
+	case a.remote():
+		return detached(ctx, c, err).WithRemedy("To watch again: %s", watchLine(unfinished))
 	case ctx.Err() != nil:
 		result = api.Errorf(codeInterrupted, "Interrupted. What has been done is recorded, and members keep running.")
 	case timedOut(err):
@@ -144,6 +146,17 @@ func verdict(ctx context.Context, c change, operations []api.Operation, err erro
 		c.again = ""
 	}
 	return result.WithRemedy("To resume: %s", c.resume(unfinished))
+}
+
+// detached says why a command no longer follows work that a server has.
+func detached(ctx context.Context, c change, err error) *api.Error {
+	switch {
+	case ctx.Err() != nil || err == nil:
+		return api.Errorf(codeInterrupted, "Detached. The work goes on in the server.")
+	case timedOut(err):
+		return api.Errorf(codeTimeout, "Still not finished after %s. The work goes on in the server.", c.timeout)
+	}
+	return api.Errorf(api.CodeFailed, "lost track of the work, which stays with the server: %s", api.AsError(err).Message)
 }
 
 // withdrawn fails a command whose operation succeeded only at what another command asked instead.

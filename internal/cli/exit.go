@@ -40,6 +40,8 @@ type failure struct {
 	Remedy   string    `json:"remedy,omitempty"`
 	Log      string    `json:"log,omitempty"`
 	Problems []problem `json:"problems,omitempty"`
+	// Reference finds a fault in Drover in the server's log.
+	Reference string `json:"reference,omitempty"`
 }
 
 type problem struct {
@@ -92,7 +94,7 @@ func asFailure(err error) *failure {
 		return result
 	}
 	cause := api.AsError(err)
-	result := &failure{Code: cause.Code, Message: cause.Message, Remedy: cause.Remedy, Log: cause.Log}
+	result := &failure{Code: cause.Code, Message: cause.Message, Remedy: cause.Remedy, Log: cause.Log, Reference: cause.Reference}
 	for _, p := range cause.Problems {
 		result.Problems = append(result.Problems, problem{Path: p.Path, Message: p.Message, Warning: p.Warning, HostKey: p.HostKey})
 	}

@@ -43,6 +43,9 @@ type follower struct {
 	after      int64
 	// orphaned counts the heartbeats in a row at which no process was running each operation.
 	orphaned []int
+	// remote is set if a server runs them, and so takes up any that is interrupted.
+	remote bool
+	outage outage
 }
 
 // follow shows the events after the given one, and updates operations until none is being run.
@@ -50,7 +53,7 @@ type follower struct {
 func (a *app) follow(ctx context.Context, service api.Service, operations []api.Operation, after int64, timeout time.Duration) error {
 	f := &follower{
 		service: service, progress: a.newProgress(len(operations) > 1), operations: operations, after: after,
-		places: map[string]int{}, orphaned: make([]int, len(operations)),
+		places: map[string]int{}, orphaned: make([]int, len(operations)), remote: a.remote(),
 	}
 	defer f.progress.live.Close()
 	for i, operation := range operations {
@@ -63,6 +66,9 @@ func (a *app) follow(ctx context.Context, service api.Service, operations []api.
 		defer cancel()
 	}
 	err := f.run(limited)
+	for f.remote && f.outage.outlast(limited, err) {
+		err = f.run(limited)
+	}
 	if err == nil || limited.Err() == nil {
 		return err
 	}
@@ -85,15 +91,15 @@ func (f *follower) run(ctx context.Context) error {
 	for f.unfinished() {
 		f.progress.state(f.operations)
 		changed, err := f.listen(ctx, heartbeat)
-		if err == nil && len(changed) == 0 && len(f.operations) > mostNamed {
+		if err == nil && len(changed) == 0 && len(f.operations) > mostNamed && !f.remote {
 			err = f.askForTrouble(ctx)
 		}
 		if err != nil {
 			return err
 		}
-		if len(changed) == 0 || time.Since(beat) >= heartbeat {
+		if f.outage = (outage{}); len(changed) == 0 && !f.crowded() || time.Since(beat) >= f.interval() {
 			beat, err = time.Now(), f.readAll(ctx)
-		} else {
+		} else if !f.crowded() {
 			err = f.read(ctx, changed)
 		}
 		if err != nil {
@@ -104,9 +110,19 @@ func (f *follower) run(ctx context.Context) error {
 	return err
 }
 
+// crowded reports whether there are too many operations to ask a server about each as it moves.
+func (f *follower) crowded() bool { return f.remote && len(f.operations) > mostNamed }
+
+func (f *follower) interval() time.Duration {
+	if f.crowded() {
+		return heartbeat * time.Duration(1+len(f.operations)/api.MaxPageSize)
+	}
+	return heartbeat
+}
+
 func (f *follower) unfinished() bool {
 	for i, operation := range f.operations {
-		if !over(operation) && f.orphaned[i] < orphanBeats {
+		if !over(operation) && (f.remote || f.orphaned[i] < orphanBeats) {
 			return true
 		}
 	}
@@ -160,12 +176,30 @@ func (f *follower) read(ctx context.Context, places []int) error {
 	return nil
 }
 
+// readPages reads from the newest operation back to the oldest that was unfinished.
+func (f *follower) readPages(ctx context.Context, resources api.Resources, left int) error {
+	for query := (api.OperationQuery{Page: api.Page{Limit: api.MaxPageSize}}); ; {
+		page, err := resources.OperationPage(ctx, query)
+		for _, operation := range page.Operations {
+			if place, ok := f.places[operation.ID]; ok && !over(f.operations[place]) {
+				f.operations[place], left = operation, left-1
+			}
+		}
+		if query.After = page.Next; err != nil || left == 0 || page.Next == "" {
+			return err
+		}
+	}
+}
+
 func (f *follower) readAll(ctx context.Context) error {
 	var places []int
 	for i, operation := range f.operations {
 		if !over(operation) {
 			places = append(places, i)
 		}
+	}
+	if resources, ok := f.service.(api.Resources); ok && f.remote && len(places) > mostNamed {
+		return f.readPages(ctx, resources, len(places))
 	}
 	err := f.read(ctx, places)
 	for _, place := range places {

@@ -77,7 +77,11 @@ func (a *app) operationLines(operation api.Operation) []screen.Text {
 	lines := []screen.Text{screen.Format("Operation %s (%s, to revision %d of %s): %s", screen.Bold.Of(operation.ID),
 		operation.Cause, operation.Revision, operation.Cluster, standing(operation))}
 	lines = append(lines, a.detailLines(operation)...)
-	if operation.Interrupted && !over(operation) {
+	switch {
+	case !operation.Interrupted || over(operation):
+	case a.remote():
+		lines = append(lines, "  It waits for a server to take it up.")
+	default:
 		lines = append(lines, "  No process is running it. To resume: "+a.command("drover operation retry %s", operation.ID))
 	}
 	return lines
@@ -128,7 +132,7 @@ func (a *app) operationWatchCommand() *cobra.Command {
 		c.again = "drover operation watch " + strings.Join(operationIDs(result.Operations), " ")
 		err = a.follow(ctx, service, result.Operations, after, c.timeout.length())
 		a.report(ctx, service, c, result)
-		return a.finish(ctx, result, verdict(ctx, c, result.Operations, err))
+		return a.finish(ctx, result, a.verdict(ctx, c, result.Operations, err))
 	})
 	return a.withArgs(command)
 }

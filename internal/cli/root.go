@@ -37,7 +37,7 @@ drover status`,
 		}
 		root.AddCommand(commands...)
 	}
-	section("Manifests", a.withBundles(a.planCommand()), a.withBundles(a.applyCommand()), a.validateCommand(), a.schemaCommand(), a.exportCommand())
+	section("Manifests", a.withBundles(a.planCommand()), a.withBundles(a.applyCommand()), a.validateCommand(), a.schemaCommand(), a.exportCommand(), a.manifestCommand())
 	section("Looking at clusters", a.statusCommand(), a.whyCommand(), a.envCommand(), a.logsCommand(),
 		a.eventsCommand(), a.historyCommand(), a.sshCommand())
 	section("Changing clusters", a.scaleCommand(), a.replaceCommand(), a.nodeCommand(), a.restartCommand(),
@@ -46,6 +46,7 @@ drover status`,
 		a.holdCommand(), a.unholdCommand())
 	section("Running a service",
 		a.serverCommand(),
+		a.adminCommand(),
 		a.tokenCommand(), a.projectCommand(), a.auditCommand(), a.whoamiCommand(),
 		a.usageCommand(),
 		a.maintenanceCommand(),

@@ -45,7 +45,7 @@ drover ssh coord main-1 -- df -h`,
 			defer restore()
 			session.Terminal = terminal
 		}
-		status, err := a.connection.Shell(ctx, args[0], args[1], session)
+		status, err := a.shell(ctx, args[0], args[1], session)
 		if err == nil && status != 0 {
 			return exit(status)
 		}

@@ -13,13 +13,19 @@ import (
 
 func (a *app) statusCommand() *cobra.Command {
 	var members bool
+	var chosen selection
 	command := a.withArgs(&cobra.Command{
 		Use:   "status [CLUSTER]",
 		Short: "Show the live state of all clusters, or of one and its nodes",
+		Long:  "Through a server, a list of over 50 clusters shows them as last observed, and as text only those that need attention.",
 		Example: `drover status
+drover status --label env=prod --health degraded
 drover status coord -o json`,
 		SuggestFor: []string{"list", "ls", "get", "show", "describe"},
 		RunE: a.served(func(ctx context.Context, service api.Service, args []string) error {
+			if len(args) == 1 && chosen.narrows() {
+				return api.Errorf(api.CodeInvalid, "name a cluster or choose among them, but not both")
+			}
 			if len(args) == 1 {
 				status, err := service.Status(ctx, args[0])
 				if err != nil {
@@ -27,16 +33,10 @@ drover status coord -o json`,
 				}
 				return answer(a, filled(status), func() []screen.Text { return a.statusLines(status, members) })
 			}
-			clusters, err := service.Clusters(ctx)
-			if err != nil {
-				return err
-			}
-			for i := range clusters {
-				clusters[i] = filled(clusters[i])
-			}
-			return answer(a, named("clusters", clusters), func() []screen.Text { return a.clustersLines(clusters) })
+			return a.listClusters(ctx, service, chosen)
 		}),
 	})
+	chosen.addTo(command)
 	command.Flags().BoolVar(&members, "members", false, "list every member of nodes that have several, and not only those that are unwell")
 	return command
 }
@@ -68,11 +68,14 @@ func (a *app) clustersLines(clusters []api.Status) []screen.Text {
 	for _, cluster := range clusters {
 		healthy := 0
 		for _, node := range cluster.Nodes {
-			if len(node.Members) > 0 && !slices.ContainsFunc(node.Members, func(m api.MemberStatus) bool { return m.Health != "healthy" }) {
+			if node.State == "healthy" || len(node.Members) > 0 && !slices.ContainsFunc(node.Members, func(m api.MemberStatus) bool { return m.Health != "healthy" }) {
 				healthy++
 			}
 		}
 		doing := careSummary(cluster)
+		if cluster.Failure != nil {
+			doing = failureSummary(cluster.Failure)
+		}
 		if cluster.Operation != nil {
 			doing = screen.Format("%s: %s", cluster.Operation.Cause, standing(*cluster.Operation))
 		}
@@ -86,8 +89,8 @@ func (a *app) clustersLines(clusters []api.Status) []screen.Text {
 }
 
 func (a *app) statusLines(status api.Status, allMembers bool) []screen.Text {
-	lines := []screen.Text{screen.Format("%s is %s and %s: %s %s, revision %d of manifest %s", screen.Bold.Of(status.Name),
-		tinted(status.State), healthText(status.Health), status.Kind, status.Version, status.Revision, status.Manifest)}
+	lines := []screen.Text{screen.Format("%s is %s and %s: %s %s, revision %d%s", screen.Bold.Of(status.Name),
+		tinted(status.State), healthText(status.Health), status.Kind, status.Version, status.Revision, ofManifest(status.Manifest))}
 	if len(status.Labels) > 0 {
 		lines = append(lines, screen.Format("  labels: %s", labelText(status.Labels)))
 	}
@@ -105,11 +108,20 @@ func (a *app) statusLines(status api.Status, allMembers bool) []screen.Text {
 	var operation, warnings []screen.Text
 	if status.Operation != nil {
 		operation = a.operationLines(*status.Operation)
+	} else {
+		operation = a.lastFailureLines(status.Failure)
 	}
 	for _, warning := range status.Warnings {
 		warnings = append(warnings, a.warning("", warning))
 	}
 	return paragraphs(lines, a.nodeLines(status, allMembers), a.kafkaLines(status.Name, status.Kafka), operation, warnings)
+}
+
+func ofManifest(name string) string {
+	if name == "" {
+		return ", in no manifest"
+	}
+	return " of manifest " + name
 }
 
 func healthText(health api.Health) screen.Text {

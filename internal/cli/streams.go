@@ -79,7 +79,12 @@ drover logs apps work-1 --member containerd`,
 		}
 		defer log.Close()
 		text := func(line string) screen.Text { return screen.Text(screen.Clean(line)) }
-		return stream(ctx, a, "lines", text, func(emit func(string) error) error { return eachLine(log, emit) })
+		return stream(ctx, a, "lines", text, func(emit func(string) error) error {
+			if query.Follow && a.remote() {
+				return a.followLog(ctx, &logFollower{service: service, query: query, emit: emit}, log)
+			}
+			return eachLine(log, emit)
+		})
 	})
 	return a.withArgs(command)
 }
@@ -148,7 +153,7 @@ drover events --follow`,
 			return a.eventLine(event)
 		}
 		err := stream(ctx, a, "events", text, func(emit func(api.Event) error) error {
-			return eachEvent(ctx, service, query, *follow, emit)
+			return a.eachEvent(ctx, service, query, *follow, emit)
 		})
 		if err == nil && empty && a.format != formatJSON {
 			a.stdout.Line("Nothing has happened yet.")
@@ -163,13 +168,16 @@ func (a *app) eventLine(event api.Event) screen.Text {
 }
 
 // eachEvent pages through the events that a query begins.
-func eachEvent(ctx context.Context, service api.Service, query api.EventQuery, follow bool, emit func(api.Event) error) error {
-	for {
+func (a *app) eachEvent(ctx context.Context, service api.Service, query api.EventQuery, follow bool, emit func(api.Event) error) error {
+	for trouble := (outage{}); ; {
 		if !query.Latest {
 			query.Limit = eventPage
 		}
 		events, err := service.Events(ctx, query)
-		if err != nil {
+		if query.Wait > 0 && a.remote() && trouble.outlast(ctx, err) {
+			continue
+		}
+		if trouble = (outage{}); err != nil {
 			return err
 		}
 		for _, event := range events {
