@@ -18,6 +18,7 @@ import (
 	"github.com/drover/drover/internal/driver"
 	"github.com/drover/drover/internal/pki"
 	"github.com/drover/drover/internal/provider"
+	"github.com/drover/drover/internal/testenv"
 )
 
 const (
@@ -60,7 +61,7 @@ func newFixture(t *testing.T, adjust ...func(*Options)) *fixture {
 	f := &fixture{t: t, ctx: ctx, yard: &yard{machines: map[string]*toyMachine{}}, program: filepath.Join(dir, "toy")}
 	f.check(os.WriteFile(f.program, []byte(toyProgram), 0o755))
 	f.options = Options{
-		Home: filepath.Join(dir, "home"), Cache: filepath.Join(dir, "cache"),
+		Home: filepath.Join(dir, "home"), Cache: filepath.Join(dir, "cache"), Database: testenv.Database(t),
 		Drivers:   map[string]driver.Driver{"toy": toy{}, "plain": plainToy{toy{}}},
 		Providers: map[string]provider.Provider{api.LocalProvider: f.yard},
 	}

@@ -28,3 +28,7 @@ type Provider interface {
 	// List returns the IDs of this installation's machines.
 	List(ctx context.Context, config api.Provider) ([]string, error)
 }
+
+// A Homebound provider keeps its machines inside Drover's home, so a process with another home
+// cannot reach them.
+type Homebound interface{ InHome() }

@@ -2,20 +2,22 @@ package queue
 
 import (
 	"context"
+	"database/sql"
 	"fmt"
 
 	"github.com/riverqueue/river/riverdriver"
-	"github.com/riverqueue/river/riverdriver/riversqlite"
 )
 
-// A bellDriver is River's SQLite driver with notifications in memory. The driver's own go through
-// a table that is polled every 50 ms, which a process that only feeds its own queue has no need of.
+// A bellDriver is one of River's drivers with notifications in memory. On SQLite its own go through
+// a table that is polled every 50 ms, and on PostgreSQL the store's news does the same job.
 type bellDriver struct {
-	*riversqlite.Driver
+	riverdriver.Driver[*sql.Tx]
 	bell *bell
 }
 
 func (d bellDriver) GetListener(*riverdriver.GetListenenerParams) riverdriver.Listener { return d.bell }
+
+func (bellDriver) SupportsListener() bool { return true }
 
 // SupportsListenNotify keeps River from writing notifications that nobody reads.
 func (bellDriver) SupportsListenNotify() bool { return false }

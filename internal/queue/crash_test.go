@@ -2,47 +2,105 @@ package queue
 
 import (
 	"bufio"
+	"context"
 	"fmt"
 	"io"
 	"os"
 	"os/exec"
-	"path/filepath"
+	ossignal "os/signal"
+	"strings"
+	"syscall"
 	"testing"
+	"time"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/model"
 	"github.com/drover/drover/internal/store"
 )
 
-const childHome = "DROVER_TEST_QUEUE_HOME"
+const (
+	childHome     = "DROVER_TEST_QUEUE_HOME"
+	childDatabase = "DROVER_TEST_QUEUE_DATABASE"
+	// childServes makes the child a server, and names the cluster whose operation kills it, if any.
+	childServes = "DROVER_TEST_QUEUE_SERVES"
+)
 
 func TestMain(m *testing.M) {
-	if home := os.Getenv(childHome); home != "" {
+	home := site{os.Getenv(childHome), os.Getenv(childDatabase)}
+	poison, serves := os.LookupEnv(childServes)
+	switch {
+	case home.home == "":
+		m.Run()
+		return
+	case serves:
+		go serveAsChild(home, poison)
+	default:
 		p := newProcess(home, nil)
 		p.submit(os.Args[1:]...)
 		for range os.Args[1:] {
 			<-p.jobs
 		}
 		fmt.Println("working")
-		ok(io.ReadAll(os.Stdin))
-		return
 	}
-	m.Run()
+	ok(io.ReadAll(os.Stdin))
 }
 
-// spawn returns once a real process is at work on the clusters. The result sends it SIGKILL.
-func spawn(t *testing.T, home string, clusters ...string) (kill func()) {
-	child := exec.Command(os.Args[0], clusters...)
-	child.Env, child.Stderr = append(os.Environ(), childHome+"="+home), os.Stderr
-	ok(child.StdinPipe())
-	output := ok(child.StdoutPipe())
-	must(child.Start())
-	kill = func() {
-		_ = child.Process.Kill()
-		_ = child.Wait()
+// serveAsChild prints what it begins. For each SIGCONT, each operation prints whether it may act.
+func serveAsChild(home site, poison string) {
+	p := newProcess(home, func(ctx context.Context, job Job) error {
+		if job.Cluster == poison {
+			_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
+		}
+		woken := make(chan os.Signal, 1)
+		ossignal.Notify(woken, syscall.SIGCONT)
+		fmt.Println("working")
+		<-woken
+		held := job.Held()
+		record := model.Record{Cluster: model.Cluster{ID: job.ClusterID, Name: job.Cluster}}
+		fmt.Println("held:", held == nil, "saved:", job.Journal.Save(context.WithoutCancel(ctx), 1, record, nil) == nil)
+		return held
+	}, func(q *Queue) { q.longestTrial = shortestTrial })
+	go func() { must(p.Serve(context.Background())) }()
+	for p.Replicas() == 0 {
+		time.Sleep(time.Millisecond)
 	}
-	t.Cleanup(kill)
-	equal(t, ok(bufio.NewReader(output).ReadString('\n')), "working\n")
-	return kill
+	fmt.Println("serving")
+}
+
+// A child is a real process.
+type child struct {
+	*exec.Cmd
+	output *bufio.Reader
+}
+
+func launch(tb testing.TB, home site, env []string, args ...string) child {
+	c := child{Cmd: exec.Command(os.Args[0], args...)}
+	c.Env, c.Stderr = append(append(os.Environ(), env...), childHome+"="+home.home, childDatabase+"="+home.database), os.Stderr
+	ok(c.StdinPipe())
+	c.output = bufio.NewReader(ok(c.StdoutPipe()))
+	must(c.Start())
+	tb.Cleanup(c.kill)
+	return c
+}
+
+func (c child) kill() {
+	_ = c.Process.Kill()
+	_ = c.Wait()
+}
+
+func (c child) line() string { return strings.TrimSpace(ok(c.output.ReadString('\n'))) }
+
+// spawn returns once a command is at work on the clusters. The result sends it SIGKILL.
+func spawn(t *testing.T, home site, clusters ...string) (kill func()) {
+	c := launch(t, home, nil, clusters...)
+	equal(t, c.line(), "working")
+	return c.kill
+}
+
+func spawnServer(tb testing.TB, home site) child {
+	c := launch(tb, home, []string{childServes + "="})
+	equal(tb, c.line(), "serving")
+	return c
 }
 
 func (p *process) setCrashes(t *testing.T, id string, crashes int) {
@@ -50,7 +108,8 @@ func (p *process) setCrashes(t *testing.T, id string, crashes int) {
 }
 
 func TestFollowerTakesOverOnlyWhatItWasAsked(t *testing.T) {
-	home := t.TempDir()
+	t.Parallel()
+	home := newSite(t)
 	kill := spawn(t, home, "coord", "bystander")
 	p := start(t, home, nil)
 	id := p.submit("coord")
@@ -63,14 +122,15 @@ func TestFollowerTakesOverOnlyWhatItWasAsked(t *testing.T) {
 	equal(t, job.Epoch > before.Epoch, true)
 	equal(t, p.tenure(id).Crashes, 1)
 	eventually(t, "the dead process's leavings are gone", func() bool {
-		return p.count("river_job") == 1 && p.count("river_queue") == 1 && len(ok(os.ReadDir(filepath.Join(home, "leases")))) == 1
+		return p.count("river_job") == 1 && p.count("river_queue") == 1 && p.leases(home) == 1
 	})
 	equal(t, ok(p.db.Record(t.Context(), "bystander")).Operation.Interrupted, true)
 	equal(t, len(p.jobs), 0)
 }
 
 func TestOneOfTwoFollowersTakesOver(t *testing.T) {
-	home := t.TempDir()
+	t.Parallel()
+	home := newSite(t)
 	kill := spawn(t, home, "coord")
 	a, b := start(t, home, end(api.OperationSucceeded)), start(t, home, end(api.OperationSucceeded))
 	id := a.submit("coord")
@@ -82,7 +142,8 @@ func TestOneOfTwoFollowersTakesOver(t *testing.T) {
 }
 
 func TestLastDeathFailsTheOperation(t *testing.T) {
-	home := t.TempDir()
+	t.Parallel()
+	home := newSite(t)
 	kill := spawn(t, home, "coord")
 	p := start(t, home, nil)
 	id := p.submit("coord")
@@ -93,11 +154,13 @@ func TestLastDeathFailsTheOperation(t *testing.T) {
 }
 
 func TestPersonResumesAnyNumberOfTimes(t *testing.T) {
-	home := t.TempDir()
+	t.Parallel()
+	home := newSite(t)
+	p := start(t, home, nil)
 	for range maxCrashes + 1 {
 		spawn(t, home, "coord")()
+		eventually(t, "its lease is over", func() bool { return ok(p.db.Record(t.Context(), "coord")).Operation.Interrupted })
 	}
-	p := start(t, home, nil)
 	id := ok(p.db.Record(t.Context(), "coord")).Operation.ID
 	p.setCrashes(t, id, maxCrashes-1)
 	equal(t, p.submit("coord"), id)

@@ -3,6 +3,8 @@ package queue
 import (
 	"context"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -10,6 +12,7 @@ import (
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/model"
 	"github.com/drover/drover/internal/store"
+	"github.com/drover/drover/internal/testenv"
 )
 
 const patience = time.Minute
@@ -53,6 +56,16 @@ func receive[T any](tb testing.TB, from <-chan T) T {
 	}
 }
 
+// A site is a home and its database.
+type site struct{ home, database string }
+
+// newSite is on the database that DROVER_TEST_DATABASE names.
+func newSite(tb testing.TB) site { return site{tb.TempDir(), testenv.Database(tb)} }
+
+func (s site) open() *store.Store {
+	return ok(store.Open(context.Background(), store.Options{Home: s.home, Database: s.database}))
+}
+
 // A process is a store and a queue on a home, as one command has.
 type process struct {
 	*Queue
@@ -61,12 +74,12 @@ type process struct {
 	stopped chan error
 }
 
-func newProcess(home string, work func(context.Context, Job) error) *process {
+func newProcess(home site, work func(context.Context, Job) error, adjust ...func(*Queue)) *process {
 	p := &process{jobs: make(chan Job, maxRunning), stopped: make(chan error, maxRunning)}
 	if work == nil {
 		work = p.hold
 	}
-	p.Queue = New(ok(store.Open(context.Background(), store.Options{Home: home})), Options{
+	p.Queue = New(home.open(), Options{
 		Work: func(ctx context.Context, job Job) error {
 			p.jobs <- job
 			return work(ctx, job)
@@ -76,12 +89,15 @@ func newProcess(home string, work func(context.Context, Job) error) *process {
 			return record, nil
 		},
 	})
+	for _, change := range adjust {
+		change(p.Queue)
+	}
 	return p
 }
 
 // start runs hold if work is nil.
-func start(tb testing.TB, home string, work func(context.Context, Job) error) *process {
-	p := newProcess(home, work)
+func start(tb testing.TB, home site, work func(context.Context, Job) error, adjust ...func(*Queue)) *process {
+	p := newProcess(home, work, adjust...)
 	tb.Cleanup(func() {
 		must(p.Close())
 		must(p.db.Close())
@@ -150,6 +166,22 @@ func (p *process) tenure(id string) store.Tenure {
 func (p *process) count(table string) (rows int) {
 	must(p.db.DB().QueryRow(`SELECT count(*) FROM ` + table).Scan(&rows))
 	return rows
+}
+
+// leases counts the files or the rows.
+func (p *process) leases(home site) int {
+	if p.db.OnPostgres() {
+		return p.count("replica WHERE expires > extract(epoch FROM now()) * 1000")
+	}
+	return len(ok(os.ReadDir(filepath.Join(home.home, "leases"))))
+}
+
+// exec runs whichever statement is in the database's dialect.
+func (p *process) exec(sqlite, postgres string) {
+	if p.db.OnPostgres() {
+		sqlite = postgres
+	}
+	ok(p.db.DB().Exec(sqlite))
 }
 
 func names(count int) []string {

@@ -3,8 +3,6 @@ package queue
 import (
 	"context"
 	"errors"
-	"os"
-	"path/filepath"
 	"sync/atomic"
 	"testing"
 
@@ -13,7 +11,7 @@ import (
 )
 
 func TestOperationsRunUnderGrowingEpochs(t *testing.T) {
-	home := t.TempDir()
+	home := newSite(t)
 	p := start(t, home, end(api.OperationSucceeded))
 	epoch := int64(0)
 	for range 3 {
@@ -26,12 +24,12 @@ func TestOperationsRunUnderGrowingEpochs(t *testing.T) {
 	}
 	must(p.Close())
 	equal(t, p.count("river_job")+p.count("river_queue")+p.count("river_notification")+p.count("river_leader"), 0)
-	equal(t, len(ok(os.ReadDir(filepath.Join(home, "leases")))), 0)
+	equal(t, p.leases(home), 0)
 	equal(t, len(p.jobs), 0)
 }
 
 func TestDetachedOperationWaitsForARunner(t *testing.T) {
-	home := t.TempDir()
+	home := newSite(t)
 	p := start(t, home, nil)
 	var id string
 	must(p.Update(t.Context(), func(tx *Tx) error {
@@ -47,7 +45,7 @@ func TestDetachedOperationWaitsForARunner(t *testing.T) {
 }
 
 func TestFailedUpdateEnqueuesNothing(t *testing.T) {
-	p := start(t, t.TempDir(), nil)
+	p := start(t, newSite(t), nil)
 	err := p.Update(t.Context(), func(tx *Tx) error {
 		tx.Run(accept(tx, "coord"))
 		return model.ErrRetargeted
@@ -57,7 +55,7 @@ func TestFailedUpdateEnqueuesNothing(t *testing.T) {
 }
 
 func TestJoinRetargetsAndCancelFences(t *testing.T) {
-	home := t.TempDir()
+	home := newSite(t)
 	owner, other := start(t, home, nil), start(t, home, nil)
 	id := owner.submit("coord")
 	job := receive(t, owner.jobs)
@@ -76,7 +74,7 @@ func TestJoinRetargetsAndCancelFences(t *testing.T) {
 }
 
 func TestFollowerTakesOverAfterClose(t *testing.T) {
-	home := t.TempDir()
+	home := newSite(t)
 	owner, follower := start(t, home, nil), start(t, home, nil)
 	id := owner.submit("coord")
 	before := receive(t, owner.jobs)
@@ -88,7 +86,7 @@ func TestFollowerTakesOverAfterClose(t *testing.T) {
 }
 
 func TestPausedOperationIsResumedOnlyOnRequest(t *testing.T) {
-	home := t.TempDir()
+	home := newSite(t)
 	p := start(t, home, end(api.OperationPaused))
 	id := p.submit("coord")
 	equal(t, p.finish(t, id).State, api.OperationPaused)
@@ -109,7 +107,7 @@ func TestCrashesFailAnOperation(t *testing.T) {
 	} {
 		t.Run(words, func(t *testing.T) {
 			t.Parallel()
-			p := start(t, t.TempDir(), work)
+			p := start(t, newSite(t), work)
 			failedWith(t, p.finish(t, p.submit("coord")), words)
 			equal(t, len(p.jobs), maxCrashes)
 		})
@@ -119,7 +117,7 @@ func TestCrashesFailAnOperation(t *testing.T) {
 func TestProgressForgivesCrashes(t *testing.T) {
 	t.Parallel()
 	var calls atomic.Int32
-	p := start(t, t.TempDir(), func(ctx context.Context, job Job) error {
+	p := start(t, newSite(t), func(ctx context.Context, job Job) error {
 		if calls.Add(1) > maxCrashes {
 			return end(api.OperationSucceeded)(ctx, job)
 		}
@@ -130,11 +128,12 @@ func TestProgressForgivesCrashes(t *testing.T) {
 }
 
 func TestLostJobIsReplaced(t *testing.T) {
-	p := start(t, t.TempDir(), nil)
+	p := start(t, newSite(t), nil)
 	p.lostAfter = watchEvery
 	must(p.db.Prepare(t.Context()))
-	ok(p.db.DB().Exec(`CREATE TRIGGER lose AFTER INSERT ON river_job WHEN new.id = 1
-		BEGIN UPDATE river_job SET state = 'running' WHERE id = 1; END`))
+	p.exec(`CREATE TRIGGER lose AFTER INSERT ON river_job WHEN new.id = 1 BEGIN UPDATE river_job SET state = 'running' WHERE id = 1; END`,
+		`CREATE FUNCTION lose() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN new.state = 'running'; RETURN new; END $$;
+		CREATE TRIGGER lose BEFORE INSERT ON river_job FOR EACH ROW WHEN (new.id = 1) EXECUTE FUNCTION lose()`)
 	id := p.submit("coord")
 	receive(t, p.jobs)
 	equal(t, p.tenure(id).Job > 1, true)
@@ -142,19 +141,20 @@ func TestLostJobIsReplaced(t *testing.T) {
 }
 
 func TestDatabaseTroubleIsToldAndOutlasted(t *testing.T) {
-	p := start(t, t.TempDir(), end(api.OperationSucceeded))
+	p := start(t, newSite(t), end(api.OperationSucceeded))
 	must(p.db.Prepare(t.Context()))
-	ok(p.db.DB().Exec(`CREATE TRIGGER refuse BEFORE UPDATE OF epoch ON cluster BEGIN SELECT raise(ABORT, 'refused'); END`))
+	p.exec(`CREATE TRIGGER refuse BEFORE UPDATE OF epoch ON cluster BEGIN SELECT raise(ABORT, 'refused'); END`,
+		`ALTER TABLE cluster ADD CONSTRAINT refuse CHECK (epoch = 0)`)
 	id := p.submit("coord")
 	eventually(t, "the trouble shows", func() bool { return p.Trouble() != nil })
-	ok(p.db.DB().Exec(`DROP TRIGGER refuse`))
+	p.exec(`DROP TRIGGER refuse`, `ALTER TABLE cluster DROP CONSTRAINT refuse`)
 	equal(t, p.finish(t, id).State, api.OperationSucceeded)
 	equal(t, p.Trouble(), nil)
 }
 
 // Nothing may time a job out: no deadline, and no leader, whose rescuer would.
 func TestLongOperationIsLeftAlone(t *testing.T) {
-	home := t.TempDir()
+	home := newSite(t)
 	p, other := start(t, home, nil), start(t, home, end(api.OperationSucceeded))
 	id := p.submit("coord")
 	job := receive(t, p.jobs)
@@ -168,7 +168,7 @@ func TestLongOperationIsLeftAlone(t *testing.T) {
 
 func TestManyOperationsRunAtOnce(t *testing.T) {
 	const count = 600
-	p := start(t, t.TempDir(), nil)
+	p := start(t, newSite(t), nil)
 	p.submit(names(count)...)
 	seen := map[string]bool{}
 	for range count {

@@ -5,9 +5,12 @@ import (
 	"database/sql"
 	"log/slog"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/riverqueue/river"
+	"github.com/riverqueue/river/riverdriver"
+	"github.com/riverqueue/river/riverdriver/riverdatabasesql"
 	"github.com/riverqueue/river/riverdriver/riversqlite"
 
 	"github.com/drover/drover/internal/store"
@@ -17,6 +20,8 @@ const maxRunning = river.QueueNumWorkersMax
 
 type jobArgs struct {
 	Operation string `json:"operation"`
+	// Suspect makes it wait for its trial.
+	Suspect bool `json:"suspect,omitempty"`
 }
 
 func (jobArgs) Kind() string { return "operation" }
@@ -27,24 +32,40 @@ type runner struct {
 	lease  *store.Lease
 	client *river.Client[*sql.Tx]
 	bell   *bell
+	// dealt counts the operations given to servers, so that each gets its turn.
+	dealt atomic.Uint64
 }
 
-func newRunner(db *store.Store, work func(operationID string, job int64), logger *slog.Logger) (*runner, error) {
+func driverOf(db *store.Store) riverdriver.Driver[*sql.Tx] {
+	if db.OnPostgres() {
+		return riverdatabasesql.New(db.DB())
+	}
+	return riversqlite.New(db.DB())
+}
+
+// warnings keeps River's routine out of the log.
+type warnings struct{ slog.Handler }
+
+func (w warnings) Enabled(ctx context.Context, level slog.Level) bool {
+	return level >= slog.LevelWarn && w.Handler.Enabled(ctx, level)
+}
+
+func newRunner(db *store.Store, work func(args jobArgs, job int64), options Options) (*runner, error) {
 	lease, err := db.TakeLease()
 	if err != nil {
 		return nil, err
 	}
 	workers := river.NewWorkers()
 	river.AddWorker(workers, river.WorkFunc(func(_ context.Context, job *river.Job[jobArgs]) error {
-		work(job.Args.Operation, job.ID)
+		work(job.Args, job.ID)
 		return nil
 	}))
 	bell := newBell(lease.ID)
-	client, err := river.NewClient(bellDriver{riversqlite.New(db.DB()), bell}, &river.Config{
+	client, err := river.NewClient(bellDriver{driverOf(db), bell}, &river.Config{
 		ID:      lease.ID,
-		Queues:  map[string]river.QueueConfig{lease.ID: {MaxWorkers: maxRunning}},
+		Queues:  map[string]river.QueueConfig{lease.ID: {MaxWorkers: options.MaxRunning}},
 		Workers: workers,
-		Logger:  logger,
+		Logger:  slog.New(warnings{options.Logger.Handler()}),
 		// An operation may wait for days. With no leader there is no rescuer to take it for stuck,
 		// in this process or another; leases tell who is dead, and sweep does the cleaning.
 		JobTimeout:             -1,
@@ -60,20 +81,34 @@ func newRunner(db *store.Store, work func(operationID string, job int64), logger
 	return &runner{db: db, lease: lease, client: client, bell: bell}, nil
 }
 
-// enqueue gives operations to this process. Call wake once the transaction has committed.
-func (r *runner) enqueue(ctx context.Context, tx *store.Tx, operationIDs []string) error {
+// enqueue deals operations to the living servers, or with none gives them to this process. Call
+// wake once the transaction has committed.
+func (r *runner) enqueue(ctx context.Context, tx *store.Tx, tenures []store.Tenure) error {
 	const batchSize = 500
-	for batch := range slices.Chunk(operationIDs, batchSize) {
+	if len(tenures) == 0 {
+		return nil
+	}
+	owners, err := tx.Servers(ctx)
+	if err != nil {
+		return err
+	}
+	if len(owners) == 0 {
+		owners = []string{r.lease.ID}
+	}
+	for batch := range slices.Chunk(tenures, batchSize) {
 		jobs := make([]river.InsertManyParams, len(batch))
-		for i, id := range batch {
-			jobs[i] = river.InsertManyParams{Args: jobArgs{id}, InsertOpts: &river.InsertOpts{Queue: r.lease.ID}}
+		for i, tenure := range batch {
+			jobs[i] = river.InsertManyParams{
+				Args:       jobArgs{Operation: tenure.Operation, Suspect: tenure.Crashes >= suspectAfter},
+				InsertOpts: &river.InsertOpts{Queue: owners[r.dealt.Add(1)%uint64(len(owners))]},
+			}
 		}
 		results, err := r.client.InsertManyTx(context.WithoutCancel(ctx), tx.SQL(), jobs)
 		if err != nil {
 			return err
 		}
 		for i, result := range results {
-			if err := tx.Assign(ctx, batch[i], r.lease.ID, result.Job.ID); err != nil {
+			if err := tx.Assign(ctx, batch[i].Operation, result.Job.Queue, result.Job.ID); err != nil {
 				return err
 			}
 		}
@@ -83,9 +118,24 @@ func (r *runner) enqueue(ctx context.Context, tx *store.Tx, operationIDs []strin
 
 func (r *runner) wake() { signal(r.bell.rung) }
 
+// mayTakeFrom reports whether this process can be trusted if it finds another's lease dead.
+func (r *runner) mayTakeFrom(owner string) bool {
+	return owner == "" || owner != r.lease.ID && r.lease.MayJudge()
+}
+
+// backlog reports whether jobs are known to wait for this process.
+func (r *runner) backlog(ctx context.Context) bool {
+	var waits bool
+	err := r.db.ReadDB().QueryRowContext(ctx, `SELECT EXISTS (SELECT 1 FROM river_job WHERE state = 'available' AND queue = $1)`, r.lease.ID).Scan(&waits)
+	return err == nil && waits
+}
+
 // sweep removes the leases, queues and jobs of processes that are gone, and this one's finished jobs.
 func (r *runner) sweep(ctx context.Context) error {
 	return r.db.Update(ctx, func(tx *store.Tx) error {
+		if !r.lease.MayJudge() {
+			return nil
+		}
 		if err := tx.SweepLeases(ctx); err != nil {
 			return err
 		}
@@ -135,7 +185,7 @@ func dropQueue(tx *store.Tx, name string) error {
 func (r *runner) release(ctx context.Context) error {
 	defer r.lease.Drop()
 	return r.db.Update(ctx, func(tx *store.Tx) error {
-		if err := tx.Release(ctx, r.lease.ID); err != nil {
+		if err := r.lease.Retire(ctx, tx); err != nil {
 			return err
 		}
 		return dropQueue(tx, r.lease.ID)

@@ -1,12 +1,12 @@
 package queue
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
 	"time"
 
-	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/model"
 	"github.com/drover/drover/internal/store"
 )
@@ -14,17 +14,19 @@ import (
 const (
 	// watchEvery is how soon a death, a cancellation or a new target in another process is noticed.
 	watchEvery = 100 * time.Millisecond
-	sweepEvery = time.Minute
+	// slowestWatch bounds the rest after a slow query.
+	slowestWatch = time.Second
+	sweepEvery   = time.Minute
 	// lostAfter is how long a job of this process may fail to start before it is replaced.
 	lostAfter = 10 * time.Second
 )
 
-// A watcher follows all of a queue's operations with one query, and is its reaper.
+// A watcher follows, with one query, the operations that this process runs or waits for.
 type watcher struct {
 	*Queue
-	runner    *runner
-	started   bool
-	nextSweep time.Time
+	runner                *runner
+	started               bool
+	nextSweep, nextSearch time.Time
 	// unstarted says since when each of this process's jobs has been seen without a worker.
 	unstarted map[int64]time.Time
 }
@@ -34,10 +36,14 @@ func (w *watcher) watch() {
 	w.nextSweep = time.Now().Add(watchEvery)
 	for {
 		took, err := w.turn()
-		w.setTrouble(0, err)
+		w.setTrouble(watchTrouble, err)
+		// However often it is nudged, watching takes a tenth of the time.
+		if !w.rest(min(10*took, slowestWatch)) {
+			return
+		}
 		select {
 		case <-w.nudge:
-		case <-time.After(max(watchEvery, 10*took)):
+		case <-time.After(watchEvery):
 		case <-w.ctx.Done():
 			return
 		}
@@ -65,10 +71,14 @@ func (w *watcher) turn() (time.Duration, error) {
 	}
 	tell(runs, tenures)
 	w.dropFinished(asked, tenures)
-	if err := w.reap(w.neglected(tenures, runs)); err != nil {
+	lost, err := w.lost(runs)
+	if err == nil {
+		err = w.reap(append(lost, w.orphans(tenures)...))
+	}
+	if err != nil {
 		return took, err
 	}
-	if time.Now().Before(w.nextSweep) {
+	if time.Now().Before(w.nextSweep) || !w.runner.lease.MayJudge() {
 		return took, nil
 	}
 	w.nextSweep = time.Now().Add(sweepEvery)
@@ -124,53 +134,68 @@ func (w *watcher) dropFinished(asked map[string]uint64, tenures map[string]store
 	}
 }
 
-// neglected returns the present job of each operation that nobody runs: its owner is gone, or is
-// this process and River has lost the job.
-func (w *watcher) neglected(tenures map[string]store.Tenure, runs map[int64]*run) map[string]int64 {
-	jobs, unstarted := map[string]int64{}, map[int64]time.Time{}
-	for id, tenure := range tenures {
+// orphans returns those that nobody runs. In a server they are left to the patrol.
+func (w *watcher) orphans(tenures map[string]store.Tenure) (orphans []store.Tenure) {
+	for _, tenure := range tenures {
+		if tenure.Orphaned && !w.Serving() && w.runner.mayTakeFrom(tenure.Owner) {
+			orphans = append(orphans, tenure)
+		}
+	}
+	return orphans
+}
+
+// lost returns the operations of this process whose jobs River has failed to start despite room.
+func (w *watcher) lost(runs map[int64]*run) (lost []store.Tenure, err error) {
+	if len(runs) >= w.options.MaxRunning {
+		w.unstarted = nil
+		return nil, nil
+	}
+	if time.Now().Before(w.nextSearch) {
+		return nil, nil
+	}
+	tenures, err := w.db.TenuresOf(w.ctx, w.runner.lease.ID, w.options.MaxRunning)
+	if err != nil {
+		return nil, err
+	}
+	unstarted := map[int64]time.Time{}
+	for _, tenure := range tenures {
 		if _, working := runs[tenure.Job]; working {
 			continue
 		}
-		if tenure.Owner != w.runner.lease.ID {
-			if tenure.Orphaned {
-				jobs[id] = tenure.Job
-			}
-			continue
-		}
-		since, seen := w.unstarted[tenure.Job]
-		if !seen || len(runs) >= maxRunning {
-			since = time.Now()
-		}
-		unstarted[tenure.Job] = since
-		if time.Since(since) > w.lostAfter {
-			jobs[id] = tenure.Job
+		unstarted[tenure.Job] = cmp.Or(w.unstarted[tenure.Job], time.Now())
+		if time.Since(unstarted[tenure.Job]) > w.lostAfter {
+			lost = append(lost, tenure)
 		}
 	}
-	w.unstarted = unstarted
-	return jobs
+	w.unstarted, w.nextSearch = unstarted, time.Now().Add(w.lostAfter/4)
+	return lost, nil
 }
 
-// reap adopts the operations that still have the given jobs. Only an owner's death is a crash.
-func (w *watcher) reap(jobs map[string]int64) error {
-	if len(jobs) == 0 {
+// reap adopts the operations that still have the same jobs. Only an owner's death is a crash.
+func (w *watcher) reap(seen []store.Tenure) error {
+	if len(seen) == 0 {
 		return nil
+	}
+	jobs := make(map[string]int64, len(seen))
+	for _, tenure := range seen {
+		jobs[tenure.Operation] = tenure.Job
 	}
 	err := w.db.Update(w.ctx, func(tx *store.Tx) error {
 		tenures, err := tx.Tenures(w.ctx, slices.Collect(maps.Keys(jobs)))
 		if err != nil {
 			return err
 		}
-		var adopted []string
+		var adopted []store.Tenure
 		for _, tenure := range tenures {
-			adopt := tenure.Job == jobs[tenure.Operation]
-			if adopt && tenure.Owner != "" && tenure.Owner != w.runner.lease.ID {
-				if adopt, err = w.crashed(tx, tenure, api.Errorf(api.CodeFailed, "the process that ran it died")); err != nil {
+			own := tenure.Owner == w.runner.lease.ID
+			adopt := tenure.Job == jobs[tenure.Operation] && (own || tenure.Orphaned && w.runner.mayTakeFrom(tenure.Owner))
+			if adopt && !own && tenure.Stage != store.StageQueued {
+				if adopt, err = w.crashed(tx, tenure, errDied(), maxCrashes); err != nil {
 					return err
 				}
 			}
 			if adopt {
-				adopted = append(adopted, tenure.Operation)
+				adopted = append(adopted, tenure)
 			}
 		}
 		return w.runner.enqueue(w.ctx, tx, adopted)

@@ -13,12 +13,8 @@ import (
 	"github.com/drover/drover/internal/store"
 )
 
-const (
-	// maxCrashes without progress fail an operation.
-	maxCrashes = 3
-	// retryRest follows a crash, or a failure to use the database.
-	retryRest = 250 * time.Millisecond
-)
+// retryRest follows a crash, or a failure to use the database.
+const retryRest = 250 * time.Millisecond
 
 // A run is one call of Options.Work.
 type run struct {
@@ -30,10 +26,10 @@ type run struct {
 }
 
 // work runs a job's operation, again after each crash, for as long as it is the job's.
-func (q *Queue) work(operationID string, job int64) {
+func (q *Queue) work(args jobArgs, job int64) {
 	if q.enter(job) {
-		for q.attempt(operationID, job) {
-			if !q.rest() {
+		for q.attempt(&args, job) {
+			if !q.rest(retryRest) {
 				break
 			}
 		}
@@ -67,6 +63,12 @@ func (q *Queue) leave(job int64) {
 	}
 }
 
+func (q *Queue) full() bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return len(q.runs) >= q.options.MaxRunning
+}
+
 func (q *Queue) setRun(job int64, run *run) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -74,9 +76,9 @@ func (q *Queue) setRun(job int64, run *run) {
 }
 
 // rest reports false if the queue closes first.
-func (q *Queue) rest() bool {
+func (q *Queue) rest(span time.Duration) bool {
 	select {
-	case <-time.After(retryRest):
+	case <-time.After(span):
 		return true
 	case <-q.ctx.Done():
 		return false
@@ -84,8 +86,13 @@ func (q *Queue) rest() bool {
 }
 
 // attempt claims the operation and works it once. It reports whether to try again.
-func (q *Queue) attempt(operationID string, job int64) bool {
-	journal, err := q.db.Claim(q.ctx, operationID, job)
+func (q *Queue) attempt(args *jobArgs, job int64) bool {
+	// The term comes first, so that the claim is made within it.
+	term := q.runner.lease.Term()
+	if !term.Held() {
+		return true
+	}
+	journal, err := q.claim(args, job)
 	if errors.Is(err, model.ErrFenced) {
 		return false
 	}
@@ -93,15 +100,22 @@ func (q *Queue) attempt(operationID string, job int64) bool {
 	if err != nil {
 		return true
 	}
-	cause := q.call(journal)
-	if journal.Over() || q.ctx.Err() != nil {
+	cause := q.call(journal, term)
+	switch {
+	case journal.Over() || q.ctx.Err() != nil:
 		return false
+	case !term.Held():
+		return true
 	}
 	again := false
 	err = q.db.Update(q.ctx, func(tx *store.Tx) error {
-		tenures, err := tx.Tenures(q.ctx, []string{operationID})
-		if err == nil && len(tenures) > 0 && tenures[0].Job == job {
-			again, err = q.crashed(tx, tenures[0], cause)
+		tenures, err := tx.Tenures(q.ctx, []string{args.Operation})
+		switch {
+		case err != nil || len(tenures) == 0 || tenures[0].Job != job:
+		case errors.Is(cause, ErrYield):
+			err = q.runner.enqueue(q.ctx, tx, []store.Tenure{{Operation: args.Operation}})
+		default:
+			again, err = q.crashed(tx, tenures[0], api.AsError(cause), maxCrashes)
 		}
 		return err
 	})
@@ -109,49 +123,45 @@ func (q *Queue) attempt(operationID string, job int64) bool {
 	return again || err != nil
 }
 
+func (q *Queue) claim(args *jobArgs, job int64) (*store.Journal, error) {
+	if !args.Suspect {
+		return q.db.Claim(q.ctx, args.Operation, job)
+	}
+	journal, err := q.claimOnTrial(args.Operation, job)
+	args.Suspect = err != nil
+	return journal, err
+}
+
 // call returns why the work stopped, which matters only if the operation is not over.
-func (q *Queue) call(journal *store.Journal) (cause *api.Error) {
+func (q *Queue) call(journal *store.Journal, term *store.Term) (cause error) {
 	claim := journal.Tenure()
 	ctx, cancel := context.WithCancelCause(caller.In(q.ctx, claim.Project))
 	defer cancel(nil)
+	held := func() error {
+		if !term.Held() {
+			cancel(api.Errorf(api.CodeUnavailable, "this process has lost its lease"))
+		}
+		return ctx.Err()
+	}
+	defer context.AfterFunc(term.Context(), func() { _ = held() })()
 	changed := make(chan struct{}, 1)
 	q.setRun(claim.Job, &run{journal: journal, cancel: cancel, changed: changed, serial: claim.Serial})
 	defer q.setRun(claim.Job, nil)
 	defer func() {
 		if value := recover(); value != nil {
-			cause = &api.Error{Code: api.CodeInternal, Message: fmt.Sprintf("panic: %v", value), Log: string(debug.Stack())}
-			q.options.Logger.Error("an operation panicked", "operation", claim.Operation, "panic", value, "stack", cause.Log)
+			stack := string(debug.Stack())
+			cause = &api.Error{Code: api.CodeInternal, Message: fmt.Sprintf("panic: %v", value), Log: stack}
+			q.options.Logger.Error("an operation panicked", "operation", claim.Operation, "panic", value, "stack", stack)
 		}
 	}()
 	err := q.options.Work(ctx, Job{
 		Operation: claim.Operation, Cluster: claim.Cluster, ClusterID: claim.ClusterID,
 		Epoch: claim.Epoch, Journal: journal, Changed: changed,
+		First: claim.Claims == 0, Contested: claim.Claims > 0 && q.db.OnPostgres(),
+		Held: held, Crowded: func() bool { return q.full() && q.runner.backlog(ctx) },
 	})
 	if err == nil {
 		return api.Errorf(api.CodeInternal, "its work returned before it had ended")
 	}
-	return api.AsError(err)
-}
-
-// crashed counts a crash, and reports whether the operation may go on. If not, it has failed.
-func (q *Queue) crashed(tx *store.Tx, tenure store.Tenure, cause *api.Error) (bool, error) {
-	ctx, crashes := caller.In(q.ctx, tenure.Project), tenure.Crashes+1
-	if err := tx.SetCrashes(ctx, tenure.Operation, crashes); err != nil {
-		return false, err
-	}
-	if crashes < maxCrashes {
-		note := api.Event{Cluster: tenure.Cluster, Operation: tenure.Operation, Type: api.EventNote, Message: "resuming: " + cause.Message}
-		return true, tx.AddEvents(ctx, []api.Event{note})
-	}
-	record, err := tx.Record(ctx, tenure.Cluster)
-	if err != nil {
-		return false, err
-	}
-	failure := *cause
-	failure.Message = fmt.Sprintf("the operation stopped %d times without progress; the last time, %s", crashes, cause.Message)
-	if failure.Remedy == "" {
-		failure.Remedy = "The cluster was left as it stood. To try again: drover operation retry " + tenure.Operation
-	}
-	record, events := q.options.Fail(record, &failure, time.Now())
-	return false, tx.Save(ctx, record, events)
+	return err
 }

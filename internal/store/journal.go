@@ -14,11 +14,10 @@ import (
 
 // A Journal is a loop.Journal for one claimed operation.
 type Journal struct {
-	store *Store
-	claim Tenure
-	over  atomic.Bool
-	// progressed is set by the first step done.
-	progressed atomic.Bool
+	store    *Store
+	claim    Tenure
+	over     atomic.Bool
+	progress atomic.Int64
 	// known is what the last Save stored, if it succeeded: see Tx.unchanged.
 	known atomic.Pointer[memo]
 }
@@ -71,8 +70,8 @@ func (j *Journal) Tenure() Tenure { return j.claim }
 // Over reports whether the journal has stored, or is storing, the operation's end or pause.
 func (j *Journal) Over() bool { return j.over.Load() }
 
-// Progressed reports whether the journal has stored a step as done.
-func (j *Journal) Progressed() bool { return j.progressed.Load() }
+// Progress counts the journal's saves that had a step done.
+func (j *Journal) Progress() int64 { return j.progress.Load() }
 
 // Load implements loop.Journal.
 func (j *Journal) Load(ctx context.Context) (model.Record, error) {
@@ -116,7 +115,9 @@ func (j *Journal) Save(ctx context.Context, serial int64, record model.Record, e
 	})
 	if err == nil {
 		j.known.Store(after)
-		j.progressed.CompareAndSwap(false, progress)
+	}
+	if err == nil && progress {
+		j.progress.Add(1)
 	}
 	if ending && err != nil {
 		j.over.Store(false)

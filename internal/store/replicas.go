@@ -83,7 +83,7 @@ func (t *Tx) checkHome(ctx context.Context, query, mine string, refuse func(mine
 
 func errMachinesElsewhere(mine home, other string) error {
 	return api.Errorf(api.CodeInvalid, "this database has local or sandbox machines in the home %s, which cannot be reached from the home %s", other, mine).
-		WithRemedy("Use that home, on that computer: set DROVER_HOME to it.")
+		WithRemedy("Use that home, on that computer: set DROVER_HOME to it. If it is lost, drover destroy --abandon forgets their clusters.")
 }
 
 func errSeparateHomes(mine home, other string) error {

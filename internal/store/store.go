@@ -161,6 +161,9 @@ func NewID() string {
 // DB returns the writing connections, for the queue's own tables.
 func (s *Store) DB() *sql.DB { return s.writer }
 
+// ReadDB is DB for queries that need not wait for a writer.
+func (s *Store) ReadDB() *sql.DB { return s.readers }
+
 // Explain turns an error from DB into one that names the cause and the way out.
 func (s *Store) Explain(err error) error {
 	if s.postgres != nil {

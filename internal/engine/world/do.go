@@ -34,6 +34,9 @@ func (w *World) Do(ctx context.Context, view *model.View, goal *model.Goal, step
 	}
 	results := make([]loop.Result, len(steps))
 	errs := byNode(steps, func(i int, step model.Step) (err error) {
+		if err := w.owner.held(); err != nil {
+			return err
+		}
 		if step.Action == model.CreateMachine {
 			results[i].Location, err = b.createMachine(ctx, step)
 			return err

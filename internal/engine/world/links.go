@@ -19,6 +19,7 @@ import (
 type links struct {
 	shared Shared
 	claim  host.Claim
+	owner  Owner
 	// connections counts those that were begun.
 	connections atomic.Int64
 	// life ends with close, and so do the looks that go on in the background.
@@ -53,6 +54,9 @@ func (l *links) nextClaim() host.Claim {
 // get returns the machine's connection, and makes one if there is none.
 func (l *links) get(ctx context.Context, machine model.Machine) (host.Host, error) {
 	for {
+		if err := l.owner.held(); err != nil {
+			return nil, err
+		}
 		l.mu.Lock()
 		agent, attempt := l.open[machine.ID], l.connecting[machine.ID]
 		if agent == nil && attempt == nil {

@@ -30,7 +30,11 @@ func (n network) Dial(ctx context.Context, node, address string) (net.Conn, erro
 	if err != nil {
 		return nil, err
 	}
-	return agent.Dial(ctx, address)
+	conn, err := agent.Dial(ctx, address)
+	if err != nil {
+		return nil, err
+	}
+	return leasedConn{conn, n.w.owner}, nil
 }
 
 func (n network) TLS(ctx context.Context, view *model.View) (*tls.Config, error) {

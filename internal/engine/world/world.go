@@ -50,6 +50,8 @@ type Shared struct {
 // An Owner is the operation that a world acts for. With the zero Owner it can only read.
 type Owner struct {
 	Epoch int64
+	// Held, if set, is asked before anything is sent to a machine or a provider.
+	Held func() error
 	// Note tells people of a long step's progress.
 	Note func(message string)
 	// Superseded reports whether the target with this serial has been replaced.
@@ -86,6 +88,7 @@ func New(shared Shared, kind driver.Driver, clusterID, name string, owner Owner)
 		ring:  keys.NewRing(shared.Store, clusterID, name, shared.Now),
 		links: newLinks(shared, host.Claim{Cluster: clusterID, Epoch: owner.Epoch}),
 	}
+	w.links.owner = owner
 	w.session = kind.Open(network{w})
 	return w
 }

@@ -107,6 +107,9 @@ func (p *Provider) Delete(ctx context.Context, machine model.Machine, claim host
 	return client.Close()
 }
 
+// InHome implements provider.Homebound.
+func (*Provider) InHome() {}
+
 // List returns the IDs of the machines that have a folder.
 func (p *Provider) List(context.Context, api.Provider) ([]string, error) {
 	ids, err := p.ids()

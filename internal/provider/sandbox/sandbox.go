@@ -161,6 +161,9 @@ func (p *Provider) Delete(ctx context.Context, machine model.Machine, claim host
 	return nil
 }
 
+// InHome implements provider.Homebound.
+func (*Provider) InHome() {}
+
 // List returns the IDs of the hosts.
 func (p *Provider) List(context.Context, api.Provider) ([]string, error) {
 	ids, err := p.network.List()
