@@ -3,6 +3,7 @@ package api
 import (
 	"context"
 	"encoding/json"
+	"net/http"
 	"strings"
 	"time"
 )
@@ -89,4 +90,31 @@ const LatestVersion = "latest"
 // PackageList is the answer to Catalogue.Packages.
 type PackageList struct {
 	Packages []CatalogueEntry `json:"packages"`
+}
+
+var _ Catalogue = (*Client)(nil)
+
+// Publish adds a package to the project's catalogue.
+func (c *Client) Publish(ctx context.Context, publication Publication) (CatalogueEntry, error) {
+	return receive[CatalogueEntry](ctx, c, withJSON(newCall(http.MethodPost, "packages"), publication).harmless())
+}
+
+// Packages lists the built-in packages and the project's.
+func (c *Client) Packages(ctx context.Context) ([]CatalogueEntry, error) {
+	list, err := receive[PackageList](ctx, c, newCall(http.MethodGet, "packages"))
+	return list.Packages, err
+}
+
+// Package returns one version of a package, with its content.
+func (c *Client) Package(ctx context.Context, name, version string) (CatalogueEntry, error) {
+	return receive[CatalogueEntry](ctx, c, newCall(http.MethodGet, "packages", name, version))
+}
+
+// RemovePackage takes one version of a package off the catalogue.
+func (c *Client) RemovePackage(ctx context.Context, name, version string) error {
+	response, err := c.send(ctx, newCall(http.MethodDelete, "packages", name, version))
+	if err != nil {
+		return err
+	}
+	return response.Body.Close()
 }

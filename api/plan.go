@@ -120,6 +120,8 @@ type ClusterPlan struct {
 	// Removes names the nodes whose machines go.
 	Removes  []string `json:"removes,omitempty"`
 	Warnings []string `json:"warnings,omitempty"`
+	// Package is the exact one that the cluster is to run.
+	Package *PackageRef `json:"package,omitempty"`
 	// After names the linked clusters whose own changes come first, and Followers the consumers
 	// that then take this cluster's new endpoints and credentials.
 	After     []string `json:"after,omitempty"`

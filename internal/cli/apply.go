@@ -155,7 +155,7 @@ func (a *app) validateCommand() *cobra.Command {
 	}
 	addFileFlag(command, &files)
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		in, err := a.load(command, files)
+		in, err := a.loadOffline(command, files, a.Manifests)
 		if err != nil {
 			return err
 		}

@@ -44,7 +44,9 @@ drover destroy -f shop.yaml --keep 7d`,
 			c.asks = []ask{{request: api.Request{Commands: []api.Command{order}}}}
 			return a.change(command.Context(), c)
 		}
-		in, err := a.load(command, files)
+		options := a.Manifests
+		options.ReadPackage = nil // A package that is broken or gone by now must not stand in the way.
+		in, err := a.loadOffline(command, files, options)
 		if err != nil {
 			return err
 		}

@@ -41,8 +41,16 @@ type input struct {
 	warnings []problem
 }
 
-// load reads manifests, but not their secrets, and prints their warnings.
+// load reads manifests and their packages, but not their secrets, and prints their warnings.
 func (a *app) load(command *cobra.Command, paths []string) (*input, error) {
+	in, err := a.loadOffline(command, paths, a.Manifests)
+	if err != nil {
+		return nil, err
+	}
+	return in, a.downloadPackages(command.Context(), in)
+}
+
+func (a *app) loadOffline(command *cobra.Command, paths []string, options manifest.Options) (*input, error) {
 	if len(paths) == 0 {
 		return nil, usage(command, "name a manifest with -f FILE")
 	}
@@ -52,7 +60,7 @@ func (a *app) load(command *cobra.Command, paths []string) (*input, error) {
 	for _, path := range paths {
 		a.stdinTaken = a.stdinTaken || path == stdinName
 		loaded, err := interruptible(command.Context(), func() (*manifest.Loaded, error) {
-			return manifest.Load(path, a.Stdin, a.Manifests)
+			return manifest.Load(path, a.Stdin, options)
 		})
 		if err != nil {
 			failures = append(failures, asFailure(err))

@@ -60,6 +60,7 @@ func (a *app) clusterPlanLines(cluster api.ClusterPlan) []screen.Text {
 				screen.Faint.Format("(the file has %s)", shown(override.From))))
 		}
 	}
+	lines = append(lines, linkLines(cluster)...)
 	lines = append(lines, placementLines(cluster.Steps)...)
 	lines = append(lines, stepLines(cluster.Steps)...)
 	if len(cluster.Removes) > 0 {

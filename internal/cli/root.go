@@ -52,7 +52,7 @@ drover status`,
 		a.maintenanceCommand(),
 	)
 	help := a.helpCommand()
-	section("Everything else", a.backupCommand(), a.hostCommand(), a.operationCommand(), a.artifactCommand(), a.versionCommand(),
+	section("Everything else", a.backupCommand(), a.hostCommand(), a.operationCommand(), a.artifactCommand(), a.packageCommand(), a.versionCommand(),
 		a.completionCommand(), help)
 	root.SetHelpCommand(help)
 	root.AddCommand(a.runnerCommand())

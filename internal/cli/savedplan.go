@@ -31,6 +31,7 @@ func savePlan(path string, asks []ask, plan api.Plan) error {
 	saved := savedPlan{Format: savedPlanFormat, Plan: plan}
 	for _, s := range asks {
 		bare := model.Clone(*s.request.Manifest)
+		pinPackages(bare, plan)
 		for _, spec := range bare.Clusters {
 			for _, secret := range spec.Secrets() {
 				secret.Value = nil

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/engine/backups"
 	"github.com/drover/drover/internal/manifest"
 )
 
@@ -45,6 +46,15 @@ func (e *Engine) attachPatch(ctx context.Context, c *change) error {
 // TakeUp runs operations that no process is running, and does not wait for them.
 func (e *Engine) TakeUp(ctx context.Context, operationIDs []string) error {
 	return e.queue.Run(ctx, operationIDs)
+}
+
+// CanBackUp fails for a kind that has no backups.
+func (e *Engine) CanBackUp(kind string) error {
+	found, err := e.driver(kind)
+	if err == nil {
+		_, err = backups.Of(kind, found)
+	}
+	return err
 }
 
 // ManifestOptions says which kinds of cluster and provider the engine has.

@@ -30,6 +30,13 @@ type World interface {
 	Do(ctx context.Context, view *model.View, goal *model.Goal, steps []model.Step) []Result
 }
 
+// Neighbours are the clusters that one is linked with.
+type Neighbours interface {
+	// Restrain may take steps out of a decision, add waits to it, or fail it. It fails with
+	// model.ErrRetargeted if it has changed the target.
+	Restrain(ctx context.Context, view *model.View, decision *plan.Decision) error
+}
+
 // A Result is a step's outcome.
 //
 // model.NotYet and api.CodeUnavailable make the operation wait and repeat the step. An error with
@@ -46,6 +53,8 @@ type Loop struct {
 	Journal Journal
 	World   World
 	Now     func() time.Time
+	// Neighbours may be nil.
+	Neighbours Neighbours
 
 	watches  map[model.MemberID]watch
 	setbacks map[stepKey]setback

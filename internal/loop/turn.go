@@ -36,6 +36,11 @@ func (t *turn) run(ctx context.Context) (Outcome, error) {
 	if err == nil {
 		err = audit(&t.view, operation.Grant, decision.Steps)
 	}
+	if err == nil && decision.Failure == nil && t.Neighbours != nil {
+		if err := t.Neighbours.Restrain(ctx, &t.view, &decision); err != nil {
+			return Outcome{}, err
+		}
+	}
 	switch {
 	case err != nil:
 		return t.fail(ctx, plan.Failure{Error: api.AsError(err)})

@@ -71,6 +71,7 @@ func (c *checker) run(manifest api.Manifest, faulted *pathSet, yield func(api.Pr
 		c.label(join("clusters", name), name, maxLabel)
 		c.cluster(join("clusters", name), spec)
 	}
+	c.links(manifest)
 }
 
 func (c *checker) report(problem api.Problem) {
@@ -121,12 +122,14 @@ func (c *checker) cluster(path string, spec api.Spec) {
 	}
 	c.values(path, reflect.ValueOf(&spec))
 	c.spec(path, spec)
+	c.packageRef(path+".package", spec)
+	c.backups(path+".backups", spec)
 	if known {
 		c.kubernetesFields(path, spec)
 	}
 	fits := c.pools(path+".pools", spec.Pools)
 	c.reach(path, spec)
-	if !fits || !known {
+	if !fits || !known || c.faulted.touches(path+".package") {
 		return
 	}
 	_, problems := rules.Complete(spec)

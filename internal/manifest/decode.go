@@ -45,6 +45,10 @@ func (d *decoder) decode(e entry, path string, target reflect.Value) {
 		d.source(e, path, target)
 	case is[api.BalancerTarget](target.Type()) && e.value.shape != shapeMap:
 		d.targetName(e, path, target)
+	case is[api.Link](target.Type()) && e.value.shape != shapeMap:
+		d.linkName(e, path, target)
+	case is[api.PackageRef](target.Type()) && e.value.shape != shapeMap:
+		d.packageName(e, path, target)
 	case target.Kind() == reflect.Struct:
 		d.structure(e, path, target)
 	case target.Kind() == reflect.Map:

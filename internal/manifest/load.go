@@ -42,6 +42,7 @@ func Load(path string, stdin io.Reader, options Options) (*Loaded, error) {
 	loaded := &Loaded{outlines: map[string]*node{}}
 	checks := newChecker(options)
 	for _, draft := range drafts {
+		draft.readPackages(options, &faults, &warnings)
 		checks.run(draft.manifest, &draft.faulted, func(problem api.Problem) bool {
 			to := &faults
 			if problem.Warning {
@@ -53,6 +54,7 @@ func Load(path string, stdin io.Reader, options Options) (*Loaded, error) {
 		loaded.Manifests = append(loaded.Manifests, draft.manifest)
 		loaded.outlines[draft.manifest.Name] = draft.outline
 	}
+	loaded.cyclesAcross(&faults)
 	if err := faults.err(); err != nil {
 		return nil, err
 	}

@@ -73,6 +73,9 @@ func (w *writer) structure(value reflect.Value, path string) *yaml.Node {
 	if target, ok := reflect.TypeAssert[api.BalancerTarget](value); ok && target.Name != "" {
 		return w.text(target.Name, path)
 	}
+	if link, ok := reflect.TypeAssert[api.Link](value); ok && link.User == "" {
+		return w.text(link.Cluster, path)
+	}
 	if secret, ok := reflect.TypeAssert[api.Secret](value); ok && secret.File == "" && secret.Env == "" {
 		value = reflect.ValueOf(api.Secret{Env: variableFor(path)})
 	}

@@ -13,6 +13,11 @@ type Options struct {
 	// Kinds holds the rules of each kind of cluster.
 	Kinds         map[string]model.Rules
 	ProviderKinds []string
+	// ReadPackage, if set, returns the digest and the .tgz of a package on this computer, and lets
+	// the rules find it by that digest.
+	ReadPackage func(path string) (digest string, content []byte, err error)
+	// NoBackups names the kinds that cannot be backed up.
+	NoBackups []string
 }
 
 func (o Options) kinds() []string { return slices.Sorted(maps.Keys(o.Kinds)) }

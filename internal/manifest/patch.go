@@ -3,6 +3,7 @@ package manifest
 import (
 	"encoding/base64"
 	"encoding/json"
+	"fmt"
 	"reflect"
 	"slices"
 	"strconv"
@@ -63,7 +64,7 @@ func (p *patcher) read(e entry, path string, keys []string, t reflect.Type) {
 	if t.Kind() == reflect.Pointer {
 		inner = t.Elem()
 	}
-	whole := is[api.Source](inner) || is[api.Secret](inner) || is[api.BalancerTarget](inner)
+	whole := is[api.Source](inner) || is[api.Secret](inner) || is[api.BalancerTarget](inner) || is[api.PackageRef](inner)
 	switch {
 	case e.value.shape == shapeNull:
 		p.edits = append(p.edits, edit{keys: keys})
@@ -154,6 +155,16 @@ func (p Patch) Secrets() map[string]*api.Secret {
 	return found
 }
 
+// Overlaps reports whether two patches touch the same field.
+func (p Patch) Overlaps(other Patch) bool {
+	return slices.ContainsFunc(p.edits, func(a edit) bool {
+		return slices.ContainsFunc(other.edits, func(b edit) bool {
+			shared := min(len(a.keys), len(b.keys))
+			return slices.Equal(a.keys[:shared], b.keys[:shared])
+		})
+	})
+}
+
 // Summary says what the patch sets, and shows no secret.
 func (p Patch) Summary() string {
 	parts := make([]string, len(p.edits))
@@ -163,6 +174,8 @@ func (p Patch) Summary() string {
 		case e.ensure:
 		case !e.value.IsValid():
 			parts[i] = "no " + parts[i]
+		case is[*api.PackageRef](e.value.Elem().Type()) && !e.value.Elem().IsNil():
+			parts[i] += " " + clip(fmt.Sprint(e.value.Elem().Interface()))
 		case e.value.Elem().Kind() == reflect.String:
 			parts[i] += " " + clip(e.value.Elem().String())
 		case e.value.Elem().Kind() == reflect.Bool || e.value.Elem().CanInt():

@@ -75,7 +75,7 @@ func (g generator) of(t reflect.Type) *schema {
 		located := g.structure(t)
 		located.OneOf = []*schema{given("url", "sha256"), given("path")}
 		return &schema{AnyOf: []*schema{enum(namedSources()), located}}
-	case is[api.BalancerTarget](t):
+	case is[api.BalancerTarget](t), is[api.Link](t), is[api.PackageRef](t):
 		return &schema{AnyOf: []*schema{{Type: []string{"string", "number", "boolean"}, MinLength: 1}, g.structure(t)}}
 	case is[api.Secret](t):
 		secret := g.structure(t)
@@ -154,7 +154,7 @@ func (g generator) refine(field string, s *schema) *schema {
 		s.Pattern, s.MaxLength = labelForm.String(), maxLabel
 	case "Manifest.clusters":
 		s.PropertyNames, s.MaxProperties = label(maxLabel), api.MaxClusters
-	case "Manifest.providers", "Pool.volumes", "Pool.nodes", "Spec.balancers":
+	case "Manifest.providers", "Pool.volumes", "Pool.nodes", "Spec.balancers", "Spec.links":
 		s.PropertyNames = label(maxLabel)
 	case "Spec.pools":
 		s.PropertyNames = label(maxPoolName)

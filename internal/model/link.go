@@ -5,6 +5,8 @@ import (
 	"path"
 	"slices"
 	"time"
+
+	"github.com/drover/drover/api"
 )
 
 // A Link is what a consumer holds of another cluster, its producer. It is stored in the consumer's
@@ -80,4 +82,19 @@ func (t *Target) LinksDue(now time.Time) bool {
 		}
 	}
 	return false
+}
+
+// Producers returns the clusters that this one depends on. The value is false for one that its
+// spec has dropped, and that its members may use until that change is through.
+func (c *Cluster) Producers() map[string]bool {
+	producers := map[string]bool{}
+	if c.Converged != nil && (!c.Target.Stopped || c.Lifecycle != api.Stopped && c.Lifecycle != api.Deleted) {
+		for _, link := range c.Converged.Spec.Links {
+			producers[link.Cluster] = false
+		}
+	}
+	for _, link := range c.Target.Spec.Links {
+		producers[link.Cluster] = true
+	}
+	return producers
 }

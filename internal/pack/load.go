@@ -13,7 +13,7 @@ import (
 
 // Limits on a package's folder.
 const (
-	MaxBytes = 64 << 20
+	MaxBytes = 16 << 20 // One request can carry it.
 	MaxFiles = 2000
 )
 

@@ -28,7 +28,7 @@ func flatten(spec api.Spec) fields {
 		path := strings.Join(keys, ".")
 		secret := secrets[path] != nil || secrets[path+".0"] != nil
 		var children map[string]json.RawMessage
-		if secret || path == "source" || value[0] != '{' || json.Unmarshal(value, &children) != nil || len(children) == 0 {
+		if secret || path == "source" || path == "package" || value[0] != '{' || json.Unmarshal(value, &children) != nil || len(children) == 0 {
 			flat[path] = field{keys: keys, value: value, secret: secret}
 			return
 		}
@@ -73,13 +73,16 @@ func marshal[T any](value T) json.RawMessage {
 	return data
 }
 
-// meaning flattens a spec without where its secrets were read from, which changes nothing.
+// meaning flattens a spec without where its secrets and its package were read from, which changes nothing.
 func meaning(spec api.Spec) fields {
 	if len(spec.Secrets()) > 0 {
 		spec = model.Clone(spec)
 		for _, secret := range spec.Secrets() {
 			*secret = api.Secret{Ref: secret.Ref}
 		}
+	}
+	if ref := spec.Package; ref != nil {
+		spec.Package = &api.PackageRef{Name: ref.Name, Version: ref.Version, Digest: ref.Digest}
 	}
 	return flatten(spec)
 }
@@ -90,11 +93,14 @@ func (f fields) same(other fields, path string) bool {
 
 func (f field) String() string {
 	var text string
+	var ref api.PackageRef
 	switch {
 	case f.value == nil:
 		return ""
 	case f.secret:
 		return "(secret)"
+	case slices.Equal(f.keys, []string{"package"}) && json.Unmarshal(f.value, &ref) == nil:
+		return ref.String()
 	case json.Unmarshal(f.value, &text) == nil && text != "":
 		return text
 	}

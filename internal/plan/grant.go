@@ -7,6 +7,9 @@ import (
 	"github.com/drover/drover/internal/model"
 )
 
+// forConsent begins the purpose of a wait for consent.
+const forConsent = "for consent to "
+
 // A permit is a grant made quick to ask. Its zero value allows everything.
 type permit struct {
 	view                       *model.View
@@ -44,7 +47,7 @@ func (p permit) refuses(step model.Step) *Wait {
 
 func (p permit) consent(step model.Step, risk api.Risk, reason string) *Wait {
 	return &Wait{Wait: api.Wait{
-		Node: step.Node, For: "for consent to " + Title(step), Reason: reason,
+		Node: step.Node, For: forConsent + Title(step), Reason: reason,
 		Remedy: fmt.Sprintf("Review the plan and approve it: drover apply -f FILE --allow %s:%s", risk, p.view.Name),
 	}}
 }

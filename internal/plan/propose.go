@@ -38,6 +38,8 @@ type Ask struct {
 	Taken map[string]string
 	// Throttle is the request's, if it has one.
 	Throttle int64
+	// Records has File noted as the last applied, even if it is that already.
+	Records bool
 	// Links are those whose producers have something new for the cluster.
 	Links map[string]model.Link
 	// Published holds each set of nodes whose addresses clients were given.

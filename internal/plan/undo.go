@@ -111,6 +111,7 @@ func undoTarget(cluster *model.Cluster, facts model.Facts) model.Target {
 	// Only an apply that succeeds lifts protection, and one may have set it since.
 	target.Spec.Protect = good.Spec.Protect || cluster.Applied != nil && cluster.Applied.Protect
 	followCA(&target)
+	target.Links = linksFor(target.Spec, target.Links, good.Links)
 
 	known := slices.Concat(target.Nodes, leavingNodes(&model.View{Target: target, State: cluster.State}))
 	target.Nodes = undoNodes(cluster, known, holders(&cluster.State, facts))

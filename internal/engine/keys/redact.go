@@ -66,6 +66,11 @@ func (r *Ring) Redactor(ctx context.Context, view *model.View) (*Redactor, error
 	for _, secret := range store.ProviderSecrets(view.Target.Providers, view.State) {
 		refs[secret.Ref] = true
 	}
+	for _, link := range view.Target.Links {
+		for _, ref := range link.Hidden {
+			refs[ref] = true
+		}
+	}
 	var values [][]byte
 	for ref := range refs {
 		value, err := r.Secret(ctx, ref)
