@@ -50,6 +50,7 @@ func run(args []string) int {
 		Serve: func(ctx context.Context, given settings.Server, agents map[string]string) error {
 			return serve(ctx, given, executable, agents)
 		},
+		Admin:        func() (cli.AdminHome, error) { return adminHome(os.Getenv) },
 		Version:      version(),
 		Invocation:   invocation(args[0], executable),
 		Executable:   executable,

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"io"
+	"log/slog"
 
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/engine/backups"
@@ -13,6 +14,30 @@ import (
 func (e *Engine) CreateBackup(ctx context.Context, cluster string) (api.Backup, error) {
 	record, err := e.record(ctx, cluster)
 	if err != nil {
+		return api.Backup{}, err
+	}
+	return e.takeBackup(ctx, record, backups.CauseCreate)
+}
+
+// RunBackups takes this replica's share of the scheduled backups until ctx ends.
+func (e *Engine) RunBackups(ctx context.Context, logger *slog.Logger) error {
+	return backups.Schedule{Shelf: e.shared.Shelf, Take: e.takeBackup, Mine: e.Mine, Logger: logger}.Run(ctx)
+}
+
+// describeBackups adds the schedule to a status.
+func (e *Engine) describeBackups(ctx context.Context, cluster model.Cluster, status *api.Status) (err error) {
+	if cluster.Target.Spec.Backups == nil {
+		return nil
+	}
+	if status.Backups, err = e.store.BackupStatus(ctx, cluster.ID); status.Backups != nil && status.Backups.Failures > 0 {
+		status.Warnings = append(status.Warnings, "its scheduled backups are failing: "+status.Backups.Failure)
+	}
+	return err
+}
+
+func (e *Engine) takeBackup(ctx context.Context, record model.Record, cause string) (api.Backup, error) {
+	// A restored database would file the data with a spec and keys that may no longer be its own.
+	if err := e.store.CheckMayAct(ctx, record.Cluster.ID); err != nil {
 		return api.Backup{}, err
 	}
 	kind, err := e.driver(record.Cluster.Target.Spec.Kind)
@@ -27,7 +52,7 @@ func (e *Engine) CreateBackup(ctx context.Context, cluster string) (api.Backup, 
 	if view.Facts, err = reader.Observe(ctx, view); err != nil {
 		return api.Backup{}, err
 	}
-	return reader.Backup(ctx, view, backups.CauseCreate)
+	return reader.Backup(ctx, view, cause)
 }
 
 // Backups implements api.Service.

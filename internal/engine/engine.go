@@ -4,7 +4,6 @@ package engine
 import (
 	"cmp"
 	"context"
-	"errors"
 	"io"
 	"log/slog"
 	"maps"
@@ -103,6 +102,9 @@ func Open(ctx context.Context, options Options) (*Engine, error) {
 	db, err := store.Open(ctx, store.Options{Home: home, Database: options.Database, Settings: e.settings})
 	if err != nil {
 		return nil, err
+	}
+	if err := db.CheckNotMoved(ctx); err != nil {
+		return nil, errors.Join(err, db.Close())
 	}
 	e.store, e.library = db, cmp.Or(options.Library, catalogue.NewLibrary(nil))
 	e.library.DrawOn(db)

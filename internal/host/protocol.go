@@ -53,21 +53,23 @@ type request struct {
 	Claim   Claim `json:"claim"`
 	Verb    verb  `json:"verb"`
 
-	Member     string   `json:"member,omitempty"`
-	Lines      int      `json:"lines,omitempty"`
-	Follow     bool     `json:"follow,omitempty"`
-	Address    string   `json:"address,omitempty"`
-	Digest     string   `json:"digest,omitempty"`
-	Size       int64    `json:"size,omitempty"`
-	Compressed bool     `json:"compressed,omitempty"`
-	Dir        string   `json:"dir,omitempty"`
-	Stamp      string   `json:"stamp,omitempty"`
-	Bundle     Bundle   `json:"bundle,omitzero"`
-	Start      Start    `json:"start,omitzero"`
-	Generation int      `json:"generation,omitempty"`
-	Paths      []string `json:"paths,omitempty"`
-	Count      int      `json:"count,omitempty"`
-	Keys       []string `json:"keys,omitempty"`
+	Member     string      `json:"member,omitempty"`
+	Lines      int         `json:"lines,omitempty"`
+	Follow     bool        `json:"follow,omitempty"`
+	Address    string      `json:"address,omitempty"`
+	Digest     string      `json:"digest,omitempty"`
+	Size       int64       `json:"size,omitempty"`
+	Compressed bool        `json:"compressed,omitempty"`
+	Dir        string      `json:"dir,omitempty"`
+	Stamp      string      `json:"stamp,omitempty"`
+	Bundle     Bundle      `json:"bundle,omitzero"`
+	Start      Start       `json:"start,omitzero"`
+	Generation int         `json:"generation,omitempty"`
+	Paths      []string    `json:"paths,omitempty"`
+	Count      int         `json:"count,omitempty"`
+	Keys       []string    `json:"keys,omitempty"`
+	Hook       *model.Hook `json:"hook,omitempty"`
+	Sealed     []byte      `json:"sealed,omitempty"`
 }
 
 type reply struct {
@@ -76,7 +78,10 @@ type reply struct {
 	NoFolder bool       `json:"noFolder,omitempty"`
 
 	State
-	Traits model.Traits `json:"traits,omitzero"`
+	Traits  model.Traits   `json:"traits,omitzero"`
+	Record  Record         `json:"record,omitzero"`
+	Data    []byte         `json:"data,omitempty"`
+	Outcome *model.Outcome `json:"outcome,omitempty"`
 	// Has says that the machine now has the artifact.
 	Has bool `json:"has,omitempty"`
 }

@@ -81,6 +81,8 @@ func serveCall(ctx context.Context, stream net.Conn, agent func(Claim) Agent) {
 			archive = s2.NewReader(stream)
 		}
 		_ = writeFrame(stream, reply{}.with(agent(ask.Claim).Receive(ctx, ask.Digest, ask.Size, archive)))
+	case verbHook:
+		serveHook(untilClosed(ctx, stream), stream, agent(ask.Claim), ask)
 	case verbLogs:
 		write, err := agent(ask.Claim).Logs(untilClosed(ctx, stream), ask.Member, ask.Lines, ask.Follow)
 		if writeFrame(stream, reply{}.with(err)) == nil && err == nil {
@@ -141,8 +143,14 @@ func dispatch(ctx context.Context, agent Agent, ask request) (answer reply, err 
 		err = agent.SetAside(ctx, ask.Member, ask.Generation)
 	case verbWipe:
 		err = agent.Wipe(ctx, ask.Paths)
+	case verbRecord, verbKeepRecord:
+		answer.Record, err = dispatchRecord(ctx, agent, ask)
 	default:
-		err = api.Errorf(api.CodeInternal, "the machine's agent does not know the call %q", ask.Verb)
+		err = unknownVerb(ask.Verb)
 	}
 	return answer, err
+}
+
+func unknownVerb(name verb) error {
+	return api.Errorf(api.CodeInternal, "the machine's agent does not know the call %q", name)
 }

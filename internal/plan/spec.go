@@ -54,6 +54,10 @@ func complete(rules model.Rules, spec api.Spec) (api.Spec, []string, error) {
 	if spec.Repair != nil {
 		respell(&spec.Repair.After)
 	}
+	if spec.Backups != nil {
+		respell(&spec.Backups.Every)
+		respell(&spec.Backups.KeepFor)
+	}
 	dropDefaults(&spec)
 	return spec, warnings, nil
 }

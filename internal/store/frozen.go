@@ -16,6 +16,9 @@ const (
 	OriginBackup Origin = "backup"
 	// OriginLastGood is the home's own last good copy, put back by hand.
 	OriginLastGood Origin = "last-good"
+	// These are a database that PostgreSQL is taking the place of, or has. It is never taken over.
+	originMoving Origin = "moving"
+	originMoved  Origin = "moved"
 )
 
 // Restored returns nothing unless the database awaits takeover.
@@ -69,14 +72,23 @@ func awaitTakeover(ctx context.Context, tx *sql.Tx, origin Origin) error {
 	if _, err := tx.ExecContext(ctx, `INSERT INTO setting VALUES ('restored', $1) ON CONFLICT DO NOTHING`, string(origin)); err != nil {
 		return err
 	}
-	_, err := tx.ExecContext(ctx, `UPDATE operation SET phase = 'paused', owner = '', job = 0 WHERE phase = 'active'`)
-	return err
+	for _, statement := range []string{
+		`UPDATE operation SET phase = 'paused', owner = '', job = 0 WHERE phase = 'active'`,
+		// An upload that was under way may have become a backup since.
+		`DELETE FROM secret_use WHERE holder IN (SELECT id FROM backup_litter WHERE NOT doomed)`,
+		`DELETE FROM backup_litter WHERE NOT doomed`,
+	} {
+		if _, err := tx.ExecContext(ctx, statement); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // EndAwaiting lets the database act on all clusters but the frozen ones.
 func (t *Tx) EndAwaiting(ctx context.Context) error {
 	t.copyDue = true
-	return t.exec(ctx, `DELETE FROM setting WHERE name = 'restored'`)
+	return t.exec(ctx, `DELETE FROM setting WHERE name = 'restored' AND value IN ($1, $2)`, string(OriginBackup), string(OriginLastGood))
 }
 
 // Freeze keeps everything from acting on a stored cluster.

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"sync"
 	"time"
@@ -71,6 +72,18 @@ func (s *Store) refreshCopy() {
 		if err != nil {
 			return err
 		}
-		return errors.Join(useLog(ctx, db), db.Close())
+		return errors.Join(markCopy(ctx, db), useLog(ctx, db), db.Close())
 	})
+}
+
+// markCopy makes it a restored database from the moment that it is put back.
+func markCopy(ctx context.Context, db *sql.DB) error {
+	tx, err := db.BeginTx(ctx, nil)
+	if err != nil {
+		return err
+	}
+	if err := awaitTakeover(ctx, tx, OriginLastGood); err != nil {
+		return errors.Join(err, tx.Rollback())
+	}
+	return tx.Commit()
 }

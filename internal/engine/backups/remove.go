@@ -8,9 +8,11 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/model"
+	"github.com/drover/drover/internal/store"
 )
 
 // markSuffix names the locked file that stands beside a folder while it is made or removed.
@@ -19,54 +21,49 @@ const markSuffix = ".pending"
 
 // Delete removes a backup, unless a restore still needs it.
 func (s *Shelf) Delete(ctx context.Context, id string) error {
-	backup, err := s.Find(ctx, id)
-	if err != nil {
+	if _, err := s.Find(ctx, id); err != nil {
 		return err
-	}
-	records, err := s.store.AllRecords(ctx)
-	if err != nil {
-		return err
-	}
-	for _, record := range records {
-		cluster := record.Cluster
-		finished := cluster.Converged != nil && cluster.Converged.Restore.Generation == cluster.Target.Restore.Generation
-		if cluster.Target.Restore.Backup.ID == id && !finished {
-			return api.Errorf(api.CodeInvalid, "%s is being restored from backup %s", cluster.Name, id).
-				WithRemedy("Delete the backup once that has finished. To see where it stands: drover why %s", cluster.Name)
-		}
 	}
 	s.sweep(ctx)
-	return s.remove(ctx, backup.ID)
+	return s.remove(ctx, id, func(cluster model.Cluster) bool {
+		return cluster.Converged == nil || cluster.Converged.Restore.Generation != cluster.Target.Restore.Generation
+	})
 }
 
-func (s *Shelf) remove(ctx context.Context, id string) error {
+// remove asks needs about each cluster whose last restore is from the backup.
+func (s *Shelf) remove(ctx context.Context, id string, needs func(model.Cluster) bool) error {
 	mark, err := s.mark(id)
 	if err != nil {
 		return api.Errorf(api.CodeFailed, "backup %s cannot be removed: %v", id, err)
 	}
 	defer s.settle(context.WithoutCancel(ctx), id, mark)
-	return s.store.DeleteBackup(ctx, id)
-}
-
-func automatic(cause string) bool { return cause != CauseCreate && cause != CauseImport }
-
-// prune removes a cluster's older automatic backups. What it fails to remove waits for the next time.
-func (s *Shelf) prune(ctx context.Context, cluster string) {
-	list, err := s.List(ctx, cluster)
-	list = slices.DeleteFunc(list, func(backup api.Backup) bool { return !automatic(backup.Cause) })
-	if err != nil || len(list) <= keptAutomatic {
-		return
-	}
-	records, err := s.store.AllRecords(ctx)
-	if err != nil {
-		return
-	}
-	for _, backup := range list[keptAutomatic:] {
-		named := func(record model.Record) bool { return record.Cluster.Target.Restore.Backup.ID == backup.ID }
-		if !slices.ContainsFunc(records, named) {
-			_ = s.remove(ctx, backup.ID)
+	var backup store.Backup
+	err = s.store.Update(ctx, func(tx *store.Tx) error {
+		// A restored database does not know of the restores that began since.
+		if err := tx.CheckMayAct(ctx, ""); err != nil {
+			return err
 		}
+		users, err := tx.RestoredFrom(ctx, id)
+		if err != nil {
+			return err
+		}
+		if at := slices.IndexFunc(users, needs); at >= 0 {
+			return api.Errorf(api.CodeInvalid, "%s is being restored from backup %s", users[at].Name, id).
+				WithRemedy("Delete the backup once that has finished. To see where it stands: drover why %s", users[at].Name)
+		}
+		if backup, err = tx.Backup(ctx, id); err != nil {
+			return err
+		}
+		return tx.DeleteBackup(ctx, id, s.now().Add(2*removalLimit))
+	})
+	if err != nil || backup.Place == nil {
+		return err
 	}
+	if err := s.discard(ctx, backup); err != nil {
+		return api.Errorf(api.CodeFailed, "backup %s is off the list, but its file is still there: %s", id, api.AsError(err).Message).
+			WithRemedy("A server tries again for a week. Without one, remove %s yourself.", s.locate(ctx, backup))
+	}
+	return nil
 }
 
 // mark creates and locks a backup's mark. It fails with syscall.EWOULDBLOCK if another holds it.
@@ -86,12 +83,12 @@ func (s *Shelf) mark(id string) (*os.File, error) {
 	return file, nil
 }
 
-// settle removes a marked folder that has no record, and then the mark. If it cannot, the mark
+// settle removes a marked folder that is no backup's place, and then the mark. If it cannot, the mark
 // stays for a later sweep.
 func (s *Shelf) settle(ctx context.Context, id string, mark *os.File) {
 	defer mark.Close()
-	_, err := s.store.Backup(ctx, id)
-	if api.HasCode(err, api.CodeNotFound) {
+	kept, err := s.store.KeptInHome(ctx, id)
+	if err == nil && !kept {
 		err = os.RemoveAll(filepath.Join(s.dir, id))
 	}
 	if err == nil {
@@ -101,6 +98,7 @@ func (s *Shelf) settle(ctx context.Context, id string, mark *os.File) {
 
 // sweep settles the marks of processes that died.
 func (s *Shelf) sweep(ctx context.Context) {
+	s.sweepFetched()
 	entries, _ := os.ReadDir(s.dir)
 	for _, entry := range entries {
 		id, marked := strings.CutSuffix(entry.Name(), markSuffix)
@@ -108,7 +106,7 @@ func (s *Shelf) sweep(ctx context.Context) {
 			continue
 		}
 		// A mark without a folder may have been made an instant ago, and not be locked yet.
-		if _, err := os.Lstat(filepath.Join(s.dir, id)); err != nil && !s.old(entry) {
+		if _, err := os.Lstat(filepath.Join(s.dir, id)); err != nil && !s.older(entry, time.Minute) {
 			continue
 		}
 		if mark, err := s.mark(id); err == nil {
@@ -117,9 +115,9 @@ func (s *Shelf) sweep(ctx context.Context) {
 	}
 }
 
-func (s *Shelf) old(entry os.DirEntry) bool {
+func (s *Shelf) older(entry os.DirEntry, age time.Duration) bool {
 	info, err := entry.Info()
-	return err == nil && s.now().Sub(info.ModTime()).Minutes() > 1
+	return err == nil && s.now().Sub(info.ModTime()) > age
 }
 
 func syncDir(path string) error {

@@ -18,16 +18,15 @@ import (
 	"github.com/drover/drover/internal/store"
 )
 
-// The causes of the backups that people ask for. Any other marks an automatic one.
+// The causes of backups. Any other marks one that an operation took.
 const (
-	CauseCreate = "backup create"
-	CauseImport = "backup import"
+	CauseCreate   = "backup create"
+	CauseImport   = "backup import"
+	CauseSchedule = "schedule"
 )
 
-// keptAutomatic is how many automatic backups of a cluster are kept.
-const keptAutomatic = 5
-
-// A Shelf is a home's backups: a folder for each, which holds the one file model.BackupFile.
+// A Shelf is a home's backups: a folder for each, which holds the one file model.BackupFile. Those
+// of a cluster with a place of its own only pass through.
 type Shelf struct {
 	dir   string
 	store *store.Store
@@ -55,7 +54,7 @@ func (s *Shelf) Add(ctx context.Context, cluster model.Cluster, kind driver.Back
 	id := store.NewID()
 	mark, err := s.mark(id)
 	if err != nil {
-		return api.Backup{}, s.diskError(err)
+		return api.Backup{}, diskError(s.dir, err)
 	}
 	defer s.settle(context.WithoutCancel(ctx), id, mark)
 	backup, contents, err := s.receive(id, kind, write)
@@ -65,23 +64,45 @@ func (s *Shelf) Add(ctx context.Context, cluster model.Cluster, kind driver.Back
 	target := targetOf(cluster, contents)
 	backup.Cluster, backup.Kind, backup.Cause, backup.Created = cluster.Name, target.Spec.Kind, cause, s.now()
 	backup.Version = contents.Version
+	if target.Spec.Package != nil {
+		backup.Package = target.Spec.Package.Digest
+	}
 	if cause != CauseImport && (contents.Version == "" || compareSeries(contents.Version, target.Spec.Version) == 0) {
 		backup.Version = target.Spec.Version
 	}
-	record := store.Backup{Backup: backup, Manifest: cluster.Manifest, Providers: target.Providers, Spec: &target.Spec}
+	target.Spec.Backups = cluster.Target.Spec.Backups
+	record := store.Backup{Backup: backup, Manifest: cluster.Manifest, Providers: target.Providers, Spec: &target.Spec, Place: placeOf(target.Spec)}
+	record.Path = s.locate(ctx, record)
 	var dataKeys map[string][]byte
 	if cause != CauseImport {
 		if dataKeys, err = keys.NewRing(s.store, cluster.ID, cluster.Name, s.now).DataKeys(ctx, cluster); err != nil {
 			return api.Backup{}, err
 		}
 	}
-	if err := s.store.AddBackupWithKeys(ctx, record, dataKeys); err != nil {
+	if err := s.keep(ctx, record, dataKeys); err != nil {
 		return api.Backup{}, err
 	}
-	if automatic(cause) {
-		s.prune(ctx, cluster.Name)
+	if automatic(cause) || cause == CauseSchedule {
+		s.prune(ctx, cluster)
 	}
-	return backup, nil
+	return record.Backup, nil
+}
+
+// keep records a backup once its file is in its place.
+func (s *Shelf) keep(ctx context.Context, backup store.Backup, dataKeys map[string][]byte) error {
+	if backup.Place != nil {
+		if err := s.send(ctx, backup); err != nil {
+			return err
+		}
+	}
+	return s.store.Update(ctx, func(tx *store.Tx) error {
+		if also, ok := ctx.Value(recordingKey{}).(recording); ok {
+			if err := also(tx, backup.Backup); err != nil {
+				return err
+			}
+		}
+		return tx.AddBackup(ctx, backup, dataKeys)
+	})
 }
 
 // targetOf returns what a new cluster for the data should be like: the last that was known to
@@ -105,17 +126,17 @@ func (s *Shelf) receive(id string, kind driver.Backups, write func(io.Writer) er
 	path := s.path(id)
 	backup := api.Backup{ID: id, Path: path}
 	if err := os.Mkdir(filepath.Dir(path), 0o700); err != nil {
-		return backup, driver.Contents{}, s.diskError(err)
+		return backup, driver.Contents{}, diskError(s.dir, err)
 	}
 	file, err := os.OpenFile(path+".partial", os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
-		return backup, driver.Contents{}, s.diskError(err)
+		return backup, driver.Contents{}, diskError(s.dir, err)
 	}
 	sum := sha256.New()
 	to := &tally{to: io.MultiWriter(file, sum)}
 	err = write(to)
 	if disk := errors.Join(to.err, file.Sync(), file.Close()); disk != nil {
-		err = s.diskError(disk)
+		err = diskError(s.dir, disk)
 	}
 	if err != nil {
 		return backup, driver.Contents{}, err
@@ -125,7 +146,7 @@ func (s *Shelf) receive(id string, kind driver.Backups, write func(io.Writer) er
 		return backup, contents, err
 	}
 	if err := errors.Join(os.Rename(file.Name(), path), syncDir(filepath.Dir(path)), syncDir(s.dir)); err != nil {
-		return backup, contents, s.diskError(err)
+		return backup, contents, diskError(s.dir, err)
 	}
 	backup.Bytes, backup.SHA256, backup.Position = to.bytes, hex.EncodeToString(sum.Sum(nil)), contents.Position
 	return backup, contents, nil
@@ -147,9 +168,9 @@ func (t *tally) Write(p []byte) (int, error) {
 	return n, err
 }
 
-func (s *Shelf) diskError(err error) error {
+func diskError(dir string, err error) error {
 	return api.Errorf(api.CodeFailed, "the backup cannot be written: %v", err).
-		WithRemedy("Make sure that %s is writable and has room, and try again.", s.dir)
+		WithRemedy("Make sure that %s is writable and has room, and try again.", dir)
 }
 
 // List returns the backups of a cluster name, or of all if it is empty, newest first.
@@ -158,7 +179,7 @@ func (s *Shelf) List(ctx context.Context, cluster string) ([]api.Backup, error) 
 	list := make([]api.Backup, len(records))
 	for i, record := range records {
 		list[i] = record.Backup
-		list[i].Path = s.path(record.ID) // The home may have moved.
+		list[i].Path = s.locate(ctx, record)
 	}
 	return list, err
 }
@@ -167,7 +188,7 @@ func (s *Shelf) List(ctx context.Context, cluster string) ([]api.Backup, error) 
 func (s *Shelf) Find(ctx context.Context, id string) (store.Backup, error) {
 	backup, err := s.store.Backup(ctx, id)
 	if !api.HasCode(err, api.CodeNotFound) {
-		backup.Path = s.path(backup.ID)
+		backup.Path = s.locate(ctx, backup)
 		return backup, err
 	}
 	all, err := s.store.Backups(ctx, "")
@@ -181,21 +202,29 @@ func (s *Shelf) Find(ctx context.Context, id string) (store.Backup, error) {
 	return store.Backup{}, api.Errorf(api.CodeNotFound, "there is no backup %q; %s", id, model.Suggest(id, ids))
 }
 
-// Verify is Find, but also checks the file against its checksum.
+// Verify is Find, but the path is that of a file on this computer that has the right checksum.
 func (s *Shelf) Verify(ctx context.Context, id string) (store.Backup, error) {
 	backup, err := s.Find(ctx, id)
-	if err != nil {
-		return backup, err
+	switch {
+	case err != nil:
+	case backup.Place != nil && backup.Place.S3 != nil:
+		backup.Path, err = s.fetch(ctx, backup)
+	default:
+		err = verify(backup, backup.Path)
 	}
-	sum, err := checksum(backup.Path)
+	return backup, err
+}
+
+func verify(backup store.Backup, file string) error {
+	sum, err := checksum(file)
 	if err == nil && sum != backup.SHA256 {
 		err = errors.New(backup.Path + " does not have the checksum that it was stored with")
 	}
 	if err != nil {
-		return backup, api.Errorf(api.CodeFailed, "backup %s is damaged: %v", id, err).
+		return api.Errorf(api.CodeFailed, "backup %s is damaged: %v", backup.ID, err).
 			WithRemedy("Put a good copy of the file there, or choose another: drover backup list %s", backup.Cluster)
 	}
-	return backup, nil
+	return nil
 }
 
 func checksum(path string) (string, error) {

@@ -23,6 +23,7 @@ type machine struct {
 	started         time.Time
 	starts, reboots int
 	loginKeys       string
+	record          []byte
 }
 
 // A bundle is the little of a host.Bundle that a machine keeps.

@@ -15,4 +15,13 @@ CREATE TABLE backup_schedule (
     failures   INTEGER NOT NULL DEFAULT 0,
     failure    TEXT NOT NULL DEFAULT ''
 );
-CREATE INDEX backup_schedule_wake ON backup_schedule (wake);
+CREATE INDEX backup_schedule_due ON backup_schedule (due);
+
+-- Files in folders and buckets that are being uploaded or removed.
+CREATE TABLE backup_litter (
+    id      TEXT PRIMARY KEY,
+    project TEXT NOT NULL,
+    wake    BIGINT NOT NULL,
+    doomed  BOOLEAN NOT NULL DEFAULT FALSE,
+    data    TEXT NOT NULL
+);
