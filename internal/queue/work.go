@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"strings"
 	"time"
 
 	"github.com/drover/drover/api"
@@ -149,9 +150,11 @@ func (q *Queue) call(journal *store.Journal, term *store.Term) (cause error) {
 	defer q.setRun(claim.Job, nil)
 	defer func() {
 		if value := recover(); value != nil {
-			stack := string(debug.Stack())
-			cause = &api.Error{Code: api.CodeInternal, Message: fmt.Sprintf("panic: %v", value), Log: stack}
-			q.options.Logger.Error("an operation panicked", "operation", claim.Operation, "panic", value, "stack", stack)
+			// One that came from another goroutine brings that one's stack.
+			what, origin, _ := strings.Cut(fmt.Sprint(value), "\n\n")
+			stack := origin + string(debug.Stack())
+			cause = &api.Error{Code: api.CodeInternal, Message: "panic: " + what, Log: stack}
+			q.options.Logger.Error("an operation panicked", "operation", claim.Operation, "panic", what, "stack", stack)
 		}
 	}()
 	err := q.options.Work(ctx, Job{

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
+	"fmt"
 	"time"
 
 	"github.com/drover/drover/api"
@@ -39,6 +40,9 @@ func standingOf(cluster *model.Cluster) standing {
 // saveStanding shares the transaction that stores the cluster, so no crash can lose or repeat a span.
 func (t *Tx) saveStanding(ctx context.Context, cluster *model.Cluster) error {
 	now := standingOf(cluster)
+	if t.unchanged("standing", fmt.Sprint(now)) {
+		return nil
+	}
 	var since int64
 	before, found, err := first(ctx, t.Reader, func(rows *sql.Rows) (s standing, err error) {
 		err = rows.Scan(&s.kind, &s.state, &s.scraped, &s.nodes, &s.stopped, &since)

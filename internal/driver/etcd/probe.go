@@ -2,7 +2,6 @@ package etcd
 
 import (
 	"context"
-	"sync"
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
@@ -10,6 +9,7 @@ import (
 	"google.golang.org/grpc/connectivity"
 
 	"github.com/drover/drover/internal/model"
+	"github.com/drover/drover/internal/together"
 )
 
 const (
@@ -49,7 +49,7 @@ func (s *session) probeAll(ctx context.Context, view *model.View) ([]probe, erro
 	}
 	s.keepOnly(links)
 
-	var group sync.WaitGroup
+	var group together.Group
 	for i := range probes {
 		p, link := &probes[i], links[probes[i].node]
 		wait := s.patienceFor(link, view.Facts.Members[memberOf(p.node)].Process)
@@ -113,7 +113,7 @@ func (p *probe) ask(ctx context.Context, link *link, wait time.Duration) {
 func askOnce(ctx context.Context, link *link) (*pb.StatusResponse, *pb.MemberListResponse, error) {
 	var list *pb.MemberListResponse
 	var listErr error
-	var group sync.WaitGroup
+	var group together.Group
 	group.Go(func() { list, listErr = memberList(ctx, link) })
 	status, err := memberStatus(ctx, link)
 	group.Wait()

@@ -7,10 +7,9 @@ import (
 	"net/netip"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/model"
+	"github.com/drover/drover/internal/together"
 )
 
 const (
@@ -181,7 +180,7 @@ func BackendOf(view *model.View, node string, port int) Backend {
 func (b Balancers) Observe(ctx context.Context, network Dialer, view *model.View) {
 	nodes := balancerNodes(view)
 	facts, sights := make([]model.MemberFacts, len(nodes)), make([]Sight, len(nodes))
-	var looks errgroup.Group
+	var looks together.ErrGroup
 	looks.SetLimit(parallelLooks)
 	for i, node := range nodes {
 		facts[i] = view.Facts.Members[MemberOf(node.Name)]

@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/drover/drover/internal/model"
+	"github.com/drover/drover/internal/together"
 )
 
 // judge says whether a running member serves in all its roles.
@@ -186,7 +187,7 @@ func (s *session) unreachableAt(ctx context.Context, v *survey, node model.Node)
 
 // readVolumes asks each broker that answered, and passes the test, for its volumes by name.
 func (v *survey) readVolumes(ctx context.Context, test func(model.Node) bool) map[string]map[string]kmsg.DescribeLogDirsResponseDir {
-	var all sync.WaitGroup
+	var all together.Group
 	var mu sync.Mutex
 	byNode := map[string]map[string]kmsg.DescribeLogDirsResponseDir{}
 	for _, p := range v.probes {

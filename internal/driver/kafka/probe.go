@@ -4,13 +4,13 @@ import (
 	"context"
 	"crypto/tls"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/drover/drover/internal/model"
+	"github.com/drover/drover/internal/together"
 )
 
 const metadataTopic = "__cluster_metadata"
@@ -88,7 +88,7 @@ func (s *session) probeAll(ctx context.Context, view *model.View, test func(mode
 	}
 	ctx, cancel := context.WithTimeout(ctx, probeLimit)
 	defer cancel()
-	var all sync.WaitGroup
+	var all together.Group
 	for _, p := range probes {
 		if isBroker(p.node) {
 			all.Go(func() { p.broker = s.ask(ctx, view, config, p.node, replicationPort, brokerEndpoints) })

@@ -7,13 +7,13 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/driver/kubernetes/kube"
 	"github.com/drover/drover/internal/driver/kubernetes/node"
 	"github.com/drover/drover/internal/model"
+	"github.com/drover/drover/internal/together"
 )
 
 const readyPath = "/readyz"
@@ -46,7 +46,7 @@ type probe struct {
 func (s *session) Observe(ctx context.Context, view *model.View) error {
 	narrow := datastoreView(view)
 	var datastoreErr error
-	var group sync.WaitGroup
+	var group together.Group
 	group.Go(func() { datastoreErr = s.datastore.Observe(ctx, narrow) })
 	probes, config, err := s.probeAll(ctx, view)
 	group.Wait()
@@ -89,7 +89,7 @@ func (s *session) probeAll(ctx context.Context, view *model.View) ([]probe, *tls
 	if err != nil {
 		return nil, nil, err
 	}
-	var group sync.WaitGroup
+	var group together.Group
 	for i := range probes {
 		p := &probes[i]
 		p.client = s.pool.Client(config, kube.Server{Node: p.id.Node(), Address: hostPort(addressOf(view, p.id.Node()), ports[p.id.Name()])})

@@ -6,12 +6,11 @@ import (
 	"math"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/host"
 	"github.com/drover/drover/internal/model"
 	"github.com/drover/drover/internal/provider/ssh/script"
+	"github.com/drover/drover/internal/together"
 )
 
 // listAtOnce bounds the hosts that List asks at a time.
@@ -74,7 +73,7 @@ func (p *Provider) Release(ctx context.Context, config api.Provider, allow func(
 // every host answers.
 func (p *Provider) List(ctx context.Context, config api.Provider) ([]string, error) {
 	ids := make([]string, len(config.AllHosts()))
-	var group errgroup.Group
+	var group together.ErrGroup
 	group.SetLimit(listAtOnce)
 	for i, listed := range config.AllHosts() {
 		group.Go(func() error {

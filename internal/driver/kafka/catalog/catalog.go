@@ -11,7 +11,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -19,6 +18,7 @@ import (
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/driver"
 	"github.com/drover/drover/internal/model"
+	"github.com/drover/drover/internal/together"
 )
 
 // The kinds of resource. An ID is the kind, a space and a name.
@@ -89,7 +89,7 @@ func (c Catalog) Observe(ctx context.Context, view *model.View, metadata *kmsg.M
 		func(f *findings) { c.observeUsers(ctx, view, f) },
 	}
 	all := make([]findings, len(parts))
-	var group sync.WaitGroup
+	var group together.Group
 	for i, observe := range parts {
 		all[i] = findings{drift: map[string]string{}, values: map[string]string{}}
 		group.Go(func() { observe(&all[i]) })

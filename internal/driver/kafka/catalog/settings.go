@@ -7,11 +7,11 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/drover/drover/internal/model"
+	"github.com/drover/drover/internal/together"
 )
 
 // What LiveSettings says.
@@ -129,7 +129,7 @@ func (c Catalog) readBrokers(ctx context.Context, brokers []Broker, keys []strin
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
 	readings, errs := make([]reading, len(brokers)), make([]error, len(brokers))
-	var group sync.WaitGroup
+	var group together.Group
 	for i, broker := range brokers {
 		group.Go(func() {
 			name := strconv.Itoa(int(broker.ID))

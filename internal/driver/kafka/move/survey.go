@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"sync"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/model"
+	"github.com/drover/drover/internal/together"
 )
 
 // A survey is the cluster as one call saw it.
@@ -174,7 +174,7 @@ func (s *survey) readBrokers(ctx context.Context, withFolders bool) error {
 		byID[b.NodeID].unfenced = true
 	}
 	s.brokers = nil
-	var group sync.WaitGroup
+	var group together.Group
 	for _, b := range byID {
 		b.Name = cmp.Or(b.Name, fmt.Sprint("broker ", b.ID))
 		s.brokers = append(s.brokers, b)

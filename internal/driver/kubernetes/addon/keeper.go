@@ -7,12 +7,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/driver"
 	"github.com/drover/drover/internal/driver/kubernetes/kube"
 	"github.com/drover/drover/internal/model"
+	"github.com/drover/drover/internal/together"
 )
 
 const (
@@ -75,7 +74,7 @@ func (k *Keeper) drifted(ctx context.Context, client *kube.Client, l ledger) boo
 		return false
 	}
 	var drifted atomic.Bool
-	var reads errgroup.Group
+	var reads together.ErrGroup
 	reads.SetLimit(parallelReads)
 	for _, e := range l.Entries {
 		if e.Dropped {

@@ -5,10 +5,9 @@ import (
 	"fmt"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/drover/drover/internal/driver/kubernetes/kube"
 	"github.com/drover/drover/internal/model"
+	"github.com/drover/drover/internal/together"
 )
 
 // A survey is what is read of the cluster in four requests, however many nodes it has.
@@ -22,7 +21,7 @@ type survey struct {
 }
 
 func (d Drainer) survey(ctx context.Context) (s survey, err error) {
-	var reads errgroup.Group
+	var reads together.ErrGroup
 	reads.Go(func() (err error) { s.nodes, err = kube.List[kube.Node](ctx, d.Client, kube.Nodes); return err })
 	reads.Go(func() (err error) { s.budgets, err = kube.List[kube.Budget](ctx, d.Client, kube.Budgets); return err })
 	reads.Go(func() (err error) { s.volumes, err = kube.List[kube.Volume](ctx, d.Client, kube.Volumes); return err })

@@ -5,12 +5,11 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/drover/drover/internal/driver"
 	"github.com/drover/drover/internal/driver/kubernetes/drain"
 	"github.com/drover/drover/internal/driver/kubernetes/kube"
 	"github.com/drover/drover/internal/model"
+	"github.com/drover/drover/internal/together"
 )
 
 const parallelLooks = 64
@@ -39,7 +38,7 @@ func Observe(ctx context.Context, in Input, network driver.Network, client *kube
 		}
 	}
 	var (
-		asks    errgroup.Group
+		asks    together.ErrGroup
 		book    *register
 		missing bool
 	)
