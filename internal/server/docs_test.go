@@ -51,9 +51,17 @@ func routeTable() string {
 		}
 		status := strconv.Itoa(route.status)
 		answers := strings.TrimSpace(status + " " + contentName(operation.Responses[status].Content))
-		table += fmt.Sprintf("| `%s %s` | %s | %s | %s |\n", route.method, route.path, strings.Join(takes, " "), answers, route.summary)
+		table += fmt.Sprintf("| `%s %s` | %s | %s | %s |\n", route.method, shortPath(route.endpoint), strings.Join(takes, " "), answers, route.summary)
 	}
 	return table
+}
+
+// shortPath leaves out the project's part, unless that is all there is.
+func shortPath(e endpoint) string {
+	if below, ok := strings.CutPrefix(e.fullPath(), projectPath); ok && below != "" {
+		return below
+	}
+	return e.fullPath()
 }
 
 func contentName(content map[string]*huma.MediaType) string {

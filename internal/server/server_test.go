@@ -288,7 +288,7 @@ func TestOpenAPIDescribesSourcesAndProblems(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, route := range routes(Parts{}) {
-		if !strings.Contains(string(document.Paths[projectPath+route.path]), "schemas/ProblemDocument") {
+		if !strings.Contains(string(document.Paths[route.fullPath()]), "schemas/ProblemDocument") {
 			t.Errorf("%s is missing, or lacks its errors", route.path)
 		}
 	}
