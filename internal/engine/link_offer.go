@@ -131,7 +131,7 @@ func (o *offer) certificate(ctx context.Context, credentials *driver.Credentials
 		return held, err
 	}
 	now := o.now().UTC()
-	issued := model.LinkCertificate{Basis: basis, Renew: now.Add(chain[0].NotAfter.Sub(now) / 3 * 2)}
+	issued := model.LinkCertificate{Basis: basis, Renew: now.Add(chain[0].NotAfter.Sub(now) / 3 * 2), Expire: chain[0].NotAfter}
 	issued.CertRef, certErr = o.seal(ctx, credentials.Cert)
 	issued.KeyRef, keyErr = o.seal(ctx, credentials.Key)
 	return issued, cmp.Or(certErr, keyErr)

@@ -45,6 +45,8 @@ type LinkCertificate struct {
 	// Basis fingerprints what it was issued from.
 	Basis string    `json:"basis"`
 	Renew time.Time `json:"renew"`
+	// Expire is when it ends.
+	Expire time.Time `json:"expire,omitzero"`
 }
 
 // LinkEnvFile sets all of a link's client settings when a shell reads it.

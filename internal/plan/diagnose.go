@@ -50,7 +50,7 @@ type Diagnosis struct {
 	Leaderless bool
 	// Hopeless is the way out if a quorum is lost for good, and else empty.
 	Hopeless string
-	// Renew and Expire are the earliest such times among the certificates of the nodes in service.
+	// Renew and Expire are those of the certificate that is first due, among the links and the nodes in service.
 	Renew, Expire time.Time
 	// Returned names the strays that can be wiped now.
 	Returned []string
@@ -78,23 +78,27 @@ func Diagnose(rules model.Rules, record model.Record, facts model.Facts) Diagnos
 	for i, node := range view.Target.Nodes {
 		d.Nodes, position[node.Name] = append(d.Nodes, NodeDiagnosis{Node: node}), i
 	}
-	working := record.Operation != nil
+	idle := record.Operation == nil
+	working := !idle && record.Operation.State != api.OperationPaused
 	for m := range p.each {
 		if m.leaving {
 			continue
 		}
 		node := &d.Nodes[position[m.node.Name]]
 		node.Ailment = max(node.Ailment, p.ailment(m, working))
-		node.Drifted = node.Drifted || !working && m.drifted()
+		node.Drifted = node.Drifted || idle && m.drifted()
 		if !m.healthy() {
 			node.Progress += m.facts.Progress
 			node.Irreplaceable = node.Irreplaceable || m.marks.HadData && m.has(func(role model.Role) bool { return !p.servesAnywhere(role.Name) })
 		}
-		if process := m.facts.Process; !m.out && !process.Expire.IsZero() && (d.Renew.IsZero() || process.Renew.Before(d.Renew)) {
-			d.Renew, d.Expire = process.Renew, process.Expire
+		if !m.out {
+			d.noteCertificate(m.facts.Process.Renew, m.facts.Process.Expire)
 		}
 	}
-	d.Health, d.Drifted, d.Leaderless = p.health(), !working && p.drifted(), p.leaderless()
+	for _, link := range view.Target.Links {
+		d.noteCertificate(link.Certificate.Renew, link.Certificate.Expire)
+	}
+	d.Health, d.Drifted, d.Leaderless = p.health(), idle && p.drifted(), p.leaderless()
 	if p.quorumLost() {
 		d.Hopeless = p.quorumRemedy()
 	}
@@ -102,6 +106,12 @@ func Diagnose(rules model.Rules, record model.Record, facts model.Facts) Diagnos
 		return !facts.Machines[name].Reachable && !facts.Machines[name].Gone
 	})
 	return d
+}
+
+func (d *Diagnosis) noteCertificate(renew, expire time.Time) {
+	if !expire.IsZero() && (d.Renew.IsZero() || renew.Before(d.Renew)) {
+		d.Renew, d.Expire = renew, expire
+	}
 }
 
 // ailment leaves to an operation at work the members that it is starting, or has on trial.
@@ -113,11 +123,12 @@ func (p *planner) ailment(m *member, working bool) Ailment {
 		return Well
 	case m.lost != "":
 		return Lost
-	case !m.created || m.reboots || !p.view.State.Bootstrapped:
+	case m.reboots || !p.view.State.Bootstrapped:
 		return Changing
-	case !m.reachable():
+	// A sandbox that is down boots once an operation reaches for it.
+	case m.created && !m.reachable() && p.view.State.Machines[m.node.Name].Provider.Kind != api.SandboxProvider:
 		return Unreachable
-	case m.marks.Given == "" || working && (m.marks.Trial != 0 || m.state == model.ProcessStopped) || m.state == model.ProcessSwitching:
+	case working && (m.marks.Given == "" || m.marks.Trial != 0 || m.state == model.ProcessStopped) || m.state == model.ProcessSwitching:
 		return Changing
 	case m.state == model.ProcessCrashing:
 		return Crashing
@@ -147,7 +158,11 @@ func Abandoned(record model.Record) bool {
 	if record.Operation != nil {
 		return false
 	}
-	return good == nil || good.Revision != target.Revision || good.Restarts[""] != target.Restarts[""] ||
+	// A replacement that failed is worth going on with, and one that was canceled is not.
+	if good == nil || record.Cluster.Lifecycle != api.Failed && !slices.Equal(nodeNames(good.Nodes), nodeNames(target.Nodes)) {
+		return true
+	}
+	return good.Revision != target.Revision || good.Restarts[""] != target.Restarts[""] ||
 		!good.Trust.Equal(target.Trust) || !slices.Equal(good.Out, target.Out) ||
 		slices.ContainsFunc(target.Nodes, func(node model.Node) bool { return rebootsOf(good, node.Name) != rebootsOf(target, node.Name) })
 }

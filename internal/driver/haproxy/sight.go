@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/drover/drover/internal/driver"
 	"github.com/drover/drover/internal/model"
 )
 
@@ -50,6 +51,10 @@ func (p Proxy) judge(ctx context.Context, network Dialer, node string, facts *mo
 	if facts.Process.State != model.ProcessRunning {
 		return Sight{}
 	}
+	if len(p.Frontends) > 0 && driver.Afar(network, node) {
+		facts.Health = p.judgeFromAfar(ctx, network, node)
+		return Sight{}
+	}
 	// Until it is given this configuration, there is nothing to hold it to.
 	given := facts.Process.Live == p.Bundle().Digests().Live
 	sight, err := p.look(ctx, network, node)
@@ -66,6 +71,18 @@ func (p Proxy) judge(ctx context.Context, network Dialer, node string, facts *mo
 		facts.Health, facts.Detail = model.Healthy, ""
 	}
 	return sight
+}
+
+// judgeFromAfar goes by whether a listener takes a connection, since the status is on loopback.
+func (p Proxy) judgeFromAfar(ctx context.Context, network Dialer, node string) model.Health {
+	ctx, cancel := context.WithTimeout(ctx, askLimit)
+	defer cancel()
+	conn, err := network.Dial(ctx, node, hostPort(p.Frontends[0].Address, p.Frontends[0].Port))
+	if err != nil {
+		return model.HealthUnknown
+	}
+	conn.Close()
+	return model.Healthy
 }
 
 // whyNotLoaded looks for a new port on which something else already answers.

@@ -4,7 +4,9 @@ import (
 	"context"
 	"net"
 	"net/netip"
+	"time"
 
+	"github.com/drover/drover/internal/host"
 	"github.com/drover/drover/internal/model"
 )
 
@@ -14,6 +16,7 @@ type Baseline struct {
 	lookout string
 	members []memberBaseline
 	ailing  bool
+	seen    time.Time
 }
 
 type memberBaseline struct {
@@ -24,7 +27,7 @@ type memberBaseline struct {
 
 // NewBaseline returns nil unless a member serves.
 func NewBaseline(facts model.Facts) *Baseline {
-	b := &Baseline{members: make([]memberBaseline, 0, len(facts.Members)), ailing: ailing(facts)}
+	b := &Baseline{members: make([]memberBaseline, 0, len(facts.Members)), ailing: ailing(facts), seen: time.Now()}
 	for id, member := range facts.Members {
 		member.Process.Exit, member.Process.Log = "", ""
 		b.members = append(b.members, memberBaseline{id, member.Process, member.Health})
@@ -55,7 +58,10 @@ func (w *World) Probe(ctx context.Context, view *model.View, was *Baseline) bool
 	w.mu.Lock()
 	w.lookout = was.lookout
 	w.mu.Unlock()
-	state, err := w.links.state(ctx, view.State.Machines[was.lookout])
+	lookout := view.State.Machines[was.lookout]
+	// A hook runs only on its own machine, whose connection is not one to keep.
+	defer w.links.drop(func(id string, _ host.Host) bool { return id != lookout.ID })
+	state, err := w.links.state(ctx, lookout)
 	if err != nil {
 		return false
 	}
@@ -63,7 +69,7 @@ func (w *World) Probe(ctx context.Context, view *model.View, was *Baseline) bool
 	seen.Facts = copyFacts(model.Facts{})
 	for _, member := range was.members {
 		node, process := member.id.Node(), member.process
-		if node == was.lookout {
+		if process.Uptime += time.Since(was.seen); node == was.lookout {
 			process = state.Members[member.id.Name()]
 		}
 		if process.State != member.process.State || process.Restart != member.process.Restart || process.Live != member.process.Live {
@@ -97,6 +103,14 @@ func (w *World) dialer(node, address string) model.Machine {
 		return own
 	}
 	return lookout
+}
+
+// Afar is for driver.Afar. Machines that are folders on one computer share its loopback.
+func (n network) Afar(node string) bool {
+	w := n.w
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.lookout != "" && node != w.lookout && (!isLoopback(w.machines[node].Location.Address) || !isLoopback(w.machines[w.lookout].Location.Address))
 }
 
 func isLoopback(address string) bool {

@@ -21,6 +21,10 @@ const (
 
 // ask sets the member's health by its own word.
 func (l *look) ask(ctx context.Context, network driver.Network) {
+	if driver.Afar(network, l.node.Name) {
+		l.askFromAfar(ctx, network)
+		return
+	}
 	switch l.id.Name() {
 	case Network:
 		l.probe(ctx, network, onLoopback(networkHealthPort), "/healthz")
@@ -39,6 +43,25 @@ func (l *look) ask(ctx context.Context, network driver.Network) {
 		own := &model.View{Facts: model.Facts{Members: map[model.MemberID]model.MemberFacts{l.id: l.facts}}}
 		l.apiProxy().Observe(ctx, network, own, l.id)
 		l.facts = own.Facts.Members[l.id]
+	}
+}
+
+// askFromAfar leaves the members that answer only on loopback to the Node's heartbeat and
+// readiness, which most of them would upset.
+func (l *look) askFromAfar(ctx context.Context, network driver.Network) {
+	l.facts.Health, l.clock = model.Healthy, time.Now()
+	switch l.id.Name() {
+	case KubeProxy:
+		l.probe(ctx, network, hostPort(l.Address, kubeProxyHealthPort), "/livez")
+	case Kubelet:
+		ctx, cancel := context.WithTimeout(ctx, askLimit)
+		defer cancel()
+		conn, err := network.Dial(ctx, l.node.Name, hostPort(l.Address, KubeletPort))
+		if err != nil {
+			l.facts.Health = model.HealthUnknown
+			return
+		}
+		conn.Close()
 	}
 }
 
