@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/drover/drover/internal/store"
@@ -32,6 +33,10 @@ func (q *Queue) Serve(ctx context.Context) error {
 		return err
 	}
 	q.serving.Store(true)
+	q.options.Logger.Info("joined as a replica", "replica", runner.lease.ID)
+	var logging sync.WaitGroup
+	defer logging.Wait()
+	logging.Go(func() { q.logLapses(runner.lease) })
 	for ctx.Err() == nil && q.ctx.Err() == nil && runner.lease.Outdated() == nil {
 		if err := q.patrol(ctx, runner); ctx.Err() == nil {
 			q.setTrouble(patrolTrouble, err)
@@ -43,6 +48,25 @@ func (q *Queue) Serve(ctx context.Context) error {
 	}
 	q.servers.Store(nil)
 	return cmp.Or(runner.lease.Outdated(), q.Close())
+}
+
+func (q *Queue) logLapses(lease *store.Lease) {
+	for {
+		select {
+		case <-lease.Term().Context().Done():
+		case <-q.ctx.Done():
+		}
+		if q.ctx.Err() != nil {
+			return
+		}
+		q.options.Logger.Warn("this replica's lease has lapsed, so its operations rest", "replica", lease.ID)
+		for !lease.Term().Held() {
+			if !q.rest(patrolEvery) {
+				return
+			}
+		}
+		q.options.Logger.Info("this replica holds its lease again", "replica", lease.ID)
+	}
 }
 
 // Serving reports whether Serve has made this process a server.

@@ -89,21 +89,20 @@ func (t *Tx) AddEvents(ctx context.Context, events []api.Event) error {
 			args = append(args, event.Cluster, event.Operation, toJSON(event))
 			rows[i] = fmt.Sprintf(`($1, $%d, $%d, $%d)`, len(args)-2, len(args)-1, len(args))
 		}
-		ids, err := list(ctx, t.Reader, scanValue[int64],
-			`INSERT INTO event (project, cluster, operation, data) VALUES `+strings.Join(rows, ", ")+` RETURNING id`, args...)
-		if err != nil {
+		if err := t.exec(ctx, `INSERT INTO event (project, cluster, operation, data) VALUES `+strings.Join(rows, ", "), args...); err != nil {
 			return err
 		}
-		t.lastEvent = slices.Max(ids)
 	}
+	t.addedEvents += int64(len(events))
 	return nil
 }
 
 // pruneEvents lets a few too many gather, so that most transactions are spared the statement.
 func (t *Tx) pruneEvents(ctx context.Context) error {
-	if kept := t.store.keptEvents; t.lastEvent <= max(kept, t.store.prunedAt.Load()+kept/1000) {
+	s := t.store
+	if t.addedEvents == 0 || s.untilPruning.Add(-t.addedEvents) >= 0 {
 		return nil
 	}
-	t.store.prunedAt.Store(t.lastEvent)
-	return t.exec(ctx, `DELETE FROM event WHERE id <= $1`, t.lastEvent-t.store.keptEvents)
+	s.untilPruning.Store(s.keptEvents / 1000)
+	return t.exec(ctx, `DELETE FROM event WHERE id <= (SELECT max(id) FROM event) - $1`, s.keptEvents)
 }

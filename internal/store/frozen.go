@@ -64,7 +64,7 @@ func (r Reader) CheckMayAct(ctx context.Context, clusterID string) error {
 
 // AwaitTakeover keeps the database from acting on machines, and its operations from being run.
 func (t *Tx) AwaitTakeover(ctx context.Context, origin Origin) error {
-	return awaitTakeover(context.WithoutCancel(ctx), t.sql, origin)
+	return awaitTakeover(context.WithoutCancel(ctx), t.SQL(), origin)
 }
 
 func awaitTakeover(ctx context.Context, tx *sql.Tx, origin Origin) error {

@@ -14,6 +14,8 @@ const (
 	largestGroup = 48
 	// longestGroup bounds what the first update of a group waits for those after it.
 	longestGroup = 50 * time.Millisecond
+
+	savepoint = `SAVEPOINT change`
 )
 
 // A group is the updates that share one transaction, and so one wait for the disk. Each runs on
@@ -24,6 +26,8 @@ type group struct {
 	began   time.Time
 	size    int
 	effects effects
+	// marked is set if the savepoint for the next update has been made already.
+	marked bool
 
 	// done is closed once the transaction has ended, and err may then be read.
 	done chan struct{}
@@ -84,15 +88,18 @@ func (s *Store) begin(ctx context.Context) (*group, error) {
 
 // run runs one update in the group, and passes the group on however that ends.
 func (s *Store) run(ctx context.Context, g *group, change func(*Tx) error) error {
-	tx := &Tx{sql: g.sql, refs: map[string]bool{}}
+	tx := &Tx{group: g, sql: g.sql, refs: map[string]bool{}}
 	tx.Reader = Reader{store: s, tx: tx}
 	kept := false
 	defer func() { s.leave(g, tx, kept) }()
-	if g.size++; g.size > 1 {
-		if err := tx.exec(context.Background(), `SAVEPOINT change`); err != nil {
-			return err
+	if g.size++; g.size > 1 && !g.marked {
+		if _, err := g.sql.Exec(savepoint); err != nil {
+			// The latest savepoint is another update's, so there is nothing to go back to.
+			g.err = err
+			return s.Explain(err)
 		}
 	}
+	g.marked = false
 	if err := change(tx); err != nil {
 		return s.Explain(tx.note(err))
 	}
@@ -102,8 +109,9 @@ func (s *Store) run(ctx context.Context, g *group, change func(*Tx) error) error
 }
 
 func (s *Store) leave(g *group, tx *Tx, kept bool) {
-	var err error
+	err := g.err
 	switch {
+	case err != nil:
 	case kept:
 		g.effects.add(tx.effects)
 	case g.size == 1:

@@ -17,15 +17,15 @@ const (
 
 // effects are what others want to know of a commit.
 type effects struct {
-	// lastEvent is the ID of the last one added.
-	lastEvent int64
+	// addedEvents counts them.
+	addedEvents int64
 	// workChanged is set if an operation was given, taken, ended or retargeted from outside its owner.
 	workChanged bool
 	copyDue     bool
 }
 
 func (e *effects) add(other effects) {
-	e.lastEvent = max(e.lastEvent, other.lastEvent)
+	e.addedEvents += other.addedEvents
 	e.workChanged = e.workChanged || other.workChanged
 	e.copyDue = e.copyDue || other.copyDue
 }
@@ -70,7 +70,7 @@ func (s *Store) NextWork() <-chan struct{} {
 }
 
 func (s *Store) announce(done effects) {
-	if done.lastEvent > 0 {
+	if done.addedEvents > 0 {
 		s.news.events.ring()
 	}
 	if done.copyDue && s.postgres == nil {
@@ -80,11 +80,11 @@ func (s *Store) announce(done effects) {
 
 // notify tells other processes of the group's effects, once it commits.
 func (s *Store) notify(g *group) error {
-	if s.postgres == nil || g.effects.lastEvent == 0 && !g.effects.workChanged {
+	if s.postgres == nil || g.effects.addedEvents == 0 && !g.effects.workChanged {
 		return nil
 	}
 	message := s.nextID
-	if g.effects.lastEvent > 0 {
+	if g.effects.addedEvents > 0 {
 		message += " events"
 	}
 	if g.effects.workChanged {

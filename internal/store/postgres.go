@@ -33,7 +33,8 @@ const (
 	sessionSettings = `SET enable_seqscan = off; SET jit = off; SET default_transaction_isolation = 'read committed';`
 	// A frozen process must lose the lock before it loses its lease. The wait for the lock cannot
 	// be canceled, so it is short, and begin repeats it.
-	writerSettings = sessionSettings + `SET idle_in_transaction_session_timeout = '2s'; SET lock_timeout = '1s'`
+	writerSettings   = sessionSettings + `SET idle_in_transaction_session_timeout = '2s'; SET lock_timeout = '1s';` + quickCompression
+	quickCompression = `SELECT set_config(name, 'lz4', false) FROM pg_settings WHERE name = 'default_toast_compression' AND 'lz4' = ANY (enumvals)`
 	// A heartbeat is of no use after a crash, and must not wait for the disk.
 	heartSettings = sessionSettings + `SET synchronous_commit = off`
 

@@ -18,8 +18,8 @@ type Reader struct {
 // query returns no rows and no error while the home has no database.
 func (r Reader) query(ctx context.Context, query string, args []any) (*sql.Rows, error) {
 	if r.tx != nil {
-		if err := cmp.Or(ctx.Err(), r.tx.failure); err != nil {
-			return nil, err
+		if _, err := r.tx.flush(); err != nil || ctx.Err() != nil {
+			return nil, cmp.Or(ctx.Err(), err)
 		}
 		rows, err := r.tx.sql.QueryContext(context.WithoutCancel(ctx), query, args...)
 		return rows, r.tx.note(err)

@@ -155,6 +155,7 @@ func TestEpochGrowsWhateverTheClockAndTheDatabaseDo(t *testing.T) {
 	claimAt(now)
 	claimAt(now.Add(-time.Hour))
 	goBackToCopy(t, home)
+	must(t, open(t, home).Update(t.Context(), func(tx *Tx) error { return tx.EndAwaiting(t.Context()) }))
 	claimAt(now.Add(time.Second))
 }
 

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"strconv"
 
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/caller"
@@ -95,6 +96,9 @@ func (t *Tx) saveCluster(ctx context.Context, cluster *model.Cluster) error {
 	if err := t.holdSecrets(ctx, cluster.ID, ProviderSecrets(cluster.Target.Providers, cluster.State)); err != nil {
 		return err
 	}
+	if t.unchanged("cluster", cluster.Manifest+" "+strconv.FormatInt(cluster.Target.Serial, 10)) {
+		return t.exec(ctx, `UPDATE cluster SET data = $1 WHERE id = $2`, toJSON(cluster), cluster.ID)
+	}
 	saved, err := t.change(ctx, `INSERT INTO cluster (id, project, name, manifest, serial, data) VALUES ($1, $2, $3, $4, $5, $6)
 		ON CONFLICT (project, name) DO UPDATE SET manifest = excluded.manifest, serial = excluded.serial, data = excluded.data
 		WHERE cluster.id = excluded.id`,
@@ -117,6 +121,10 @@ func (t *Tx) saveOperation(ctx context.Context, cluster *model.Cluster, operatio
 	}
 	operation.Interrupted = false
 	phase, data := phaseOf(operation.State), toJSON(operation)
+	// A journal has just found it active.
+	if t.known != nil && phase == phaseActive {
+		return t.exec(ctx, `UPDATE operation SET data = $1 WHERE id = $2`, data, operation.ID)
+	}
 	saved, err := t.change(ctx, `UPDATE operation SET phase = $1, data = $2,
 		owner = CASE WHEN $1 = 'active' THEN owner ELSE '' END, job = CASE WHEN $1 = 'active' THEN job ELSE 0 END
 		WHERE id = $3 AND cluster_id = $4 AND phase <> 'ended'`,

@@ -56,10 +56,10 @@ type Store struct {
 	// nextID is the installation ID that this process would give a new home.
 	nextID     string
 	keptEvents int64
-	// prunedAt is the newest event's ID when old ones were last removed.
-	prunedAt atomic.Int64
-	copier   copier
-	news     news
+	// untilPruning counts down the events that may be added before old ones are removed.
+	untilPruning atomic.Int64
+	copier       copier
+	news         news
 
 	// turn is full while a group is open, and handOver passes that to the next update in line.
 	turn     chan struct{}

@@ -17,7 +17,9 @@ const (
 // A Tx is a transaction. Its reads see its writes. It is not safe for concurrent use.
 type Tx struct {
 	Reader
-	sql *sql.Tx
+	group *group
+	sql   *sql.Tx
+	held  pipeline
 	// failure is the driver's error from the first statement that failed.
 	failure error
 	// known is nil outside a journal's Save: see unchanged.
@@ -66,7 +68,14 @@ func (t *Tx) finish(ctx context.Context) error {
 	if err := t.settleSecrets(ctx); err != nil {
 		return err
 	}
-	return t.pruneEvents(ctx)
+	if err := t.pruneEvents(ctx); err != nil || t.held.batch.Len() == 0 {
+		return err
+	}
+	// The next update's savepoint goes along.
+	t.held.hold(savepoint)
+	_, err := t.flush()
+	t.group.marked = err == nil
+	return t.store.Explain(err)
 }
 
 // note remembers the first error, and returns the one given.
@@ -76,7 +85,10 @@ func (t *Tx) note(err error) error {
 }
 
 // SQL returns the transaction itself, for the queue's own tables.
-func (t *Tx) SQL() *sql.Tx { return t.sql }
+func (t *Tx) SQL() *sql.Tx {
+	_, _ = t.flush() // A failure is kept, and fails the update.
+	return t.sql
+}
 
 // unchanged reports whether the journal that is saving last committed the same value under the key,
 // so that the statements which store it can be left out. Elsewhere it is false.
@@ -94,7 +106,12 @@ func (t *Tx) change(ctx context.Context, query string, args ...any) (bool, error
 	if err := cmp.Or(ctx.Err(), t.failure); err != nil {
 		return false, t.store.Explain(err)
 	}
-	result, err := t.sql.ExecContext(context.WithoutCancel(ctx), t.store.translate(query), args...)
+	if t.held.batch.Len() > 0 && len(args) > 0 {
+		t.held.hold(t.store.translate(query), args...)
+		rows, err := t.flush()
+		return rows > 0, t.store.Explain(err)
+	}
+	result, err := t.SQL().ExecContext(context.WithoutCancel(ctx), t.store.translate(query), args...)
 	if err != nil {
 		return false, t.store.Explain(t.note(err))
 	}
@@ -102,7 +119,16 @@ func (t *Tx) change(ctx context.Context, query string, args ...any) (bool, error
 	return rows > 0, err
 }
 
+// exec runs a statement. On PostgreSQL its error may come from a later call instead.
 func (t *Tx) exec(ctx context.Context, query string, args ...any) error {
-	_, err := t.change(ctx, query, args...)
-	return err
+	// One without arguments may change the schema, which those after it could not be prepared for.
+	if t.store.postgres == nil || len(args) == 0 {
+		_, err := t.change(ctx, query, args...)
+		return err
+	}
+	err := cmp.Or(ctx.Err(), t.failure)
+	if err == nil && t.held.hold(t.store.translate(query), args...) {
+		_, err = t.flush()
+	}
+	return t.store.Explain(err)
 }
