@@ -15,11 +15,13 @@ import (
 	"github.com/drover/drover/internal/catalogue"
 	"github.com/drover/drover/internal/cli"
 	"github.com/drover/drover/internal/driver"
+	"github.com/drover/drover/internal/driver/app"
 	"github.com/drover/drover/internal/driver/etcd"
 	"github.com/drover/drover/internal/driver/haproxy"
 	"github.com/drover/drover/internal/driver/kafka"
 	"github.com/drover/drover/internal/driver/kubernetes"
 	"github.com/drover/drover/internal/engine"
+	"github.com/drover/drover/internal/fleet"
 	"github.com/drover/drover/internal/manifest"
 	"github.com/drover/drover/internal/model"
 	"github.com/drover/drover/internal/pack/builtin"
@@ -33,6 +35,7 @@ import (
 // drivers lists the kinds of cluster.
 func drivers(library *catalogue.Library) map[string]driver.Driver {
 	return map[string]driver.Driver{
+		"app":        haproxy.Front(app.New(library.Find)),
 		"etcd":       haproxy.Front(etcd.New()),
 		"kafka":      haproxy.Front(kafka.New()),
 		"kubernetes": kubernetes.New(),
@@ -89,12 +92,14 @@ func connect(ctx context.Context, executable string, agents map[string]string) (
 		return nil, err
 	}
 	gate, project := access.Local(opened.Store()), cmp.Or(os.Getenv("DROVER_PROJECT"), api.DefaultProject)
-	transport := server.InProcess(server.Of(server.Parts{Service: opened, Access: gate}))
+	rollouts := fleet.New(opened, fleet.Options{})
+	transport := server.InProcess(server.Of(server.Parts{Service: opened, Fleet: rollouts, Access: gate}))
 	return &cli.Connection{
 		Service: api.NewClient("http://drover.invalid", &http.Client{Transport: transport}).WithProject(project),
 		RunUntilIdle: func(ctx context.Context, operations []string) error {
 			return opened.RunUntilIdle(caller.In(ctx, project), operations)
 		},
+		RunRollout: func(ctx context.Context, name string) error { return rollouts.RunOne(caller.In(ctx, project), name) },
 		Shell: func(ctx context.Context, cluster, node string, session provider.Session) (int, error) {
 			ctx = gate.AsOwner(caller.In(ctx, project))
 			_ = gate.Record(ctx, api.AuditEntry{Project: project, Action: "ssh", Target: "clusters/" + cluster + "/nodes/" + node, Outcome: api.OutcomeDone}) // A local gate never fails.

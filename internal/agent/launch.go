@@ -3,6 +3,7 @@ package agent
 import (
 	"errors"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 
@@ -42,6 +43,9 @@ func (s *supervisor) startNext() error {
 	if command != nil {
 		return s.start(phaseInitializing, command)
 	}
+	if err := s.seed(); err != nil {
+		return err
+	}
 	if command := s.nextPrepare(); command != nil {
 		return s.start(phasePreparing, command)
 	}
@@ -76,7 +80,7 @@ func (m member) switchBundles(want desired) error {
 
 // nextInit returns the Init command to run now, or nil if it is the member's turn.
 func (s *supervisor) nextInit() ([]string, error) {
-	commands, mark := s.want.Boot.Init, s.path(initializingMark)
+	commands, mark := initCommands(s.want.Boot), s.path(initializingMark)
 	if s.initDone > 0 && s.initDone < len(commands) {
 		return commands[s.initDone], nil
 	}
@@ -108,6 +112,9 @@ func (s *supervisor) nextPrepare() []string {
 }
 
 func (s *supervisor) endInit() error {
+	if err := s.seed(); err != nil {
+		return err
+	}
 	if err := s.clearInitializing(); err != nil {
 		return err
 	}
@@ -127,18 +134,29 @@ func (s *supervisor) start(next phase, words []string) error {
 	if err := s.status().write(s.now); err != nil {
 		return err
 	}
-	// It writes straight to the file, so it needs no supervisor to go on and never blocks on a pipe.
-	if log, err := s.openLog(); err == nil {
-		defer log.Close()
-		command.Stdout, command.Stderr = log, log
+	addVariables(command, s.want.Boot.Env)
+	wait := command.Wait
+	if next == phaseInitializing && len(s.want.Boot.InitHooks) > 0 {
+		wait, err = s.startInitHook(command)
+	} else {
+		err = s.startLogged(command)
 	}
-	if err := command.Start(); err != nil {
+	if err != nil {
 		return err
 	}
 	s.now.Process = inspect(command.Process.Pid).process
 	s.save()
-	s.follow(command.Wait)
+	s.follow(wait)
 	return nil
+}
+
+// startLogged has it write straight to the file, so it needs no supervisor to go on and never blocks on a pipe.
+func (s *supervisor) startLogged(command *exec.Cmd) error {
+	if log, err := s.openLog(); err == nil {
+		defer log.Close()
+		command.Stdout, command.Stderr = log, log
+	}
+	return command.Start()
 }
 
 func (m member) clearInitializing() error {

@@ -149,7 +149,7 @@ func (s sighting) report() model.Process {
 	report := model.Process{
 		State: s.state(), HasData: s.data == dataPresent || s.unmounted,
 		Restart: bundle.Digests.Restart, Live: bundle.Digests.Live, BundleVersion: bundle.Version,
-		Renew: bundle.Renew, Expire: bundle.Expire,
+		Renew: bundle.Renew, Expire: bundle.Expire, Note: bundle.Run.Note,
 	}
 	if s.serving() {
 		report.PID, report.Uptime = s.process.PID, s.uptime

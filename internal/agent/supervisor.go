@@ -271,6 +271,8 @@ func (s *supervisor) ended(err error) {
 	case was == phaseInitializing && err == nil:
 		s.initDone++
 		s.save()
+	case was == phaseInitializing && len(s.want.Boot.InitHooks) > 0:
+		s.initHookFailed(err)
 	case was == phaseInitializing:
 		s.failed(fmt.Sprintf("%s, which prepares its data, failed: %v", s.want.Boot.Init[s.initDone][0], err), true)
 	case was == phasePreparing && err == nil:

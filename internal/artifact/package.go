@@ -38,6 +38,10 @@ type Package struct {
 	Known []string
 	// Stepwise says that a change of series passes through the Known versions on the way.
 	Stepwise bool
+	// Foreign software is named by an application package, and is never run on this computer.
+	Foreign bool
+	// Own, if set, takes the place of every source.
+	Own *Own
 
 	Release *Release
 	// One of these is the recipe for the source registry.

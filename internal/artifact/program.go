@@ -134,7 +134,7 @@ func verify(ctx context.Context, job job, from, tree string) error {
 	case !isELF && job.os == "linux" && !strings.HasPrefix(string(readHead(program, 2)), "#!"):
 		return api.Errorf(api.CodeInvalid, "%s from %s is not a Linux program", job.pkg.Program, from).
 			WithRemedy("Use a build for %s, by itself or in a tar.gz or zip archive.", job.platform())
-	case job.os != runtime.GOOS || job.arch != runtime.GOARCH:
+	case job.pkg.Foreign || job.os != runtime.GOOS || job.arch != runtime.GOARCH:
 		return nil
 	}
 	anyVersion := job.anyVersion || job.pkg.Program != "" && job.pkg.VersionPrefix == ""

@@ -46,6 +46,9 @@ func Describe(source api.Source) string {
 
 // sources returns those to try, in order.
 func (c *Cache) sources(pkg Package, named *api.Source) ([]source, error) {
+	if pkg.Own != nil {
+		return []source{own{*pkg.Own}}, nil
+	}
 	if named != nil && (!pkg.Accessory || named.Kind == api.SourceRelease || named.Kind == api.SourceRegistry) {
 		if from, err := c.source(pkg, *named); err == nil || !pkg.Accessory {
 			return []source{from}, err

@@ -43,7 +43,8 @@ drover status`,
 	section("Changing clusters", a.scaleCommand(), a.replaceCommand(), a.nodeCommand(), a.restartCommand(),
 		a.stopCommand(), a.startCommand(), a.rotateCommand(), a.defragmentCommand(), a.rebalanceCommand(),
 		a.throttleCommand(), a.finalizeCommand(), a.rollbackCommand(), a.destroyCommand(), a.recoverCommand(), a.purgeCommand(),
-		a.holdCommand(), a.unholdCommand())
+		a.holdCommand(), a.unholdCommand(), a.actionCommand())
+	section("Changing many clusters", a.rolloutCommand(), a.windowsCommand())
 	section("Running a service",
 		a.serverCommand(),
 		a.adminCommand(),

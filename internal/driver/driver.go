@@ -32,6 +32,8 @@ type Credentials struct {
 	CAs, Cert, Key []byte
 	// User and Password are set for a user other than the administrator.
 	User, Password string
+	// Secrets holds, by mark, the values of a Packaged driver's Blanks.
+	Secrets map[string]string
 }
 
 // A Network reaches a cluster's members through their agents.

@@ -88,6 +88,9 @@ func (e *Engine) credentials(ctx context.Context, record model.Record, user stri
 	ring, view := e.ring(record.Cluster), viewOf(record)
 	cas, err := ring.Certificates(ctx, keys.Present(view).Trusted)
 	credentials := driver.Credentials{CAs: cas, User: user}
+	if err == nil {
+		credentials.Secrets, err = e.blanks(ctx, record)
+	}
 	if err == nil && identity.CommonName != "" {
 		var leaf pki.Leaf
 		leaf, err = ring.Client(ctx, view, "", identity)

@@ -131,7 +131,7 @@ func steppingStones(recipe artifact.Package, from, to model.Version) []model.Ver
 
 // withoutSecrets drops the parts of a spec that hold them, none of which has a say in its software.
 func withoutSecrets(spec api.Spec) api.Spec {
-	spec.TLS = nil
+	spec.TLS, spec.SecretConfig = nil, nil
 	if spec.Kafka != nil {
 		kafka := *spec.Kafka
 		kafka.Users, spec.Kafka = nil, &kafka
@@ -163,7 +163,7 @@ func (g *gathering) addSpec(ctx context.Context, kind driver.Driver, c *change, 
 			return model.Version{}, err
 		}
 	}
-	for _, need := range needsOf(kind, fresh.proposal.Artifacts) {
+	for _, need := range needsOf(driver.PackagesOf(kind, fresh.proposal.Target.Spec), fresh.proposal.Artifacts) {
 		for _, platform := range g.planning.platformsNeeding(fresh, need.recipe) {
 			item, err := g.planning.shared.Cache.Load(ctx, need.recipe, need.ref, platform, pins[world.PinKey(need.ref, platform)])
 			if err == nil {
@@ -225,12 +225,12 @@ type need struct {
 }
 
 // needsOf adds the tools that ship with the software, such as the one for a restore.
-func needsOf(kind driver.Driver, refs []model.ArtifactRef) []need {
+func needsOf(recipes []artifact.Package, refs []model.ArtifactRef) []need {
 	var needs []need
 	for _, ref := range refs {
-		for _, recipe := range kind.Packages() {
+		for _, recipe := range recipes {
 			if tool := recipe.ShipsWith == ref.Package && !recipe.OnDemand; tool || recipe.Name == ref.Package {
-				named := model.ArtifactRef{Package: recipe.Name, Version: ref.Version, Source: ref.Source}
+				named := model.ArtifactRef{Package: recipe.Name, Version: ref.Version, Source: ref.Source, Recipe: ref.Recipe}
 				needs = append(needs, need{recipe, named, tool && sourcePath(ref.Source) == "source"})
 			}
 		}

@@ -205,6 +205,10 @@ func (p *planning) readFile(ctx context.Context, kind driver.Driver, c *change) 
 	if err != nil || wanted.Patch >= 0 || c.exists() && (running.Series() == wanted || live.Kind != file.Kind) {
 		return nil
 	}
+	if packaged, ok := kind.(driver.Packaged); ok {
+		c.ask.NewestPatch = newestListed(packaged, *file, wanted)
+		return nil
+	}
 	recipe := kind.Packages()[0]
 	key := world.PinKey(model.ArtifactRef{Package: recipe.Name, Version: wanted.String(), Source: file.Source}, "")
 	c.ask.NewestPatch, err = p.patches.Get(key, func() (string, error) {
@@ -226,7 +230,7 @@ func (p *planning) checkArtifacts(ctx context.Context, kind driver.Driver, c *ch
 		if ref.Package == model.BackupPackage {
 			continue
 		}
-		recipe, err := world.PackageOf(kind, ref.Package)
+		recipe, err := world.PackageOf(kind, c.proposal.Target.Spec, ref.Package)
 		if err != nil {
 			return err
 		}

@@ -38,7 +38,7 @@ type Bundle struct {
 	Live []File
 	// Tools are staged for Boot.Init, and restart nothing.
 	Tools map[string]ArtifactRef
-	// Blanks are filled in the Text of Files and Live, and in the member's Boot.
+	// Blanks are filled in the Text of Live, and in the member's Boot.
 	Blanks []Blank `json:",omitempty"`
 }
 

@@ -46,6 +46,8 @@ func (r *reader) artifact(at, name string, a *Artifact) {
 		r.failf(at+".java", "Drover provides Java %d at most", NewestJava)
 	case a.Folder != "" && len(r.pkg.Content.Under(a.Folder)) == 0:
 		r.failf(at+".folder", "the package has no files in %q", a.Folder)
+	case a.Folder != "":
+		a.folderDigest = r.pkg.Content.Under(a.Folder).Digest()
 	case a.URL != "":
 		r.download(at, a)
 	}

@@ -71,7 +71,12 @@ type Artifact struct {
 
 	// Program is the path that a lone download gets, or by which the top of an archive is known.
 	Program string `yaml:"program"`
+
+	folderDigest string
 }
+
+// FolderDigest fingerprints the files in Folder. It is empty for any other source.
+func (a *Artifact) FolderDigest() string { return a.folderDigest }
 
 // Maven names jars as GROUP:ARTIFACT.
 type Maven struct {

@@ -50,18 +50,8 @@ func (t *Template) Render(scope *Scope) (string, error) {
 	return output.String(), nil
 }
 
-// Uses reports whether the template names a field of the scope.
-func (t *Template) Uses(field string) bool {
-	for _, use := range t.uses {
-		if use.fields[0] == field {
-			return true
-		}
-	}
-	return false
-}
-
-// Refuse returns the Problems of a template whose text cannot be used.
-func (t *Template) Refuse(format string, args ...any) error {
+// refuse returns the Problems of a template whose text cannot be used.
+func (t *Template) refuse(format string, args ...any) error {
 	return Problems{t.at(1, fmt.Sprintf(format, args...))}
 }
 

@@ -19,7 +19,7 @@ func (r *Role) Port(name string, scope *Scope) (int, error) {
 	}
 	port, err := strconv.ParseUint(strings.TrimSpace(text), 10, 16)
 	if err != nil {
-		return 0, r.Ports.ByName[name].Refuse("the port %s is not a number from 0 to 65535", name)
+		return 0, r.Ports.ByName[name].refuse("the port %s is not a number from 0 to 65535", name)
 	}
 	return int(port), nil
 }
@@ -28,7 +28,7 @@ func (r *Role) Port(name string, scope *Scope) (int, error) {
 func (t *Template) Word(scope *Scope) (string, error) {
 	word, err := t.Render(scope)
 	if strings.Contains(word, markPrefix) {
-		return "", t.Refuse("would put a secret on a command line; put it in a file, or in env")
+		return "", t.refuse("would put a secret on a command line; put it in a file, or in env")
 	}
 	return word, err
 }

@@ -154,7 +154,7 @@ func (p *planner) room(rank int) int {
 			tried = tried || m.marks.Proven == p.view.Target.Serial
 		}
 	}
-	if !tried {
+	if !tried || p.goal.Roles[rank].Serial {
 		return 1
 	}
 	room, _ := p.view.Target.Spec.Update.MaxParallel.Of(total) // A malformed share gives one.

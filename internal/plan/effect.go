@@ -85,7 +85,9 @@ func (d *dryRun) serve(id model.MemberID, roles []model.Role, facts *model.Membe
 	facts.Process.State, facts.Process.HasData = model.ProcessRunning, true
 	facts.Health, facts.Version = model.Healthy, facts.Process.BundleVersion
 	facts.Settling, facts.Stalled = false, false
+	scripted := d.aim.goal.Members[d.aim.index[id]].Scripted
 	for _, role := range roles {
+		role.Registers = role.Registers || scripted && !role.Quorum // It counts as joined once it serves.
 		if _, known := d.view.Facts.Groups[role.Name]; !known && (role.Quorum || role.Registers) {
 			d.recallGroup(role.Name)
 		}

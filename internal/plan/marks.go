@@ -82,6 +82,9 @@ func Intend(view *model.View, step model.Step) {
 			state.Restoring = restore
 		}
 	}
+	if step.Scripted {
+		update(state, step.Member, func(marks *model.MemberMarks) { intendScripted(marks, step) })
+	}
 	switch step.Action {
 	case model.CreateMachine:
 		recordMachine(view, step.Node)
@@ -157,6 +160,9 @@ func release(state *model.State, step model.Step) {
 // Complete stores that a step of the goal has succeeded. Location answers a step that made a machine.
 func Complete(view *model.View, goal *model.Goal, step model.Step, location model.Location) {
 	state := &view.State
+	if step.Scripted {
+		update(state, step.Member, func(marks *model.MemberMarks) { completeScripted(marks, step) })
+	}
 	switch step.Action {
 	case model.CreateMachine:
 		machine := state.Machines[step.Node]

@@ -139,7 +139,7 @@ func (m *member) holdsData() bool {
 }
 
 func (m *member) step(action model.Action, reason string) model.Step {
-	return model.Step{Action: action, Node: m.node.Name, Member: m.ID, Reason: reason, Final: m.leaving, Shares: m.neighbours != nil}
+	return model.Step{Action: action, Node: m.node.Name, Member: m.ID, Reason: reason, Final: m.leaving, Shares: m.neighbours != nil, Scripted: m.Scripted}
 }
 
 // name is what people call the member: its node, unless that has others.

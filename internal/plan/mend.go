@@ -47,7 +47,7 @@ func (p *planner) mend() {
 				p.act(m, m.step(model.Stop, "it is out"))
 			}
 		case m.running() && m.current() && m.mayReload():
-			p.act(m, m.reload())
+			p.reloadInTurn(m)
 		case p.revives(m) && !asIs:
 			p.act(m, m.launch(p.whyRevived(m)))
 		case m.mayReload():
@@ -60,15 +60,28 @@ func (p *planner) mend() {
 	}
 }
 
+// reloadInTurn tries a script's reload on one member at a time, so that a bad one reaches no second.
+func (p *planner) reloadInTurn(m *member) {
+	step := m.reload()
+	if step.Scripted && step.Tries {
+		if p.reloading {
+			m.taken = true
+			return
+		}
+		p.reloading = true
+	}
+	p.act(m, step)
+}
+
 func (m *member) mayReload() bool {
-	return m.staleLive() && m.staged() && !m.committed && m.state != model.ProcessSwitching
+	return m.staleLive() && m.staged() && !m.committed && m.state != model.ProcessSwitching && (!m.Scripted || m.current())
 }
 
 func (m *member) reload() model.Step {
 	step := m.step(model.Reload, "new certificates or live settings")
 	step.Final, step.Mends = false, m.brokenBefore()
 	// Software that is told to reload may refuse, so it is on trial as after a restart.
-	step.Tries = m.Bundle.Run.ReloadSignal != "" && m.running() && m.current() && !step.Mends
+	step.Tries = (m.Bundle.Run.ReloadSignal != "" || m.Reloads) && m.running() && m.current() && !step.Mends
 	return step
 }
 

@@ -76,6 +76,8 @@ type planner struct {
 	busy bool
 	// joining and changing are set while a member has yet to be added or changed.
 	joining, changing bool
+	// reloading is set once the batch tries the reload of a Scripted member.
+	reloading bool
 	// arriving is set while one that has yet to be added has its machine.
 	arriving bool
 	// retiring holds the leaving nodes that have been dealt with, and voterLeaves is set once one

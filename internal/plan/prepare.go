@@ -70,7 +70,7 @@ func (p *planner) needsBundle(m *member) bool {
 }
 
 func (m *member) staleLive() bool {
-	return m.facts.Process.Restart != "" && m.facts.Process.Live != m.want.Live
+	return m.facts.Process.Restart != "" && (m.facts.Process.Live != m.want.Live || m.marks.Reloading)
 }
 
 // found brings a new or restored cluster to the point where its founders can start together.

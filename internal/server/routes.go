@@ -48,6 +48,7 @@ func routes(parts Parts) []route {
 		manifestChangeRoutes(s),
 		hostRoutes(s),
 		careRoutes(s),
+		actionRoutes(s),
 		backupRoutes(s),
 		artifactRoutes(s),
 		bundleRoutes(s),
@@ -56,6 +57,8 @@ func routes(parts Parts) []route {
 		tokenRoutes(parts.Access),
 		projectRoutes(parts.Access),
 		usageRoutes(s),
+		rolloutRoutes(parts.Fleet),
+		calendarRoutes(parts.Fleet),
 	)
 }
 

@@ -27,7 +27,14 @@ func Front(kind Kind) driver.Driver {
 	f := &front{kind: kind, balancers: Balancers{Offer: behind{kind}}}
 	backups, backsUp := kind.(driver.Backups)
 	administered, isAdministered := kind.(driver.Administered)
+	packaged, isPackaged := kind.(driver.Packaged)
 	switch {
+	case backsUp && isPackaged:
+		return struct {
+			*front
+			driver.Backups
+			driver.Packaged
+		}{f, frontBackups{backups}, frontPackaged{packaged}}
 	case backsUp && isAdministered:
 		return struct {
 			*front

@@ -4,15 +4,13 @@ import "github.com/drover/drover/internal/artifact"
 
 // The versions of what runs and watches Kafka. A change to either restarts the members that have it.
 const (
-	// javaVersion and temurinBuild name one release.
-	javaVersion        = "21.0.10"
-	temurinBuild       = "7"
+	javaVersion        = artifact.JavaVersion
 	jmxExporterVersion = "1.0.1"
 )
 
 // Packages says how Kafka is obtained, with the Java that runs it and the exporter of its metrics.
 func (*Driver) Packages() []artifact.Package {
-	return []artifact.Package{kafkaRecipe(), javaRecipe(), exporterRecipe()}
+	return []artifact.Package{kafkaRecipe(), artifact.Java(), exporterRecipe()}
 }
 
 func kafkaRecipe() artifact.Package {
@@ -37,34 +35,6 @@ func kafkaRecipe() artifact.Package {
 			// Only the tools for Kafka Connect need these, and they bring a web server.
 			Without: []string{"org.apache.kafka:connect-runtime", "com.fasterxml.jackson.jakarta.rs:*"},
 			Into:    "libs",
-		},
-	}
-}
-
-func javaRecipe() artifact.Package {
-	const archive = "jdk-{version}%2B" + temurinBuild + "/OpenJDK21U-jre_{arch}_{os}_hotspot_{version}_" + temurinBuild + ".tar.gz"
-	return artifact.Package{
-		Name:          "java",
-		Program:       "bin/java",
-		Folder:        &artifact.Folder{Mark: "bin/java", Keep: []string{"bin", "conf", "lib"}},
-		Accessory:     true,
-		LocalJava:     17,
-		VersionArgs:   []string{"--version"},
-		VersionPrefix: "openjdk ",
-		Known:         []string{javaVersion},
-		Release: &artifact.Release{
-			Base:           "https://github.com/adoptium/temurin21-binaries/releases/download",
-			MirrorVariable: "DROVER_JAVA_MIRROR",
-			Archive:        archive,
-			Sums:           archive + ".sha256.txt",
-			Arches:         map[string]string{"amd64": "x64", "arm64": "aarch64"},
-		},
-		Conda: &artifact.Conda{
-			Name: "openjdk",
-			// The rest of its dependencies are for graphics, sound and printing.
-			Libraries: []string{"libgcc", "libstdcxx", "libzlib"},
-			Keep:      []string{"bin/java", "lib"},
-			Drop:      []string{"lib/jvm/jmods", "lib/jvm/include", "lib/jvm/man", "lib/jvm/lib/src.zip"},
 		},
 	}
 }

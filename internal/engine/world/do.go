@@ -100,9 +100,13 @@ func (b batch) do(ctx context.Context, step model.Step) error {
 		if err != nil {
 			return err
 		}
-		return b.onAgent(ctx, step, func(ctx context.Context, agent host.Host) error {
+		err = b.onAgent(ctx, step, func(ctx context.Context, agent host.Host) error {
 			return agent.Reload(ctx, name, bundle.Digests().Whole)
 		})
+		if err != nil || !step.Scripted {
+			return err
+		}
+		return b.onHooks(ctx, step)
 	case model.Stop:
 		return b.onAgent(ctx, step, func(ctx context.Context, agent host.Host) error { return agent.Stop(ctx, name) })
 	case model.SetAside:
@@ -126,6 +130,9 @@ func (b batch) do(ctx context.Context, step model.Step) error {
 }
 
 func (b batch) onSoftware(ctx context.Context, step model.Step) error {
+	if step.Scripted || step.Resource.Kind == model.HookResource {
+		return b.onHooks(ctx, step)
+	}
 	limit := stepLimit
 	if step.Action == model.Maintain {
 		limit = bulkLimit
@@ -203,6 +210,9 @@ func (b batch) start(ctx context.Context, step model.Step) error {
 		}
 		start.Staged = bundle.Digests().Whole
 		if start.Boot, err = b.driver.Boot(b.view, step.Member); err != nil {
+			return err
+		}
+		if err := b.fillBoot(ctx, bundle, start.Boot); err != nil {
 			return err
 		}
 	}

@@ -42,6 +42,9 @@ func (b batch) stage(ctx context.Context, step model.Step) error {
 	if filled.Live, err = b.render(ctx, bundle.Live, &filled); err != nil {
 		return err
 	}
+	if err := b.fillFiles(ctx, bundle, filled.Live); err != nil {
+		return err
+	}
 	return b.links.call(ctx, machine, stepLimit, func(ctx context.Context, agent host.Host) error {
 		return agent.Stage(ctx, step.Member.Name(), filled)
 	})
@@ -62,12 +65,12 @@ func (b batch) deliver(ctx context.Context, machine model.Machine, ref model.Art
 
 // PinKey names a cluster's pin of an artifact. The source is in it as a digest, since a URL may hold a password.
 func PinKey(ref model.ArtifactRef, platform string) string {
-	return ref.Package + " " + ref.Version + " " + platform + " " + model.Digest(ref.Source)
+	return ref.Package + " " + ref.Version + " " + platform + " " + model.Digest(ref.Source) + ref.Recipe
 }
 
 // PackageOf returns a driver's recipe for a package.
-func PackageOf(kind driver.Driver, name string) (artifact.Package, error) {
-	for _, recipe := range kind.Packages() {
+func PackageOf(kind driver.Driver, spec api.Spec, name string) (artifact.Package, error) {
+	for _, recipe := range driver.PackagesOf(kind, spec) {
 		if recipe.Name == name {
 			return recipe, nil
 		}
@@ -79,7 +82,7 @@ func (b batch) find(ctx context.Context, machine model.Machine, ref model.Artifa
 	if ref.Package == model.BackupPackage {
 		return b.backupFolder(ctx, ref.Version)
 	}
-	recipe, err := PackageOf(b.driver, ref.Package)
+	recipe, err := PackageOf(b.driver, b.view.Target.Spec, ref.Package)
 	if err != nil {
 		return host.Artifact{}, err
 	}
