@@ -165,6 +165,8 @@ type Rollout struct {
 	WaitsFor Obstacle  `json:"waitsFor,omitempty"`
 	Reason   string    `json:"reason,omitempty"`
 	Until    time.Time `json:"until,omitzero"`
+	// Stalled is set if it waits for a gate that has refused, or for nothing but holds and windows.
+	Stalled bool `json:"stalled,omitempty"`
 	// Canceling is set while a canceled rollout's running targets come to rest.
 	Canceling bool `json:"canceling,omitempty"`
 	// Interrupted is set if it has work to do that no process is running.

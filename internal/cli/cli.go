@@ -52,6 +52,8 @@ type Connection struct {
 	Server, Project string
 	// RunUntilIdle runs detached operations in this process until none has work left.
 	RunUntilIdle func(ctx context.Context, operations []string) error
+	// RunRollout carries out a rollout in this process, until it ends or needs a person.
+	RunRollout func(ctx context.Context, name string) error
 	// Shell runs a session on a node from this process, and returns its exit status.
 	Shell func(ctx context.Context, cluster, node string, session provider.Session) (int, error)
 	Close func() error

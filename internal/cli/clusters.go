@@ -120,14 +120,15 @@ func (a *app) listClusters(ctx context.Context, service api.Service, s selection
 	for i := range clusters {
 		clusters[i] = filled(clusters[i])
 	}
-	return answer(a, named("clusters", clusters), func() []screen.Text {
+	whole := censusOf(clusters)
+	return answer(a, whole, func() []screen.Text {
 		switch {
 		case len(clusters) == 0 && s.narrows():
 			return []screen.Text{"No cluster matches."}
 		case live:
-			return a.clustersLines(clusters)
+			return paragraphs(a.clustersLines(clusters), whole.lines())
 		}
-		return a.fleetLines(clusters, s.all)
+		return paragraphs(whole.lines(), a.fleetLines(clusters, s.all))
 	})
 }
 

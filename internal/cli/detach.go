@@ -111,7 +111,7 @@ func (a *app) handOver(ctx context.Context, operations []api.Operation, ids []st
 }
 
 // startRunner starts a process that outlives this one and its terminal. The channel says that it ended.
-func (a *app) startRunner(ids []string) (<-chan error, error) {
+func (a *app) startRunner(ids []string, parents ...string) (<-chan error, error) {
 	home, err := a.Home()
 	if err != nil {
 		return nil, err
@@ -121,7 +121,7 @@ func (a *app) startRunner(ids []string) (<-chan error, error) {
 		return nil, err
 	}
 	defer log.Close()
-	runner := exec.Command(a.Executable, slices.Concat([]string{runnerName}, a.agents.flags(), ids)...)
+	runner := exec.Command(a.Executable, slices.Concat(parents, []string{runnerName}, a.agents.flags(), ids)...)
 	runner.Stdout, runner.Stderr = log, log
 	runner.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if err := runner.Start(); err != nil {

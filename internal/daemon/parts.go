@@ -5,6 +5,7 @@ import (
 
 	"github.com/drover/drover/internal/access"
 	"github.com/drover/drover/internal/engine"
+	"github.com/drover/drover/internal/fleet"
 	"github.com/drover/drover/internal/monitor"
 	"github.com/drover/drover/internal/server"
 	"github.com/drover/drover/internal/telemetry"
@@ -35,6 +36,9 @@ func (d *Daemon) assemble(ctx context.Context) (err error) {
 	d.run("the engine", d.Engine.Serve)
 	d.Monitor = monitor.New(d.Engine, monitor.Options{Monitor: d.options.Settings.Monitor, Logger: d.options.Logger})
 	d.run("the monitor", d.Monitor.Run)
+	rollouts := fleet.New(d.Engine, fleet.Options{Logger: d.options.Logger})
+	d.Parts.Fleet = rollouts
+	d.run("rollouts", rollouts.Run)
 	d.run("scheduled backups", func(ctx context.Context) error { return d.Engine.RunBackups(ctx, d.options.Logger) })
 
 	d.Parts.Metrics, d.Parts.Routed = d.metrics.Handler(d.Engine.Store(), d.Engine.Replicas), telemetry.Routed

@@ -28,6 +28,8 @@ const projectPath = "/v1/projects/{project}"
 // described all the same, and answer that it is missing.
 type Parts struct {
 	Service api.Service
+	// Fleet may be nil in a handler that is never asked about rollouts or windows.
+	Fleet api.Fleet
 	// Logger, if set, takes Drover's own errors, and callers get only a reference to them.
 	Logger *slog.Logger
 	// Access says who may do what. Without it anyone may do everything, in the first project alone.

@@ -36,5 +36,5 @@ func (t *Tx) SetCalendar(ctx context.Context, project string, calendar api.Calen
 	if err != nil {
 		return err
 	}
-	return t.exec(ctx, `UPDATE rollout_target SET due = 0 WHERE state = 'waiting' AND rollout IN (SELECT id FROM rollout)`)
+	return t.exec(ctx, `UPDATE rollout_target SET due = 0 WHERE state = 'waiting' AND rollout IN (SELECT id FROM rollout WHERE active = 1)`)
 }

@@ -24,21 +24,21 @@ CREATE TABLE rollout_order (
 );
 
 CREATE TABLE rollout_target (
-    rollout   TEXT NOT NULL,
-    place     INTEGER NOT NULL,
-    project   TEXT NOT NULL,
-    cluster   TEXT NOT NULL,
-    state     TEXT NOT NULL,
-    wave      INTEGER NOT NULL,
-    tier      INTEGER NOT NULL, -- 0 for a retry, which goes first
-    due       BIGINT NOT NULL,
-    operation TEXT NOT NULL,
-    cause     TEXT NOT NULL,
-    data      TEXT NOT NULL,
+    rollout    TEXT NOT NULL,
+    place      BIGINT NOT NULL,
+    cluster_id TEXT NOT NULL,
+    cluster    TEXT NOT NULL,
+    state      TEXT NOT NULL,
+    wave       BIGINT NOT NULL,
+    tier       INTEGER NOT NULL, -- 0 for a retry, which goes first
+    due        BIGINT NOT NULL,
+    operation  TEXT NOT NULL,
+    cause      TEXT NOT NULL,
+    data       TEXT NOT NULL,
     PRIMARY KEY (rollout, place)
 );
 CREATE INDEX rollout_target_turn ON rollout_target (rollout, state, wave, tier, due, place);
-CREATE INDEX rollout_target_cluster ON rollout_target (cluster, project, rollout);
+CREATE INDEX rollout_target_cluster ON rollout_target (cluster, rollout);
 
 CREATE TABLE receiver (
     id      TEXT PRIMARY KEY,
@@ -51,7 +51,7 @@ CREATE INDEX receiver_due ON receiver (due);
 
 CREATE TABLE delivery (
     receiver TEXT NOT NULL,
-    number   INTEGER NOT NULL,
+    number   BIGINT NOT NULL,
     data     TEXT NOT NULL,
     PRIMARY KEY (receiver, number)
 );
