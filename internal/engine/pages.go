@@ -51,7 +51,7 @@ func (e *Engine) ClusterPage(ctx context.Context, query api.ClusterQuery) (page 
 
 // addFailures completes the status of each record.
 func (e *Engine) addFailures(ctx context.Context, records []model.Record, list []api.Status) error {
-	failures, err := e.store.Failures(ctx, clusterIDs(records))
+	failures, err := e.store.ClusterFailures(ctx, clusterIDs(records))
 	for i, record := range records {
 		list[i].Failure = failures[record.Cluster.ID]
 	}

@@ -129,8 +129,8 @@ func (t *Tx) summarizeOld(ctx context.Context, name string) error {
 	return t.exec(ctx, `DELETE FROM unsummarized WHERE cluster_id = $1`, record.Cluster.ID)
 }
 
-// Failures returns, by the cluster's ID, those that stand.
-func (s *Store) Failures(ctx context.Context, clusterIDs []string) (map[string]*api.Failure, error) {
+// ClusterFailures returns, by the cluster's ID, those that stand.
+func (s *Store) ClusterFailures(ctx context.Context, clusterIDs []string) (map[string]*api.Failure, error) {
 	if err := s.summarize(ctx); err != nil {
 		return nil, err
 	}
