@@ -44,8 +44,8 @@ var _ api.Tenancy = (*Gate)(nil)
 // New returns the gate of a server. It calls nobody.
 func New(options Options) (*Gate, error) {
 	given := &options.Settings
-	if given.Rate < 0 || given.BodyMiB < 0 || given.UploadMiB < 0 {
-		return nil, api.Errorf(api.CodeInvalid, "--rate-limit, --max-body and --max-upload cannot be negative")
+	if given.Rate < 0 || given.BodyMiB < 0 || given.UploadMiB < 0 || given.BodyMiB > largestBodyMiB {
+		return nil, api.Errorf(api.CodeInvalid, "--rate-limit, --max-body and --max-upload cannot be negative, nor --max-body above %d", largestBodyMiB)
 	}
 	given.Rate, given.AuditAge = cmp.Or(given.Rate, settings.DefaultRate), cmp.Or(given.AuditAge, settings.DefaultAuditAge)
 	given.BodyMiB, given.UploadMiB = cmp.Or(given.BodyMiB, settings.DefaultBodyMiB), cmp.Or(given.UploadMiB, settings.DefaultUploadMiB)
@@ -177,6 +177,20 @@ func (g *Gate) EnterAll(ctx context.Context, needed api.Role) (context.Context, 
 	return ctx, require(caller.Identity(ctx), "", needed)
 }
 
+// EnterAny is Enter for what finds out later which project it concerns. Even those with no role
+// may ask what a viewer may, to learn that they have none.
+func (g *Gate) EnterAny(ctx context.Context, needed api.Role) (context.Context, error) {
+	identity := caller.Identity(ctx)
+	if needed == api.RoleViewer || identity.Role.Includes(needed) || len(projectsWhere(identity, needed)) > 0 {
+		return ctx, nil
+	}
+	return ctx, lacks(identity, needed)
+}
+
+func lacks(identity api.Identity, needed api.Role) error {
+	return api.Errorf(api.CodeForbidden, "this needs the role %s, and %s", needed, describe(identity))
+}
+
 // require checks a role in a project, or in all if that is empty.
 func require(identity api.Identity, project string, needed api.Role) error {
 	held := identity.RoleIn(project)
@@ -189,7 +203,7 @@ func require(identity api.Identity, project string, needed api.Role) error {
 		return api.Errorf(api.CodeForbidden, "this is not one of your projects: %s", describe(identity)).
 			WithRemedy("Set DROVER_PROJECT to one in which you have a role.")
 	}
-	return api.Errorf(api.CodeForbidden, "this needs the role %s, and %s", needed, describe(identity))
+	return lacks(identity, needed)
 }
 
 // Whoami implements api.Tenancy.

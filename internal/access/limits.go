@@ -17,6 +17,8 @@ const (
 	burstSeconds = 5
 	// mostBuckets bounds the memory that many addresses can take. Those beyond it share one.
 	mostBuckets = 50_000
+	// largestBodyMiB is the most JSON that any route reads.
+	largestBodyMiB = 128
 )
 
 type limits struct {

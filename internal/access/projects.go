@@ -64,7 +64,7 @@ func (g *Gate) CreateProject(ctx context.Context, project api.Project) (api.Proj
 	return project, g.change(ctx, entry, func(tx *store.Tx) error {
 		switch _, err := tx.Project(ctx, project.Name); {
 		case err == nil:
-			return api.Errorf(api.CodeStale, "the project %s exists already", project.Name).WithRemedy("To change it: drover project change %s", project.Name)
+			return api.Errorf(api.CodeExists, "the project %s exists already", project.Name).WithRemedy("To change it: drover project change %s", project.Name)
 		case !api.HasCode(err, api.CodeNotFound):
 			return err
 		}

@@ -63,7 +63,7 @@ func administered(identity api.Identity, named string) (string, error) {
 	if named == "" && identity.Role != api.RoleAdmin {
 		switch len(own) {
 		case 0:
-			return "", api.Errorf(api.CodeForbidden, "this needs the role admin, and %s", describe(identity))
+			return "", lacks(identity, api.RoleAdmin)
 		case 1:
 			return own[0], nil
 		}

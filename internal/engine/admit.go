@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -246,6 +247,18 @@ func (e *Engine) admitRelease(ctx context.Context, config api.Provider) (api.Pro
 		return config, err
 	}
 	return may.Settle(config, api.Provider{})
+}
+
+// admitShell keeps a login on a machine to those who could have chosen it.
+func (e *Engine) admitShell(ctx context.Context, machine model.Machine) error {
+	may, err := privilege.Of(ctx, e.store.Reader)
+	if err != nil {
+		return err
+	}
+	if err := may.Machines(machine.Provider); err != nil {
+		return fmt.Errorf("a shell on %s reaches beyond its cluster, and %w", machine.Node.Name, err)
+	}
+	return nil
 }
 
 // checkOurs refuses a host that holds a machine of another project, and does not say whose.

@@ -159,6 +159,9 @@ func (e *Engine) Shell(ctx context.Context, cluster, node string, session provid
 	if err != nil {
 		return 0, err
 	}
+	if err := e.admitShell(ctx, machine); err != nil {
+		return 0, err
+	}
 	err = e.shared.WithProvider(ctx, machine, func(source provider.Provider, machine model.Machine) (err error) {
 		shell, ok := source.(provider.Shell)
 		if !ok {

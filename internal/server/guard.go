@@ -153,7 +153,7 @@ func (g guard) route(e endpoint, mount func() mounted) http.Handler {
 func (g guard) enter(r *http.Request, e endpoint) (context.Context, error) {
 	switch {
 	case e.anyScope:
-		return r.Context(), nil
+		return g.gate.EnterAny(r.Context(), e.role)
 	case strings.Contains(e.fullPath(), projectPath):
 		return g.gate.Enter(r.Context(), r.PathValue("project"), e.role)
 	}
