@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/cli/screen"
 	"github.com/drover/drover/internal/pack"
 )
@@ -112,7 +113,7 @@ func (s packageSheet) lines() []screen.Text {
 
 func (r sheetRole) row() []screen.Text {
 	limits := fmt.Sprintf("%d (at least %d)", r.Default, r.Min)
-	if r.Max > 0 {
+	if r.Max > 0 && r.Max < api.MaxNodes {
 		limits = fmt.Sprintf("%d (%d to %d)", r.Default, r.Min, r.Max)
 	}
 	return cells(r.Name, limits, string(r.Guard), strings.Join(r.Ports, " "), strings.Trim(fmt.Sprint(r.Hooks), "[]"))

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -162,6 +163,8 @@ func (k *linkCheck) refusal(ctx context.Context, c *change, name string) string 
 		return ""
 	case producer.target.Stopped && !target.Stopped && target.Links[name].Pending():
 		return fmt.Sprintf("%s links to %s, which is stopped; start that first: drover start %[2]s", c.name(), link.Cluster)
+	case c.pack != nil && cmp.Or(c.pack.Links[name].Kind, producer.target.Spec.Kind) != producer.target.Spec.Kind:
+		return fmt.Sprintf("must be a cluster of kind %s, and %s is of kind %s", c.pack.Links[name].Kind, link.Cluster, producer.target.Spec.Kind)
 	default:
 		return k.userRefusal(c.name(), target.Spec, link, producer.target)
 	}

@@ -3,11 +3,19 @@ package engine
 import (
 	"context"
 	"maps"
+	"net"
 	"slices"
+	"strings"
 
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/model"
 	"github.com/drover/drover/internal/plan"
+)
+
+// What a consumer cannot do without.
+const (
+	lostCA      = "the CA"
+	lostAddress = "the last address"
 )
 
 // A handover is a moment at which a producer's consumers should have what it now offers: it is
@@ -51,13 +59,33 @@ func (h handover) cutsOff(link model.Link) string {
 	}
 	want, held := h.view.Target.Trust, model.Trust{Trusted: link.Trusted}
 	if h.dropsCA && len(link.Trusted) > 0 && (!slices.Contains(link.Trusted, want.Signer) || !slices.Contains(want.Trusted, held.Newest())) {
-		return "the CA"
+		return lostCA
 	}
 	going := func(node string) bool { return slices.Contains(h.leaving, node) }
-	if slices.ContainsFunc(link.Nodes, going) && !slices.ContainsFunc(link.Nodes, func(node string) bool { return !going(node) && serving(h.view, node) }) {
-		return "the last address"
+	stays := func(node string) bool { return !going(node) && serving(h.view, node) }
+	for _, nodes := range h.entrances(link) {
+		if slices.ContainsFunc(nodes, going) && !slices.ContainsFunc(nodes, stays) {
+			return lostAddress
+		}
 	}
 	return ""
+}
+
+// entrances returns a link's nodes, and then those behind each of its endpoints: a node that
+// stays for one purpose is of no use for another.
+func (h handover) entrances(link model.Link) [][]string {
+	sets := [][]string{link.Nodes}
+	for _, addresses := range link.Endpoints {
+		hosts := map[string]bool{}
+		for _, address := range addresses {
+			host, _, _ := net.SplitHostPort(address[strings.LastIndexByte(address, '/')+1:])
+			hosts[host] = true
+		}
+		sets = append(sets, slices.DeleteFunc(slices.Clone(link.Nodes), func(node string) bool {
+			return !hosts[h.view.State.Machines[node].Location.Address]
+		}))
+	}
+	return sets
 }
 
 // holds reports whether a step must wait for a consumer that is behind.
@@ -82,7 +110,7 @@ func (g *linkGate) leadConsumers(ctx context.Context, view *model.View, decision
 			return err
 		}
 		if wait != nil {
-			decision.Steps = slices.DeleteFunc(decision.Steps, func(step model.Step) bool { return h.holds(step, loss == "the CA") })
+			decision.Steps = slices.DeleteFunc(decision.Steps, func(step model.Step) bool { return h.holds(step, loss == lostCA) })
 			decision.Waits = append(decision.Waits, plan.Wait{Wait: *wait})
 		}
 	}
@@ -93,7 +121,9 @@ func (g *linkGate) leadConsumers(ctx context.Context, view *model.View, decision
 func (g *linkGate) lead(ctx context.Context, h handover, consumer model.Record) (*api.Wait, string, error) {
 	inUse, loss := linksInUse(consumer.Cluster, h.view.Name), ""
 	for _, link := range inUse {
-		loss = max(loss, h.cutsOff(link))
+		if lost := h.cutsOff(link); lost != "" && loss != lostCA {
+			loss = lost
+		}
 	}
 	if len(inUse) == 0 || !h.due && loss == "" {
 		return nil, "", nil

@@ -91,6 +91,11 @@ func (o *offer) link(ctx context.Context, producer model.Cluster, name string, w
 	if err != nil {
 		return link, err
 	}
+	for _, value := range credentials.Secrets {
+		if len(value) > 0 {
+			secrets = append(secrets, []byte(value))
+		}
+	}
 	return link, o.sealAccess(ctx, &link, model.LinkFolder(name), access, secrets)
 }
 
@@ -189,6 +194,7 @@ func (o *offer) sealAccess(ctx context.Context, link *model.Link, folder string,
 		link.Hidden = append(link.Hidden, ref)
 	}
 	slices.Sort(link.Hidden)
+	link.Hidden = slices.Compact(link.Hidden)
 	return nil
 }
 

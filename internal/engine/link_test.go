@@ -87,7 +87,7 @@ func (f *fixture) linked(producers ...string) api.Spec {
 func (f *fixture) withUsers(users, password string) api.Spec {
 	spec := f.linked()
 	spec.Config["users"] = users
-	spec.Kafka = &api.Kafka{Users: map[string]api.KafkaUser{"any": {Password: &api.Secret{Env: "PASSWORD", Value: []byte(password)}}}}
+	spec.Kafka = &api.Kafka{Users: map[string]api.User{"any": {Password: &api.Secret{Env: "PASSWORD", Value: []byte(password)}}}}
 	return spec
 }
 
@@ -133,8 +133,8 @@ func (f *fixture) awaitWait(id, words string) {
 	})
 }
 
-func verb(name api.Verb, cluster string) api.Command { return api.Command{Verb: name, Cluster: cluster} }
-	return api.Command{Verb: verb, Cluster: cluster}
+func verb(name api.Verb, cluster string) api.Command {
+	return api.Command{Verb: name, Cluster: cluster}
 }
 
 func TestAConsumerIsCreatedAfterItsProducerAndDestroyedBeforeIt(t *testing.T) {
@@ -240,7 +240,7 @@ func TestAConsumerFollowsBeforeAnAddressGoes(t *testing.T) {
 		t.Errorf("after the producer's own operation, web has %q, or another key", got)
 	}
 	f.do(commands(api.Command{Verb: api.VerbReplace, Cluster: "db", Node: "main-1"}))
-	f.inOrder("db step-done start main-4", "web accepted began: follow db", "web ended", "db step-started stop main-1")
+	f.inOrder("db step-started start main-4", "web accepted began: follow db", "web ended", "db step-started stop main-1")
 	f.do(commands(verb(api.VerbStart, "idle")))
 	if got := f.given("idle", "db"); got != "main-2,main-3,main-4" {
 		t.Errorf("a consumer that was stopped has %q", got)
