@@ -53,7 +53,7 @@ func (e *Engine) Intervene(ctx context.Context, i Intervention) (operation api.O
 		}
 		record.Operation.Type = i.Type
 		if joined != nil {
-			restore(record.Operation, joined)
+			reinstate(record.Operation, joined)
 		}
 		if err := tx.Save(ctx, record, nil); err != nil {
 			return err
@@ -124,8 +124,8 @@ func mayRemove(record model.Record, node string) bool {
 	return slices.Contains(record.Cluster.Target.Replaced, node)
 }
 
-// restore gives a joined operation back its name, and the consent that the cure's plan did not need.
-func restore(operation, before *model.Operation) {
+// reinstate gives a joined operation back its name, and the consent that the cure's plan did not need.
+func reinstate(operation, before *model.Operation) {
 	operation.Cause, operation.Type, operation.Upkeep = before.Cause, before.Type, before.Upkeep
 	operation.By, operation.Correlation = before.By, before.Correlation
 	union := func(a, b []string) []string { return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b)))) }
