@@ -68,7 +68,7 @@ func (s *Service) outline(rollout model.Rollout) api.Rollout {
 func (s *Service) describe(ctx context.Context, rollout model.Rollout) (shown api.Rollout, err error) {
 	shown = s.outline(rollout)
 	if shown.Counts.Failed > 0 {
-		if shown.Failures, err = s.store.Failures(ctx, rollout.ID); err != nil {
+		if shown.Failures, err = s.store.TargetFailures(ctx, rollout.ID); err != nil {
 			return shown, err
 		}
 	}

@@ -93,8 +93,8 @@ func (r Reader) Rivals(ctx context.Context, rollout string, target model.Rollout
 		target.Cluster, target.ClusterID, rollout, oneIf(recent))
 }
 
-// Failures groups a rollout's failed targets by cause, the commonest first.
-func (r Reader) Failures(ctx context.Context, rollout string) ([]api.FailureGroup, error) {
+// TargetFailures groups a rollout's failed targets by cause, the commonest first.
+func (r Reader) TargetFailures(ctx context.Context, rollout string) ([]api.FailureGroup, error) {
 	const named = 10
 	var groups []api.FailureGroup
 	places := map[string]int{}
