@@ -36,7 +36,6 @@ func (c *checker) spec(path string, spec api.Spec) {
 		if spec.Repair.Mode != "" {
 			c.oneOf(path+".repair.mode", "mode", spec.Repair.Mode, repairModes())
 		}
-		c.needsServer(path + ".repair")
 	}
 	if spec.TLS != nil {
 		c.tls(path+".tls", *spec.TLS)
@@ -46,7 +45,6 @@ func (c *checker) spec(path string, spec api.Spec) {
 	}
 	if spec.Maintenance != nil {
 		c.maintenance(path+".maintenance", *spec.Maintenance)
-		c.needsServer(path + ".maintenance")
 	}
 }
 
@@ -73,11 +71,6 @@ func (c *checker) kubernetesFields(path string, spec api.Spec) {
 			c.archive(join(path+".kubernetes.images.archives", name), *archive)
 		}
 	}
-}
-
-func (c *checker) needsServer(path string) {
-	c.report(api.Problem{Path: path, Warning: true,
-		Message: "is stored, but nothing acts on it: that takes a server, which this release does not have"})
 }
 
 func (c *checker) named(path string, values map[string]string) {

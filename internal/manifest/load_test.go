@@ -220,10 +220,7 @@ func TestFolder(t *testing.T) {
 
 func TestWarningsAreLocatedAndStopNothing(t *testing.T) {
 	loaded := mustLoad(t, withCluster("pools:\n  main: {count: 2}\nrepair: {mode: off}\nmaintenance: {zone: Europe/Berlin}"))
-	wantFaults(t, Faults(loaded.Warnings),
-		"8:7: clusters.coord.pools.main.zones: is even",
-		"9:5: clusters.coord.repair: is stored, but nothing acts on it",
-		"10:5: clusters.coord.maintenance: is stored, but nothing acts on it")
+	wantFaults(t, Faults(loaded.Warnings), "8:7: clusters.coord.pools.main.zones: is even")
 }
 
 func TestLocate(t *testing.T) {
