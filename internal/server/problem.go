@@ -51,6 +51,15 @@ func shown(ctx context.Context, err error) *api.Error {
 	return fault.Conceal(ctx, logger, err)
 }
 
+// refusalOf does not count a caller who hung up as a failure of the server.
+func refusalOf(ctx context.Context, err error) *problem {
+	refusal := shown(ctx, err)
+	if ctx.Err() != nil && refusal.Code == api.CodeUnavailable {
+		return newProblem(http.StatusRequestTimeout, refusal)
+	}
+	return problemOf(refusal)
+}
+
 // screened gives requests the logger, and refuses names that are not text, which no database holds.
 func screened(logger *slog.Logger, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

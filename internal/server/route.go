@@ -85,7 +85,7 @@ func rawRoute[In, Out any](e endpoint, adjust func(*huma.Operation), handle func
 				}
 			}()
 			if out, err = handle(ctx, in); err != nil {
-				return nil, problemOf(shown(ctx, err))
+				return nil, refusalOf(ctx, err)
 			}
 			return out, nil
 		})

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/daemon"
@@ -115,7 +116,7 @@ func start(t testing.TB) *rig {
 		Home: t.TempDir(), Cache: t.TempDir(), Database: testenv.Database(t),
 		Drivers: r.machines.Drivers(), Providers: map[string]provider.Provider{api.LocalProvider: r.machines},
 	}}
-	r.options.Settings.Access.Rate = 1_000_000
+	r.options.Settings.Access.Rate, r.options.Settings.Monitor.Interval = 1_000_000, 24*time.Hour
 	r.daemon = r.replica()
 	r.token = r.issue(api.TokenRequest{Name: "root", Role: api.RoleAdmin})
 	r.Client = api.NewClient(r.daemon.URL, nil).WithToken(r.token)

@@ -121,8 +121,12 @@ func TestAFailedClusterCanBeRetriedChangedOrDeleted(t *testing.T) {
 			operation, err := r.Retry(r.ctx, failed.ID, nil)
 			r.ends(m.retried)(api.Receipt{Accepted: api.Accepted{Operations: []api.Operation{operation}}}, err)
 		},
-		"changed": func(r *rig, _ mishap, _ api.Operation) {
-			r.done(r.PutCluster(r.ctx, cluster(name, 5), plainly()))
+		"changed": func(r *rig, _ mishap, failed api.Operation) {
+			var options api.ChangeOptions
+			if failed.Type == string(api.VerbDestroy) {
+				options.Allow = []string{"data-loss"} // What is left of a half-deleted cluster goes.
+			}
+			r.done(r.PutCluster(r.ctx, cluster(name, 5), options))
 			status := r.status(name)
 			equal(r.t, "the cluster", fmt.Sprint(status.State, len(status.Nodes), status.Failure), fmt.Sprint(api.Ready, 5, nil))
 		},
