@@ -218,7 +218,7 @@ func (v *visit) update(ctx context.Context, change func(*store.Tx, *store.Condit
 }
 
 func (v *visit) tell(ctx context.Context, tx *store.Tx, kind api.EventType, message string) error {
-	return tx.AddEvents(ctx, []api.Event{{Time: v.now, Cluster: v.record.Cluster.Name, Type: kind, Message: message}})
+	return tx.AddEvents(ctx, []api.Event{{Cluster: v.record.Cluster.Name, Type: kind, Message: message}})
 }
 
 func moment(at time.Time) string { return at.UTC().Format(time.RFC3339) }

@@ -3,6 +3,7 @@ package monitor
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -15,7 +16,11 @@ import (
 // examine observes the cluster in full, and stores what has changed.
 func (v *visit) examine(ctx context.Context) (err error) {
 	v.examinations.Add(1)
-	if v.found, err = v.engine.Examine(ctx, v.record); err != nil {
+	v.found, err = v.engine.Examine(ctx, v.record)
+	if err == nil && v.newlySilent() {
+		v.found, err = v.engine.Examine(ctx, v.record)
+	}
+	if err != nil {
 		return err
 	}
 	v.now = v.options.Now()
@@ -32,6 +37,15 @@ func (v *visit) examine(ctx context.Context) (err error) {
 			return v.tell(ctx, tx, api.EventHealth, message)
 		}
 		return nil
+	})
+}
+
+// newlySilent reports whether a running member has just failed to serve, which may be only one
+// slow answer or an election.
+func (v *visit) newlySilent() bool {
+	stored := byName(v.condition.Nodes)
+	return slices.ContainsFunc(v.found.Nodes, func(node plan.NodeDiagnosis) bool {
+		return (node.Ailment == plan.Stuck || node.Ailment == plan.Recovering) && !stored[node.Name].State.Down()
 	})
 }
 
