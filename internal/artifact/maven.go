@@ -33,6 +33,9 @@ func (maven) canGive(pin string) bool { return strings.HasPrefix(pin, mavenPin) 
 
 func (m maven) check(ctx context.Context, job job) error {
 	return m.cache.store.borrow(ctx, job.key(), func(scratch scratch) error {
+		if m.recipe.Exact {
+			return m.listed(ctx, job, scratch)
+		}
 		return m.orUnknown(ctx, job, scratch, m.serves(ctx, job.version, scratch))
 	})
 }
@@ -129,6 +132,9 @@ func (m maven) obtain(ctx context.Context, job job, scratch scratch) (string, er
 
 func (m maven) download(ctx context.Context, job job, scratch scratch) error {
 	progress := countLines(job, "[INFO] Downloaded from ", 40, "downloading %s: %d files so far")
+	if m.recipe.Exact {
+		return m.downloadExact(ctx, job, scratch, progress)
+	}
 	project := m.recipe.project(job.version.String())
 	if !m.recipe.alone() {
 		file := filepath.Join(scratch.work, "tree.txt")

@@ -99,6 +99,8 @@ type Maven struct {
 	Extras map[string]string
 	// Without names jars that are left out, with all that only they need.
 	Without []string
+	// Exact takes only Jars, and Extras at the versions given, and reads no POM.
+	Exact bool `json:",omitempty"`
 	// Into is the folder for the jars. If it ends in .jar, it is the first one, which comes alone.
 	Into string
 }

@@ -16,9 +16,10 @@ type pom struct {
 	Model   string   `xml:"modelVersion"`
 	Parent  *jar     `xml:"parent"`
 	jar
-	Packaging    string `xml:"packaging"`
-	Managed      []jar  `xml:"dependencyManagement>dependencies>dependency"`
-	Dependencies []jar  `xml:"dependencies>dependency"`
+	Packaging    string    `xml:"packaging"`
+	Managed      []jar     `xml:"dependencyManagement>dependencies>dependency"`
+	Dependencies []jar     `xml:"dependencies>dependency"`
+	Build        *pomBuild `xml:"build"`
 }
 
 type jar struct {

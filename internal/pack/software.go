@@ -83,6 +83,8 @@ type Maven struct {
 	Jars    []string          `yaml:"jars"`
 	Extras  map[string]string `yaml:"extras"`
 	Without []string          `yaml:"without"`
+	// Exact leaves out all that the jars depend on.
+	Exact bool `yaml:"exact"`
 }
 
 // Conda names a package of conda-forge, and the libraries that it needs.

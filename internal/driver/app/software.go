@@ -36,7 +36,7 @@ func recipeOf(pkg *pack.Package, name string, a *pack.Artifact, version string) 
 		recipe.Name, recipe.LocalJava = name, a.Java
 	case a.Maven != nil:
 		recipe.Folder = &artifact.Folder{Mark: "lib", Keep: []string{"lib"}}
-		recipe.Maven = &artifact.Maven{Jars: a.Maven.Jars, Extras: a.Maven.Extras, Without: a.Maven.Without, Into: "lib"}
+		recipe.Maven = &artifact.Maven{Jars: a.Maven.Jars, Extras: a.Maven.Extras, Without: a.Maven.Without, Exact: a.Maven.Exact, Into: "lib"}
 	case a.Conda != nil:
 		keep := a.Conda.Keep
 		if len(keep) == 0 {

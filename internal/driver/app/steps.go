@@ -2,8 +2,8 @@ package app
 
 import (
 	"context"
+	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/drover/drover/api"
@@ -24,8 +24,8 @@ func (s *session) Do(ctx context.Context, view *model.View, step model.Step) err
 	if m == nil {
 		return api.Errorf(api.CodeInternal, "the step %q names no member of the package", step.Action)
 	}
-	// Steps that come round again are told apart by the target that they are for.
-	o := occasion{reason: c.whyStopped(m), subject: m, instance: strconv.FormatInt(c.Target.Serial, 10)}
+	// Steps that come round again are told apart by the revision, and by the run of the member.
+	o := occasion{reason: c.whyStopped(m), subject: m, instance: fmt.Sprint(c.Target.Revision, c.Facts.Members[m.id].Process.PID)}
 	switch step.Action {
 	case model.Promote:
 		return s.runOn(ctx, c, m.roleName, m, occasion{hook: pack.Join, reason: reasonAdd, subject: m})
@@ -41,7 +41,7 @@ func (s *session) Do(ctx context.Context, view *model.View, step model.Step) err
 	case model.Resume:
 		o.hook = pack.Resume
 	case model.Reload:
-		o.hook, o.reason = pack.Reload, reasonSettings
+		o.hook, o.reason, o.instance = pack.Reload, reasonSettings, o.instance+c.Facts.Members[m.id].Process.Staged
 		return s.reload(ctx, c, m, o)
 	default:
 		return api.Errorf(api.CodeInternal, "a package has no step %q", step.Action)

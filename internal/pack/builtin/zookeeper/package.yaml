@@ -10,14 +10,23 @@ software:
 artifacts:
   zookeeper:
     maven:
-      jars: [org.apache.zookeeper:zookeeper, org.apache.zookeeper:zookeeper-prometheus-metrics]
-      # The release has these, and the POM leaves them to whoever runs the server.
+      # The parent POM of 3.8.7 is not in every mirror, so what the server needs is listed here.
+      exact: true
+      jars: [org.apache.zookeeper:zookeeper, org.apache.zookeeper:zookeeper-jute]
       extras:
+        ch.qos.logback:logback-classic: 1.3.15
+        ch.qos.logback:logback-core: 1.3.15
         commons-cli:commons-cli: 1.5.0
+        commons-io:commons-io: 2.17.0
         io.dropwizard.metrics:metrics-core: 4.1.12.1
-        org.xerial.snappy:snappy-java: 1.1.10.5
-        org.eclipse.jetty:jetty-server: 9.4.57.v20241219
-        org.eclipse.jetty:jetty-servlet: 9.4.57.v20241219
+        io.netty:netty-buffer: 4.1.137.Final
+        io.netty:netty-codec: 4.1.137.Final
+        io.netty:netty-common: 4.1.137.Final
+        io.netty:netty-handler: 4.1.137.Final
+        io.netty:netty-resolver: 4.1.137.Final
+        io.netty:netty-transport: 4.1.137.Final
+        org.slf4j:slf4j-api: 2.0.13
+        org.xerial.snappy:snappy-java: 1.1.10.7
   java: {java: 17}
 
 settings:
@@ -41,7 +50,7 @@ roles:
   server:
     count: {max: 9}
     guard: quorum
-    ports: {client: "{{ .Settings.clientPort }}", quorum: 2888, election: 3888, metrics: 0}
+    ports: {client: "{{ .Settings.clientPort }}", quorum: 2888, election: 3888}
     volumes: [data]
     env:
       CLASSPATH: software/zookeeper/lib/*
