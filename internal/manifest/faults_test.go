@@ -20,7 +20,7 @@ func slips() []slip {
 	window := func(fields string) string { return "maintenance: {windows: [{" + fields + "}]}" }
 	return []slip{
 		{"pools: {main: {cuont: 3}}", `pools.main.cuont: unknown field; did you mean "count"?`, false},
-		{"x-note: 1", "x-note: unknown field; choose from balancers, config,", false},
+		{"x-note: 1", "x-note: unknown field; choose from backups, balancers, config,", false},
 		{"pools: {main: {}}", "pools.main.count: is required", false},
 		{"pools: {main: }", "pools.main.count: is required", false},
 		{"pools: {main: 3}", "pools.main: expected a map, found a single value; its fields are count,", false},

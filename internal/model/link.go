@@ -76,16 +76,6 @@ func (l Link) Refs() []string {
 	return refs
 }
 
-// LinksDue reports whether the certificate of a link is due for renewal.
-func (t *Target) LinksDue(now time.Time) bool {
-	for _, link := range t.Links {
-		if due := link.Certificate.Renew; !due.IsZero() && now.After(due) {
-			return true
-		}
-	}
-	return false
-}
-
 // Producers returns the clusters that this one depends on. The value is false for one that its
 // spec has dropped, and that its members may use until that change is through.
 func (c *Cluster) Producers() map[string]bool {
