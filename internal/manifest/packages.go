@@ -31,6 +31,9 @@ func (d *decoder) packageName(e entry, path string, target reflect.Value) {
 // packageRef checks how a package is named. What it holds is for the kind's rules.
 func (c *checker) packageRef(path string, spec api.Spec) {
 	ref := spec.Package
+	if len(spec.SecretConfig) > 0 && spec.Kind != api.AppKind {
+		c.failf(strings.TrimSuffix(path, "package")+"secrets", "is for clusters of the kind %s, and this one is %s; remove it", api.AppKind, spec.Kind)
+	}
 	switch {
 	case ref == nil || c.faulted.touches(path):
 	case spec.Kind != api.AppKind:

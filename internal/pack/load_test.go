@@ -98,10 +98,12 @@ func TestTemplatesAreConfined(t *testing.T) {
 		`{{ $s := "x" }}{{ range 99 }}{{ $s = printf "%s%s" $s $s }}{{ end }}`: "more than 1 MiB",
 		`{{ div 1 0 }}`:                                                        "divide by zero",
 	} {
-		_, err := load(sound, "first\n"+text)
-		requireProblem(t, err, "app.conf.tmpl:2:", says)
+		_, err := load(sound, text)
+		requireProblem(t, err, "app.conf.tmpl:1:", says)
 	}
-	_, err := load(sound, `{{ define "a" }}{{ template "a" }}{{ end }}{{ template "a" }}`)
+	_, err := load(sound, "first\n{{ .Node.Adress }}")
+	requireProblem(t, err, "app.conf.tmpl:2:", "Adress")
+	_, err = load(sound, `{{ define "a" }}{{ template "a" }}{{ end }}{{ template "a" }}`)
 	requireProblem(t, err, "app.conf.tmpl:1:", "not available")
 }
 

@@ -59,8 +59,8 @@ func (p *planner) joinQuorum(role model.Role, joiners []*member) {
 		if !slices.Contains(m.Roles, role.Name) || group.Seats[m.ID] == model.Seated {
 			continue
 		}
-		// A learner goes first, since there can be only one.
-		if group.Seats[m.ID] == model.Learner || next == nil && m.reachable() && (role.Admit || m.steady()) {
+		// A learner goes first, since most software has room for only one.
+		if group.Seats[m.ID] == model.Learner && (next == nil || group.Seats[next.ID] != model.Learner) || next == nil && m.reachable() && (role.Admit || m.steady()) {
 			next = m
 		}
 	}

@@ -91,7 +91,8 @@ func (c *cluster) tasks() []model.Resource {
 			tasks = append(tasks, task(pack.Upgrade, name, model.After, from+" to "+to, "the package's upgrade hook"))
 		}
 		for _, m := range c.members[name] {
-			if role.Hooks[pack.Join] != nil && role.Guard != pack.Quorum && !m.founder && !m.leaving && m.marks.Given != "" {
+			// A task for a member that has yet to start would keep it from starting.
+			if role.Hooks[pack.Join] != nil && role.Guard != pack.Quorum && !m.founder && !m.leaving && (c.healthy(m) || c.ranJoin(m)) {
 				tasks = append(tasks, task(pack.Join, string(m.id), model.Before, "once", "the package's join hook"))
 			}
 		}
@@ -125,4 +126,8 @@ func (c *cluster) backupTask() []model.Resource {
 		Digest: fmt.Sprintf("%s to %s in revision %d", from, to, c.Target.Revision),
 		Reason: fmt.Sprintf("before %s %s becomes %s", c.pkg.Name, from.Series(), to.Series()),
 	}}
+}
+
+func (c *cluster) ranJoin(m *member) bool {
+	return c.State.Resources[taskID(pack.Join, string(m.id))].Digest != ""
 }

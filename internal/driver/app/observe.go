@@ -86,8 +86,7 @@ func (c *cluster) soleLeader(leaders []*member) model.MemberID {
 
 // seat makes a member a learner from its first start until it has joined.
 func (c *cluster) seat(m *member) model.Seat {
-	joined := c.healthy(m) && m.role.Guard != pack.Quorum &&
-		(m.role.Hooks[pack.Join] == nil || c.State.Resources[taskID(pack.Join, string(m.id))].Digest != "")
+	joined := c.healthy(m) && m.role.Guard != pack.Quorum && (m.role.Hooks[pack.Join] == nil || c.ranJoin(m))
 	switch {
 	case m.marks.Left || m.peer.Address == "":
 		return model.NoSeat

@@ -17,8 +17,8 @@ func TestQuorumGrowsAndShrinksWithoutRestarts(t *testing.T) {
 	r.plans(`
 create main-4, create main-5
 start main-4, start main-5
-promote main-5
-promote main-4`)
+promote main-4
+promote main-5`)
 	r.resize(2)
 	r.plans(`
 leave main-3
@@ -54,6 +54,14 @@ func TestReloadThatWasCutShortIsRepeated(t *testing.T) {
 	marks.Reloading = true
 	r.view.State.Members["main-2/server"] = marks
 	r.plans("\nreload main-2/server")
+}
+
+func TestNewcomerWhoseStartNeverLandedIsStartedBeforeItJoins(t *testing.T) {
+	r := newRig(t, inline("roles: {server: {run: [demo], hooks: {join: echo}}}"), 2)
+	r.view.State.Founders = r.view.State.Founders[:1]
+	r.view.State.Members["main-2/server"] = model.MemberMarks{Given: "asked", Trial: 2}
+	r.view.Facts.Members["main-2/server"] = model.MemberFacts{}
+	r.plans("\nstart main-2\nensure join/main-2/server")
 }
 
 const files = `

@@ -107,9 +107,6 @@ func (s *session) ensure(ctx context.Context, c *cluster, resource model.Resourc
 	case pack.Upgrade:
 		return s.runOn(ctx, c, of, nil, occasion{hook: pack.Upgrade, reason: reasonUpgrade, instance: resource.Digest})
 	case pack.Join:
-		if !c.healthy(m) {
-			return model.NotYetf("%s joins once it is ready", m.node.Name)
-		}
 		return s.runOn(ctx, c, m.roleName, m, occasion{hook: pack.Join, reason: reasonAdd, subject: m})
 	default:
 		return api.Errorf(api.CodeInternal, "a package has no resource %q", resource.ID)

@@ -65,7 +65,7 @@ roles:
         . live/valkey.sh
         demand server CONFIG SET maxmemory "$DROVER_SETTING_MAXMEMORY" \
           maxmemory-policy "$DROVER_SETTING_MAXMEMORY_POLICY" appendfsync "$DROVER_SETTING_APPENDFSYNC"
-      backup: {on: leader, timeout: 2h, run: 'valkey-cli -h "$DROVER_ADDRESS" -p "$DROVER_PORT_CLIENT" --rdb -'}
+      backup: {on: leader, timeout: 2h, run: ". live/valkey.sh; back_up"}
       restore:
         timeout: 2h
         run: |

@@ -117,3 +117,12 @@ await_majority() {
 	done
 	later "the sentinel at $1 has yet to find the others"
 }
+
+# It goes through a file, since valkey-cli can cut the mark that ends a transfer only off one.
+back_up() {
+	copy=volumes/data/backup.$$
+	find volumes/data -maxdepth 1 -name 'backup.*' -mmin +180 -delete
+	trap 'rm -f "$copy"' EXIT
+	valkey-cli -h "$DROVER_ADDRESS" -p "$DROVER_PORT_CLIENT" --rdb "$copy" >&2
+	cat "$copy"
+}
