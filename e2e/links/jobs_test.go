@@ -173,7 +173,7 @@ func TestLinkedClustersAreKeptWithTheirData(t *testing.T) {
 	harness.Equal(e.Home, "processes", len(e.Processes()), 0)
 
 	harness.Must(t, os.RemoveAll(e.Path("jobs")))
-	e.Try("recover", "jobs", "--yes").Complains(2, "drover recover store")
+	e.Try("recover", "jobs", "--yes").Complains(2, "recover store")
 	e.Run("recover", "store", "--yes")
 	e.Run("recover", "jobs", "--yes")
 	e.requireWorks()

@@ -82,7 +82,7 @@ clusters:
 
 			h.Run("destroy", "-f", file, "--keep", "1d", "--yes")
 			harness.Equal(h, "processes", len(h.Processes()), 0)
-			h.Try("apply", "-f", file, "--yes").Complains(2, "drover recover it")
+			h.Try("apply", "-f", file, "--yes").Complains(2, "recover it")
 			h.Run("recover", "it", "--yes")
 			h.Run("recover", "visitor", "--yes")
 			h.Run("run", "visitor", "visit", "script="+p.read).Says("kept")
