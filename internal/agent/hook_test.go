@@ -81,5 +81,5 @@ func TestSeedsAreWrittenOnce(t *testing.T) {
 	boot.Seeds["data/conf/id"] = []byte("second")
 	r.launch(r.bundle("two", idle), boot)
 	r.awaitThat("the restart", func(p model.Process) bool { return p.Restart == "two" && p.State == model.ProcessRunning })
-	equal(t, "files", r.read("volumes/data/init")+r.read("volumes/data/conf/id"), "made\nfirst")
+	equal(t, "files", r.read("volumes/data/init")+r.read("volumes/data/conf/id"), "madefirst")
 }
