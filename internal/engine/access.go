@@ -65,8 +65,16 @@ func (e *Engine) access(ctx context.Context, record model.Record, user string) (
 	return access, nil
 }
 
+// A notReady error comes of a cluster's state, and is no failure of the service.
+type notReady struct{ error }
+
+func (n notReady) Unwrap() error { return n.error }
+
+// OfCluster marks it for the server.
+func (notReady) OfCluster() {}
+
 func notServing(cluster string) error {
-	return api.Errorf(api.CodeUnavailable, "%s has no members for clients to reach", cluster).WithRemedy("To see why: drover why %s", cluster)
+	return notReady{api.Errorf(api.CodeUnavailable, "%s has no members for clients to reach", cluster).WithRemedy("To see why: drover why %s", cluster)}
 }
 
 // identify gives the administrator's identity for no user.

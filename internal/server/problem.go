@@ -51,11 +51,20 @@ func shown(ctx context.Context, err error) *api.Error {
 	return fault.Conceal(ctx, logger, err)
 }
 
-// refusalOf does not count a caller who hung up as a failure of the server.
+// A clusterError says that a cluster is in no state for the request.
+type clusterError interface {
+	error
+	OfCluster()
+}
+
+// refusalOf counts neither a caller who hung up nor a cluster's state as a failure of the server.
 func refusalOf(ctx context.Context, err error) *problem {
 	refusal := shown(ctx, err)
 	if ctx.Err() != nil && refusal.Code == api.CodeUnavailable {
 		return newProblem(http.StatusRequestTimeout, refusal)
+	}
+	if _, ok := errors.AsType[clusterError](err); ok {
+		return newProblem(http.StatusConflict, refusal)
 	}
 	return problemOf(refusal)
 }

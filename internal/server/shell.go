@@ -52,7 +52,9 @@ func (in *shellInput) next() (frame api.ShellFrame, err error) {
 func shellRoute(s api.Service) route {
 	describe := func(operation *huma.Operation) {
 		answersWith(framesType, "A ShellFrame a line")(operation)
-		operation.RequestBody = &huma.RequestBody{Required: true, Content: operation.Responses["200"].Content}
+		operation.RequestBody = &huma.RequestBody{Required: true, Content: map[string]*huma.MediaType{
+			"application/octet-stream": {Schema: &huma.Schema{Type: huma.TypeString, Format: "binary"}},
+		}}
 	}
 	return rawRoute(post("shell", "/clusters/{cluster}/nodes/{node}/shell", http.StatusOK, "Runs a shell or a command on a node, with a `ShellFrame` a line each way"), describe,
 		func(ctx context.Context, in *shellInput) (*huma.StreamResponse, error) {

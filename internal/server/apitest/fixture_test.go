@@ -114,7 +114,7 @@ func start(t testing.TB) *rig {
 	r := &rig{t: t, ctx: t.Context(), machines: &machines{Farm: farm.New()}, log: new(text)}
 	r.options = daemon.Options{Logger: slog.New(slog.NewJSONHandler(r.log, &slog.HandlerOptions{Level: slog.LevelWarn})), Engine: engine.Options{
 		Home: t.TempDir(), Cache: t.TempDir(), Database: testenv.Database(t),
-		Drivers: r.machines.Drivers(), Providers: map[string]provider.Provider{api.LocalProvider: r.machines},
+		Drivers: r.machines.Drivers(), Providers: map[string]provider.Provider{api.LocalProvider: r.machines, api.SSHProvider: r.machines},
 	}}
 	r.options.Settings.Access.Rate, r.options.Settings.Monitor.Interval = 1_000_000, 24*time.Hour
 	r.daemon = r.replica()

@@ -1,6 +1,7 @@
 package apitest
 
 import (
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"net/http"
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/caller"
 	"github.com/drover/drover/internal/testenv"
 )
 
@@ -49,6 +51,30 @@ func TestAKeyMakesAChangeOnce(t *testing.T) {
 	r.issue(api.TokenRequest{Name: "far", Role: api.RoleViewer, Project: "far"})
 	_, err := r.WithProject("far").CreateCluster(keyed, cluster("three", 1), plainly())
 	must(t, err)
+}
+
+func TestSecretsAreKeptByTheirRefsAndNeverShown(t *testing.T) {
+	r := start(t)
+	const marker = "marker-secret-123"
+	given := cluster("one", 1)
+	rack := api.Provider{Kind: api.SSHProvider, User: "me", Key: &api.Secret{Env: "KEY", Value: []byte(marker)}}.WithHosts(api.Host{Address: "127.0.0.1:1"})
+	given.Providers = map[string]api.Provider{"rack": rack}
+	r.done(r.CreateCluster(api.WithIdempotencyKey(r.ctx, "k"), given, plainly()))
+	stored, _, err := r.daemon.Engine.Store().Receipt(caller.As(r.ctx, caller.Caller{Name: "root"}), "k")
+	must(t, err)
+	kept, _ := json.Marshal(stored)
+	_, spec := r.call(200, "GET", "/clusters/one/spec", "")
+	contains(t, spec+string(kept), `"ref":`, `"operations":[{`)
+	for _, form := range []string{marker, base64.StdEncoding.EncodeToString([]byte(marker))} {
+		equal(t, "the secret shows", strings.Contains(spec+string(kept), form), false)
+	}
+	r.call(200, "PUT", "/clusters/one", spec)
+	_, err = r.PutCluster(r.ctx, cluster("one", 1), plainly())
+	must(t, err)
+	_, after := r.call(200, "GET", "/clusters/one/spec", "")
+	equal(t, "the cluster after a PUT without providers", after, spec)
+	_, refusal := r.call(422, "PUT", "/clusters/one", strings.Replace(spec, "127.0.0.1:1", "127.0.0.1:2", 1))
+	contains(t, refusal, "providers.rack.key")
 }
 
 func TestConcurrentDuplicatesGetOneAnswer(t *testing.T) {

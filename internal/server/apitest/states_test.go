@@ -89,6 +89,9 @@ func (m mishap) checkShown(r *rig, failed api.Operation) {
 	for _, failure := range []*api.Failure{status.Failure, page.Clusters[0].Failure, manifest.LastError} {
 		equal(t, "failure", fmt.Sprint(failure.Operation, failure.Type, failure.Error.Code), fmt.Sprint(failed.ID, failed.Type, m.code))
 	}
+	if m.code == api.CodeQuota {
+		r.call(409, "POST", "/clusters/"+name+"/access", "")
+	}
 	tallies, err := r.daemon.Engine.Store().ManifestTallies(r.ctx)
 	must(t, err)
 	equal(t, "tally", fmt.Sprint(tallies[0].Name, tallies[0].State, tallies[0].Failures), fmt.Sprint("m", m.manifest, 1))
