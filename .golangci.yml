@@ -86,6 +86,7 @@ linters:
         no-fakes:
           files: ["**/cmd/**", "**/api/**", "**/internal/**", "!**/internal/sim/**", "!$test"]
           deny:
+            - {pkg: github.com/drover/drover/internal/queue/baseline, desc: only benchmarks use it}
             - {pkg: github.com/drover/drover/internal/sim, desc: models never ship in the binary}
             - {pkg: github.com/drover/drover/internal/testenv, desc: only tests use it}
   exclusions:

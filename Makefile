@@ -10,22 +10,31 @@ ETCD_SUITES = lifecycle crash failure certificates backup input
 KAFKA_SUITES = lifecycle crash catalog
 SSH_SUITES = lifecycle failure kafka provider
 KUBERNETES_SUITES = whole control worker crash
+# Each of these is one folder in e2e.
+SERVER_SUITES = remote access replicas heal recovery telemetry service
+PLAIN_SUITES = sandbox artifact balancer rollout app links $(SERVER_SUITES)
+# The packages whose tests also run on PostgreSQL.
+STORED = $(addprefix ./internal/,store/... queue/... engine/... access/... admin/... daemon/... fleet/... monitor/... server/apitest)
 RUNS = 30
 SEEDS = 1000
 
 .PHONY: build test lint sim docs bench bench-etcd bench-plan bench-kafka bench-balance bench-ssh bench-kubernetes
 .PHONY: e2e-etcd $(ETCD_SUITES:%=e2e-etcd-%) e2e-etcd-driver e2e-kafka $(KAFKA_SUITES:%=e2e-kafka-%) e2e-kafka-driver
-.PHONY: e2e-ssh $(SSH_SUITES:%=e2e-ssh-%) e2e-ssh-hosts e2e-sandbox e2e-artifact e2e-balancer
+.PHONY: e2e-ssh $(SSH_SUITES:%=e2e-ssh-%) e2e-ssh-hosts e2e-server e2e-packages $(PLAIN_SUITES:%=e2e-%)
+.PHONY: bench-server bench-rollout bench-app
 .PHONY: e2e-kubernetes $(KUBERNETES_SUITES:%=e2e-kubernetes-%) e2e-kubernetes-api
 
 # The program is sent to every host, so it is built without debugging data.
 build:
 	go build -ldflags="-s -w" -o bin/drover ./cmd/drover
 
-# Unit tests, the simulator, and one short real lifecycle for each kind.
+# Unit tests on both databases, the simulator, and one short real lifecycle for each kind.
+# The program is built once, where the tests that drop root can read it.
 test:
 	go test -v ./... 2>&1 | awk -f .ci/results.awk
-	$(E2E) -timeout 25m -run '^TestShort' ./e2e/... $(SHOW)
+	DROVER_TEST_DATABASE=postgres go test -v $(STORED) 2>&1 | awk -f .ci/results.awk
+	dir=$$(mktemp -d) && trap 'rm -r "$$dir"' EXIT && chmod 755 "$$dir" && go build -ldflags="-s -w" -o "$$dir" ./cmd/drover && \
+	DROVER_E2E_PROGRAM="$$dir/drover" $(E2E) -timeout 25m -run '^TestShort' ./e2e/... $(SHOW)
 
 lint:
 	golangci-lint run ./...
@@ -62,8 +71,12 @@ $(SSH_SUITES:%=e2e-ssh-%): e2e-ssh-%:
 e2e-ssh-hosts:
 	$(E2E) -timeout 30m ./e2e/lab ./e2e/hosts ./internal/agent $(SHOW)
 
-e2e-sandbox e2e-artifact e2e-balancer: e2e-%:
-	$(E2E) -timeout 30m ./e2e/$* $(SHOW)
+$(PLAIN_SUITES:%=e2e-%): e2e-%:
+	$(E2E) -timeout 60m ./e2e/$* $(SHOW)
+
+e2e-server: $(SERVER_SUITES:%=e2e-%)
+
+e2e-packages: e2e-app e2e-links
 
 e2e-kubernetes: $(KUBERNETES_SUITES:%=e2e-kubernetes-%) e2e-kubernetes-api e2e-balancer
 
@@ -73,7 +86,7 @@ $(KUBERNETES_SUITES:%=e2e-kubernetes-%): e2e-kubernetes-%:
 e2e-kubernetes-api:
 	$(E2E) -timeout 30m ./e2e/kubeapi $(SHOW)
 
-bench: bench-etcd bench-plan bench-kafka bench-balance bench-ssh bench-kubernetes
+bench: bench-etcd bench-plan bench-kafka bench-balance bench-ssh bench-kubernetes bench-server bench-rollout bench-app
 
 bench-etcd:
 	go test -tags e2e -timeout 0 -run '^$$' -bench . -benchtime $(RUNS)x ./bench
@@ -93,3 +106,16 @@ bench-kafka:
 
 bench-balance:
 	go test -p 1 -run '^$$' -bench 'Copies|Growth|Guards' -benchtime 5x ./internal/driver/kafka/... ./internal/plan
+
+bench-server:
+	go test -timeout 0 -run '^$$' -bench Takeover -benchtime 5x ./internal/queue
+	go test -timeout 0 -run '^$$' -bench SubmissionToClaim -benchtime 300x ./internal/queue
+	go test -timeout 0 -run '^$$' -bench Page -benchtime 200x ./internal/server/apitest
+	go test -tags e2e -timeout 0 -run '^$$' -bench . -benchtime 1x ./bench/monitor
+
+bench-rollout:
+	go test -tags e2e -timeout 0 -run '^$$' -bench . -benchtime 1x ./bench/fleet
+
+bench-app:
+	go test -tags e2e -timeout 0 -run '^$$' -bench ZooKeeperRoll -benchtime $(or $(ROUNDS),3)x ./e2e/app
+	go test -run '^$$' -bench Render ./internal/driver/app
