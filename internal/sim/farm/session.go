@@ -11,6 +11,7 @@ import (
 
 // A group is a cluster's membership.
 type group struct {
+	life int
 	// generation is that of the restore that founded it.
 	generation int
 	seats      map[model.MemberID]model.Seat
@@ -63,10 +64,10 @@ func (f *Farm) machineOf(view *model.View, id model.MemberID) *machine {
 // groupOf seats the founders once one of them runs.
 func (f *Farm) groupOf(view *model.View, running bool) *group {
 	g := f.groups[view.ID]
-	if !running || g != nil && g.generation >= view.State.Generation {
+	if !running || g != nil && g.life == view.State.Life && g.generation >= view.State.Generation {
 		return g
 	}
-	g = &group{generation: view.State.Generation, seats: map[model.MemberID]model.Seat{}}
+	g = &group{life: view.State.Life, generation: view.State.Generation, seats: map[model.MemberID]model.Seat{}}
 	for _, id := range view.State.Founders {
 		g.seats[id] = model.Seated
 	}
