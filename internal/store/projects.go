@@ -51,7 +51,9 @@ func (r Reader) OfAnotherProject(ctx context.Context, clusterID string) (bool, e
 
 // projectHistory names the tables whose rows go with their project, so that a later one of the
 // same name starts empty.
-func projectHistory() []string { return []string{"operation", "event", "receipt", "host_key", "token", "catalogue"} }
+func projectHistory() []string {
+	return []string{"operation", "event", "receipt", "host_key", "token", "catalogue"}
+}
 
 // DeleteProject removes an empty one with its history and its tokens. The audit log stays.
 func (t *Tx) DeleteProject(ctx context.Context, name string) error {
