@@ -47,6 +47,7 @@ func TestShort(t *testing.T) {
 // starts on it repairs nothing until it has taken over.
 func TestARestoredServerWaitsForTheTakeover(t *testing.T) {
 	t.Parallel()
+	database := testenv.Postgres(t) // It must outlast the home.
 	c := described(t, 1)
 	server := c.StartServer()
 	c.Apply()
@@ -60,7 +61,7 @@ func TestARestoredServerWaitsForTheTakeover(t *testing.T) {
 	c.Try("admin", "restore", "drover.backup", "--yes").Complains(harness.Failed, "is working on the database")
 	server.Stop()
 
-	c.Setenv("DROVER_DATABASE", testenv.Postgres(t))
+	c.Setenv("DROVER_DATABASE", database)
 	c.Run("admin", "restore", "drover.backup")
 	c.StartServer()
 	c.Try(c.Doing("restart")...).Complains(harness.Failed, "admin takeover")
@@ -71,9 +72,10 @@ func TestARestoredServerWaitsForTheTakeover(t *testing.T) {
 
 func TestMovingToPostgres(t *testing.T) {
 	t.Parallel()
+	database := testenv.Postgres(t) // It must outlast the home.
 	c := described(t, 3)
 	c.Apply()
-	pids, traffic, database := c.PIDs(), etcdclient.StartTraffic(c), testenv.Postgres(t)
+	pids, traffic := c.PIDs(), etcdclient.StartTraffic(c)
 	c.Setenv("DROVER_DATABASE", database)
 	c.Run("admin", "move").Says("1 cluster")
 	c.Setenv("DROVER_DATABASE", "")
