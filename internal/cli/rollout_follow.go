@@ -47,7 +47,7 @@ func atRest(r api.Rollout) bool {
 func (a *app) seeRollout(ctx context.Context, fleet api.Fleet, rollout api.Rollout, view viewing) error {
 	var err error
 	wasRun := !rollout.Interrupted
-	if !view.detach && len(view.only) > 0 && view.cancels {
+	if len(view.only) > 0 && view.cancels {
 		// The rest of the rollout is not this command's to start.
 		view.runs = false
 	}

@@ -10,6 +10,7 @@ import (
 	"context"
 	"log/slog"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	"github.com/drover/drover/api"
@@ -56,6 +57,8 @@ type Service struct {
 	web    *http.Client
 	// steered tells Run that a rollout may have work.
 	steered chan struct{}
+	// serving is set while Run does, which leaves no rollout interrupted.
+	serving atomic.Bool
 }
 
 var _ api.Fleet = (*Service)(nil)

@@ -22,7 +22,7 @@ func visible(ctx context.Context, rollout model.Rollout) bool {
 }
 
 func (s *Service) named(ctx context.Context, name string) (model.Rollout, error) {
-	rollout, found, err := s.store.RolloutNamed(ctx, name)
+	rollout, found, err := s.store.RolloutNamed(ctx, storable(name))
 	if err != nil || found && visible(ctx, rollout) {
 		return rollout, err
 	}
@@ -36,6 +36,11 @@ func (s *Service) named(ctx context.Context, name string) (model.Rollout, error)
 	}
 	slices.Sort(names)
 	return model.Rollout{}, api.Errorf(api.CodeNotFound, "there is no rollout %q; %s", name, model.Suggest(name, slices.Compact(names)))
+}
+
+// storable replaces what no name has, and what PostgreSQL would refuse to look for.
+func storable(name string) string {
+	return strings.ReplaceAll(strings.ToValidUTF8(name, "?"), "\x00", "?")
 }
 
 // Rollouts implements api.Fleet.
@@ -61,7 +66,7 @@ func (s *Service) Rollout(ctx context.Context, name string) (api.Rollout, error)
 
 func (s *Service) outline(rollout model.Rollout) api.Rollout {
 	shown := course.Describe(&rollout, s.now())
-	shown.Interrupted = course.Active(&rollout) && rollout.Attended.Before(s.now())
+	shown.Interrupted = !s.serving.Load() && course.Active(&rollout) && rollout.Attended.Before(s.now())
 	return shown
 }
 
@@ -148,7 +153,7 @@ func targetNamed(ctx context.Context, db store.Reader, rollout *model.Rollout, n
 	if !qualified {
 		cluster = name
 	}
-	found, err := db.TargetsNamed(ctx, rollout.ID, strings.ReplaceAll(strings.ToValidUTF8(cluster, "?"), "\x00", "?"))
+	found, err := db.TargetsNamed(ctx, rollout.ID, storable(cluster))
 	found = slices.DeleteFunc(found, func(target model.RolloutTarget) bool { return qualified && target.Project != project })
 	switch {
 	case err != nil:

@@ -323,14 +323,15 @@ func TestOnlyAnAdminOfAllProjectsSpansThem(t *testing.T) {
 
 func TestARolloutActsWithItsStartersPrivileges(t *testing.T) {
 	r := newRig(t, 2)
-	allow := func(providers ...string) {
+	allow := func(paths ...string) {
 		r.must(r.store.Update(r.ctx, func(tx *store.Tx) error {
-			return tx.PutProject(r.ctx, api.Project{Name: api.DefaultProject, Allow: api.Allowances{Providers: providers}})
+			return tx.PutProject(r.ctx, api.Project{Name: api.DefaultProject, Allow: api.Allowances{Providers: []string{api.LocalProvider}, Paths: paths}})
 		}))
 	}
-	allow(api.LocalProvider)
+	folder := t.TempDir()
+	allow(folder)
 	_, err := r.StartRollout(caller.As(r.ctx, caller.Caller{Name: "ann", Role: api.RoleOperator}),
-		r.load("grow", "change: {pools: {more: {count: 2}}}\nwaves: [{size: 1}, {size: rest, approval: true}]"))
+		r.load("grow", "change: {backups: {folder: "+folder+"}}\nwaves: [{size: 1}, {size: rest, approval: true}]"))
 	r.must(err)
 	r.serve()
 	r.await("grow", api.RolloutWaiting, api.ObstacleApproval, "succeeded pending")

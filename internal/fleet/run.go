@@ -20,6 +20,8 @@ const (
 
 // Run carries out this replica's share of all rollouts, and sends their notifications, until ctx ends.
 func (s *Service) Run(ctx context.Context) error {
+	s.serving.Store(true)
+	defer s.serving.Store(false)
 	var working sync.WaitGroup
 	defer working.Wait()
 	working.Go(func() { s.sender(func(r model.Receiver) bool { return s.engine.Mine(r.ID) }).Run(ctx) })

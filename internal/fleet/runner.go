@@ -18,6 +18,8 @@ const (
 	// A runner that finds nothing to do rests half as long again each time, between these bounds.
 	shortestRest = 2 * time.Millisecond
 	longestRest  = 200 * time.Millisecond
+	// A turn looks at every running target, so with more of them turns come less often.
+	restPerTarget = 200 * time.Microsecond
 	// tendEvery is how often running operations are looked at, though they have not ended.
 	tendEvery = 500 * time.Millisecond
 	// attendFor is how long a rollout or a backup counts as being run after its runner last said so.
@@ -44,6 +46,7 @@ type runner struct {
 	tended, attended time.Time
 	// lookAhead is how many more targets than there is room for are looked at, while many must wait.
 	lookAhead int
+	running   int
 
 	working sync.WaitGroup
 	mu      sync.Mutex
@@ -90,7 +93,7 @@ func (r *runner) run(ctx context.Context) error {
 			return err
 		}
 		if rest = min(rest*3/2, longestRest); moved && err == nil {
-			rest = shortestRest
+			rest = min(shortestRest+time.Duration(r.running)*restPerTarget, longestRest)
 		}
 		select {
 		case <-ctx.Done():
@@ -127,6 +130,7 @@ func (r *runner) turn(ctx context.Context) (moved bool, err error) {
 	if err != nil {
 		return false, err
 	}
+	r.running = course.Counts(&rollout).Running
 	if time.Since(r.tended) >= tendEvery {
 		if restored, err := r.store.AwaitsTakeover(ctx); err != nil || restored {
 			return false, err
