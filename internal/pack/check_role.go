@@ -144,6 +144,8 @@ func (r *reader) probe(at string, role *Role, probe *Probe) {
 		r.failf(at, "needs run, since the role has no port to ask")
 	case probe.HTTP != "" && (probe.Send != nil || probe.HTTP[0] != '/'):
 		r.failf(at+".http", "must be a path, such as /health, and goes without send")
+	case strings.Contains(probe.HTTP, "{{"):
+		r.failf(at+".http", "is not a template; for a path that differs by member, write the probe as a script")
 	case probe.Send != nil && probe.Expect == nil:
 		r.failf(at, "needs expect, to know a good answer to send")
 	case probe.TLS && !role.TLS:

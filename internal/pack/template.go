@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"text/template"
@@ -69,6 +70,9 @@ func (t *Template) problem(err error) Problem {
 		return t.at(1, err.Error())
 	}
 	line, _ := strconv.Atoi(found[1])
+	if found[2] == "bad character U+002D '-'" {
+		return t.at(line, `a name with a dash cannot follow a dot; write it as in {{ index .Settings "max-size" }}`)
+	}
 	return t.at(line, strings.NewReplacer("*pack.", "", "pack.", "").Replace(found[2]))
 }
 
@@ -151,6 +155,7 @@ func (w *walker) walk(node parse.Node) {
 			w.variables += len(node.Decl)
 		}
 		for _, command := range node.Cmds {
+			w.indexed(command.Args)
 			for _, argument := range command.Args {
 				w.walk(argument)
 			}
@@ -161,6 +166,17 @@ func (w *walker) walk(node parse.Node) {
 		if len(node.Ident) > 1 && node.Ident[0] == "$" {
 			w.uses = append(w.uses, use{node.Ident[1:], int(node.Pos)})
 		}
+	}
+}
+
+// indexed takes index .Settings "a-b" for a use of that name.
+func (w *walker) indexed(args []parse.Node) {
+	if len(args) < 3 || args[0].String() != "index" {
+		return
+	}
+	field, isField := args[1].(*parse.FieldNode)
+	if name, isText := args[2].(*parse.StringNode); isField && isText {
+		w.uses = append(w.uses, use{slices.Concat(field.Ident, []string{name.Text}), int(name.Pos)})
 	}
 }
 
