@@ -39,7 +39,8 @@ func (a *app) packageTestCommand() *cobra.Command {
 		Use:   "test [PACKAGE]",
 		Short: "Take a package through its lifecycle on this computer",
 		Long: "It creates a cluster in a temporary home, then restarts it, changes a setting, scales it, replaces a node, restores a backup, " +
-			"upgrades, stops, recovers and destroys it. After each change the package's own probes must find it healthy. " +
+			"upgrades, stops, recovers and destroys it. After each change the package's own probes must find it healthy, " +
+			"and its action test-read, if it has one, must find what its action test-write wrote. " +
 			"Only fetched software stays, in the cache.",
 		Example: `drover package test ./mine
 drover package test ./mine -f with-links.yaml --keep-failed`,

@@ -55,6 +55,8 @@ type Trial struct {
 	End   func(Result)
 
 	status api.Status
+	// written is set once there is data to look for after each change.
+	written bool
 }
 
 // A skip is why a stage does not apply.
@@ -71,6 +73,7 @@ func (t *Trial) stages() []stage {
 	return []stage{
 		{"create", t.create},
 		{"env", t.env},
+		{"write data", t.write},
 		{"restart", t.commands("restart")},
 		{"change a setting", t.changeSetting},
 		{"scale out and in", t.scale},
@@ -160,7 +163,33 @@ func (t *Trial) change(ctx context.Context, args ...string) (err error) {
 		}
 		return cause
 	}
+	if err == nil && t.written && t.status.State == api.Ready {
+		if _, err = t.Drover(ctx, "run", t.Cluster, readAction); err != nil {
+			cause := api.AsError(err)
+			cause.Message = "what " + writeAction + " wrote cannot be read: " + cause.Message
+			return cause
+		}
+	}
 	return err
+}
+
+// The actions with which a package lets a trial see that its data survives.
+const (
+	writeAction = "test-write"
+	readAction  = "test-read"
+)
+
+func (t *Trial) write(ctx context.Context) (string, error) {
+	_, writes := t.Package.Actions[writeAction]
+	if _, reads := t.Package.Actions[readAction]; !writes || !reads {
+		return "", skip("without the actions " + writeAction + " and " + readAction + ", lost data goes unseen")
+	}
+	if _, err := t.Drover(ctx, "run", t.Cluster, writeAction); err != nil {
+		return "", err
+	}
+	t.written = true
+	_, err := t.Drover(ctx, "run", t.Cluster, readAction)
+	return "it is read again after each change", err
 }
 
 // apply also expects that applying again would do nothing.

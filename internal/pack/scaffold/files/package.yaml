@@ -50,3 +50,6 @@ actions:                         # drover run CLUSTER ticks
   ticks:
     description: Prints how far a member has counted.
     run: wc -l <volumes/data/ticks
+  # With these two, drover package test sees that data survives each change.
+  # test-write: {run: my-client put drover-test kept}
+  # test-read: {run: my-client get drover-test | grep kept}
