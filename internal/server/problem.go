@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/url"
+	"reflect"
 	"strings"
 	"unicode/utf8"
 
@@ -130,8 +131,12 @@ func replaceHumaErrors(_ huma.Context, _ string, body any) (any, error) {
 		err.Code = api.CodeUnavailable
 	}
 	for _, detail := range refusal.Errors {
-		if detail != nil {
-			err.Problems = append(err.Problems, api.Problem{Path: detail.Location, Message: detail.Message})
+		if detail == nil {
+			continue
+		}
+		err.Problems = append(err.Problems, api.Problem{Path: detail.Location, Message: detail.Message})
+		if strings.HasPrefix(detail.Message, huma.ErrUnknownContentType.Error()) {
+			err.Remedy = "Send Content-Type: application/json, as curl --json does."
 		}
 	}
 	return newProblem(refusal.Status, err), nil
@@ -154,6 +159,9 @@ func decodeStrictly(data []byte, into any) error {
 	}
 	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		kind, _, _ := strings.Cut(mismatch.Value, " ")
+		if mismatch.Type.Kind() == reflect.String && (kind == "number" || kind == "bool") {
+			kind += "; write it in quotes"
+		}
 		return errors.New(strings.TrimSpace(fmt.Sprintf("%s cannot take this %s", mismatch.Field, kind)))
 	}
 	if field, ok := strings.CutPrefix(err.Error(), "json: unknown field "); ok {

@@ -224,6 +224,7 @@ func TestBadRequestsGetProblemsThatQuoteNoValue(t *testing.T) {
 		{"POST", project + "/plans", `{} "` + secret + `"`, 422, "more follows"},
 		{"POST", project + "/artifacts", `{"clusters": {"a": {"source": ` + secret + `}}}`, 422, "cannot take this number"},
 		{"POST", project + "/artifacts", `{"clusters": {"a": {"tls": {"trust": [{"value": "` + secret + `!"}]}}}}`, 422, "base64"},
+		{"POST", project + "/artifacts", `{"clusters": {"a": {"config": {"count": ` + secret + `}}}}`, 422, "write it in quotes"},
 		{"POST", project + "/plans", ``, 400, "body is required"},
 		{"GET", project + "/events?limit=x" + secret, ``, 422, "query.limit"},
 		{"GET", project + "/events?wait=" + secret, ``, 422, "query.wait"},
@@ -240,6 +241,14 @@ func TestBadRequestsGetProblemsThatQuoteNoValue(t *testing.T) {
 			w.Header().Get("Content-Type") != problemType || !strings.Contains(text, c.says) || strings.Contains(text, secret) || service.method != "" {
 			t.Errorf("%s %s %s: %d %s", c.method, c.path, c.body, w.Code, text)
 		}
+	}
+}
+
+func TestAFormIsToldToComeAsJSON(t *testing.T) {
+	w, request := httptest.NewRecorder(), httptest.NewRequestWithContext(t.Context(), "POST", "/v1/projects/default/plans", strings.NewReader("{}"))
+	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	if New(&recorder{}).ServeHTTP(w, request); w.Code >= 500 || !strings.Contains(w.Body.String(), "curl --json") {
+		t.Errorf("got %d %s", w.Code, w.Body)
 	}
 }
 

@@ -36,8 +36,11 @@ type shellInput struct {
 
 // Resolve takes the body unread, since it lasts as long as the session.
 func (in *shellInput) Resolve(ctx huma.Context) []error {
-	_, w := humago.Unwrap(ctx)
-	_ = http.NewResponseController(w).EnableFullDuplex() // Only HTTP/1 needs it.
+	if r, w := humago.Unwrap(ctx); r.ProtoMajor == 1 {
+		_ = http.NewResponseController(w).EnableFullDuplex() // It fails only where there is no connection.
+		// The deadline that ends the session's reading would also cancel the connection's later requests.
+		w.Header().Set("Connection", "close")
+	}
 	in.body = &io.LimitedReader{R: ctx.BodyReader()}
 	in.frames = json.NewDecoder(in.body)
 	return nil

@@ -101,7 +101,7 @@ func describeAccess(document *huma.OpenAPI, all []route) {
 		Description: "A token from drover token create, or an ID token of the server's OIDC issuer. Each operation lists the least role that it needs.",
 	}}
 	for _, route := range all {
-		operation := operationAt(document, route.endpoint)
+		operation := route.described(document)
 		scope := "project"
 		if route.anyScope {
 			scope = "any-project"
@@ -116,18 +116,11 @@ func describeAccess(document *huma.OpenAPI, all []route) {
 	}
 }
 
-func operationAt(document *huma.OpenAPI, e endpoint) *huma.Operation {
-	item := document.Paths[e.fullPath()]
-	return map[string]*huma.Operation{
-		http.MethodGet: item.Get, http.MethodPost: item.Post, http.MethodPut: item.Put, http.MethodPatch: item.Patch, http.MethodDelete: item.Delete,
-	}[e.method]
-}
-
 // mount works out a route's schemas.
 func (r route) mount() mounted {
 	own := http.NewServeMux()
 	described := newAPI(own)
 	r.register(described)
-	body := operationAt(described.OpenAPI(), r.endpoint).RequestBody
+	body := r.described(described.OpenAPI()).RequestBody
 	return mounted{Handler: own, upload: body != nil && body.Content[bundleType] != nil}
 }
