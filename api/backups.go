@@ -17,8 +17,8 @@ type S3 struct {
 	Bucket    string  `json:"bucket" doc:"The bucket, which must exist."`
 	Prefix    string  `json:"prefix,omitempty" doc:"Goes before the name of each object."`
 	Region    string  `json:"region,omitempty" doc:"The bucket's region. By default the store is asked."`
-	AccessKey *Secret `json:"accessKey" doc:"The ID of the access key."`
-	SecretKey *Secret `json:"secretKey" doc:"The secret of the access key."`
+	AccessKey *Secret `json:"accessKey,omitempty" doc:"The ID of the access key. Without both keys, Drover uses the AWS credentials of the computer where it runs."`
+	SecretKey *Secret `json:"secretKey,omitempty" doc:"The secret of the access key."`
 }
 
 // BackupStatus is where a cluster's scheduled backups stand.

@@ -62,11 +62,11 @@ func (c *checker) bucket(path string, s3 api.S3) {
 	if parts := strings.Split(s3.Prefix, "/"); slices.Contains(parts, "..") || slices.Contains(parts, ".") || len(s3.Prefix) > maxPrefix {
 		c.failf(path+".prefix", "must be at most %d bytes, with no . or .. between its slashes", maxPrefix)
 	}
-	if s3.AccessKey == nil {
-		c.failf(path+".accessKey", "is required; write {file: PATH} or {env: NAME}")
+	if s3.AccessKey == nil && s3.SecretKey != nil {
+		c.failf(path+".accessKey", "is required with secretKey; write {file: PATH} or {env: NAME}")
 	}
-	if s3.SecretKey == nil {
-		c.failf(path+".secretKey", "is required; write {file: PATH} or {env: NAME}")
+	if s3.SecretKey == nil && s3.AccessKey != nil {
+		c.failf(path+".secretKey", "is required with accessKey; write {file: PATH} or {env: NAME}")
 	}
 }
 

@@ -65,7 +65,11 @@ func (s Set) reachOf(spec api.Spec) (uses []use) {
 	}
 	if backups := spec.Backups; backups != nil && backups.S3 != nil {
 		s3 := backups.S3
-		uses = append(uses, use{"backups.s3.endpoint", "s3 " + s3.Endpoint + " " + s3.Bucket + " " + s3.Prefix, s.URL(s3.Endpoint)})
+		place := s3.Endpoint + " " + s3.Bucket + " " + s3.Prefix
+		uses = append(uses, use{"backups.s3.endpoint", "s3 " + place, s.URL(s3.Endpoint)})
+		if s3.AccessKey == nil || s3.SecretKey == nil {
+			uses = append(uses, use{"backups.s3", "cloud " + place, s.Cloud()})
+		}
 	}
 	return uses
 }
@@ -102,6 +106,12 @@ func powersOf(spec api.Spec) (uses []use) {
 	each("sshKeys", "login", spec.SSHKeys)
 	if spec.Package != nil {
 		add("package", "package "+spec.Package.Digest)
+	}
+	for name, link := range spec.Links {
+		// What a producer says of itself reaches the package's files and scripts.
+		if spec.Package != nil {
+			add("links."+name, "link "+name+"="+link.Cluster+" "+link.User)
+		}
 	}
 	for name, secret := range spec.SecretConfig {
 		if secret != nil {

@@ -33,24 +33,46 @@ func (s *Shelf) object(ctx context.Context, backup store.Backup) object {
 
 func (o object) String() string { return "s3://" + o.config.Bucket + "/" + o.name }
 
-// use gives call a client that has only the keys of the spec, and none of this computer's.
-func (o object) use(ctx context.Context, doing string, call func(context.Context, *minio.Client) error) error {
+// login returns the keys of the spec. If it has none, they are those of this process's variables
+// or its AWS credentials file, and no metadata service is asked.
+func (o object) login(ctx context.Context) (credentials.Value, error) {
+	if o.config.AccessKey == nil {
+		for _, source := range []credentials.Provider{&credentials.EnvAWS{}, &credentials.FileAWSCredentials{}} {
+			if own, err := source.RetrieveWithCredContext(nil); err == nil && own.AccessKeyID != "" && own.SecretAccessKey != "" {
+				return own, nil
+			}
+		}
+		return credentials.Value{}, api.Errorf(api.CodeFailed, "backups.s3 has no keys for %s, and neither has the computer where Drover runs", o).
+			WithRemedy("Give it accessKey and secretKey, or start Drover with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.")
+	}
 	var keys [2]string
 	for i, secret := range []*api.Secret{o.config.AccessKey, o.config.SecretKey} {
 		value, err := o.secret(ctx, secret.Ref)
 		if err != nil {
-			return err
+			return credentials.Value{}, err
 		}
 		keys[i] = strings.TrimSpace(string(value))
 	}
+	return credentials.Value{AccessKeyID: keys[0], SecretAccessKey: keys[1]}, nil
+}
+
+// use gives call a client, and explains its failure.
+func (o object) use(ctx context.Context, doing string, call func(context.Context, *minio.Client) error) error {
+	keys, err := o.login(ctx)
+	if err != nil {
+		return err
+	}
 	ctx, cancel := context.WithTimeout(ctx, transferLimit)
 	defer cancel()
-	err := o.call(ctx, credentials.NewStaticV4(keys[0], keys[1], ""), call)
+	err = o.call(ctx, credentials.NewStaticV4(keys.AccessKeyID, keys.SecretAccessKey, keys.SessionToken), call)
 	if err == nil {
 		return nil
 	}
 	// A store's answer may quote what it was sent.
-	cause := strings.NewReplacer(keys[0], "(access key)", keys[1], "(secret key)").Replace(err.Error())
+	cause := strings.NewReplacer(keys.AccessKeyID, "(access key)", keys.SecretAccessKey, "(secret key)").Replace(err.Error())
+	if keys.SessionToken != "" {
+		cause = strings.ReplaceAll(cause, keys.SessionToken, "(session token)")
+	}
 	if status := minio.ToErrorResponse(err).StatusCode; status/100 == 3 || status/100 == 4 {
 		return api.Errorf(api.CodeFailed, "cannot %s %s: %s", doing, o, cause).
 			WithRemedy("Check the bucket, the region and the keys under backups.s3, and that the keys may read, write and delete there.")
