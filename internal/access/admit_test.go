@@ -82,6 +82,43 @@ func TestNothingThatAManifestNamesIsReadOrCalled(t *testing.T) {
 	refused(t, s.run(s.root, request), api.CodeForbidden, "reads no file")
 }
 
+func TestABucketWithoutKeysGetsTheServersOwnOnlyIfAllowed(t *testing.T) {
+	s, ctx := newSite(t, settings.Access{}), t.Context()
+	var signature atomic.Value
+	bucket := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body)
+		signature.Store(r.Header.Get("Authorization"))
+	}))
+	defer bucket.Close()
+	for _, name := range []string{"AWS_ACCESS_KEY_ID", "AWS_ACCESS_KEY", "AWS_SESSION_TOKEN"} {
+		t.Setenv(name, "")
+	}
+	t.Setenv("AWS_SHARED_CREDENTIALS_FILE", t.TempDir()+"/absent")
+	t.Setenv("AWS_CONFIG_FILE", t.TempDir()+"/absent")
+	operator, spec := s.as(api.RoleOperator, "shop"), farm.Spec(1)
+	spec.Backups = &api.Backups{S3: &api.S3{Endpoint: bucket.URL, Bucket: "bucket", Region: "here"}}
+	allowed := api.Allowances{Providers: []string{api.LocalProvider}, Addresses: []string{bucket.Listener.Addr().String()}}
+	s.allow("shop", allowed)
+	refused(t, s.run(operator, applying("coord", spec)), api.CodeForbidden, "drover project change shop --allow-cloud")
+
+	allowed.Cloud = true
+	s.allow("shop", allowed)
+	must(t, s.run(operator, applying("coord", spec)))
+	refused(t, errorOf(operator.CreateBackup(ctx, "coord")), api.CodeFailed, "AWS_ACCESS_KEY_ID")
+	t.Setenv("AWS_ACCESS_KEY_ID", "OWN")
+	t.Setenv("AWS_SECRET_ACCESS_KEY", "the server's own")
+	must(t, errorOf(operator.CreateBackup(ctx, "coord")))
+	if got, _ := signature.Load().(string); !strings.Contains(got, "Credential=OWN/") {
+		t.Errorf("the bucket got %q", got)
+	}
+
+	// Once it is withdrawn, they serve that place and no other.
+	allowed.Cloud = false
+	s.allow("shop", allowed)
+	must(t, s.run(operator, applying("coord", spec)))
+	refused(t, s.run(operator, editing("coord", `{"backups": {"s3": {"bucket": "another"}}}`)), api.CodeForbidden, "--allow-cloud")
+}
+
 func TestASecretCannotBeBorrowedByItsRef(t *testing.T) {
 	s, ctx := newSite(t, settings.Access{}), t.Context()
 	key := &api.Secret{Env: "KEY", Value: []byte("the bucket's key")}
@@ -91,6 +128,7 @@ func TestASecretCannotBeBorrowedByItsRef(t *testing.T) {
 	stored, _, err := s.root.Cluster(ctx, "coord")
 	must(t, err)
 	byRef := stored.Spec.Backups.S3.SecretKey
+	must(t, errorOf(s.root.FetchArtifacts(ctx, *applying("fresh", stored.Spec).Manifest))) // It needs no secret.
 	refused(t, s.run(s.as(api.RoleAdmin, "other"), applying("coord", stored.Spec)), api.CodeInvalid, "has no value")
 	refused(t, s.run(s.as(api.RoleAdmin, "other"), onHosts("rack", api.Provider{Key: byRef}, "192.0.2.1")), api.CodeInvalid, "has no value")
 	stored.Spec.TLS = &api.TLS{Trust: []*api.Secret{byRef}}

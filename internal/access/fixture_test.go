@@ -113,6 +113,13 @@ func (s *site) await(client *api.Client, operation api.Operation) {
 	}
 }
 
+// secured is the spec of a cluster that has a CA, and so credentials to give.
+func secured(nodes int) api.Spec {
+	spec := farm.Spec(nodes)
+	spec.Config = map[string]string{farm.TLS: "on"}
+	return spec
+}
+
 // applying asks for a manifest of one cluster, of the same name.
 func applying(name string, spec api.Spec) api.Request {
 	return api.Request{Manifest: &api.Manifest{APIVersion: api.Version, Name: name, Clusters: map[string]api.Spec{name: spec}}}

@@ -184,11 +184,24 @@ func (g *Gate) EnterAny(ctx context.Context, needed api.Role) (context.Context, 
 	if needed == api.RoleViewer || identity.Role.Includes(needed) || len(projectsWhere(identity, needed)) > 0 {
 		return ctx, nil
 	}
-	return ctx, lacks(identity, needed)
+	return ctx, lacks(identity, "PROJECT", needed)
 }
 
-func lacks(identity api.Identity, needed api.Role) error {
-	return api.Errorf(api.CodeForbidden, "this needs the role %s, and %s", needed, describe(identity))
+func lacks(identity api.Identity, project string, needed api.Role) error {
+	return api.Errorf(api.CodeForbidden, "this needs the role %s, and %s", needed, describe(identity)).
+		WithRemedy("An admin can %s", granting(identity, project, needed))
+}
+
+// granting says how the caller gets a role in a project, or in all if that is empty.
+func granting(identity api.Identity, project string, needed api.Role) string {
+	scope, rule := "--all-projects", string(needed)
+	if project != "" {
+		scope, rule = "--project "+project, rule+"@"+project
+	}
+	if identity.Token == "" {
+		return "grant it, by starting the server with: --oidc-role " + rule + ":CLAIM=VALUE"
+	}
+	return "make a token that has it: drover token create " + identity.Name + " --role " + string(needed) + " " + scope
 }
 
 // require checks a role in a project, or in all if that is empty.
@@ -198,12 +211,18 @@ func require(identity api.Identity, project string, needed api.Role) error {
 	case held.Includes(needed):
 		return nil
 	case project == "":
-		return api.Errorf(api.CodeForbidden, "this needs the role %s in all projects, and %s", needed, describe(identity))
+		return api.Errorf(api.CodeForbidden, "this needs the role %s in all projects, and %s", needed, describe(identity)).
+			WithRemedy("An admin can %s", granting(identity, "", needed))
 	case held == "":
-		return api.Errorf(api.CodeForbidden, "this is not one of your projects: %s", describe(identity)).
-			WithRemedy("Set DROVER_PROJECT to one in which you have a role.")
+		remedy := "If you need a role here, an admin can " + granting(identity, "PROJECT", needed)
+		if own := projectsWhere(identity, api.RoleViewer); len(own) > 0 {
+			remedy = "Set DROVER_PROJECT=" + own[0] + " to work in your own. " + remedy
+		}
+		return api.Errorf(api.CodeForbidden, "this is not one of your projects: %s", describe(identity)).WithRemedy("%s", remedy)
+	case !isProjectName(project):
+		project = "PROJECT"
 	}
-	return lacks(identity, needed)
+	return lacks(identity, project, needed)
 }
 
 // Whoami implements api.Tenancy.

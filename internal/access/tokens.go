@@ -63,7 +63,7 @@ func administered(identity api.Identity, named string) (string, error) {
 	if named == "" && identity.Role != api.RoleAdmin {
 		switch len(own) {
 		case 0:
-			return "", lacks(identity, api.RoleAdmin)
+			return "", lacks(identity, "PROJECT", api.RoleAdmin)
 		case 1:
 			return own[0], nil
 		}

@@ -143,6 +143,15 @@ func TestOnlyAnEmptyProjectIsDeletedAndItsSuccessorStartsAfresh(t *testing.T) {
 	if err != nil || len(operations)+len(events)+len(page.Entries) > 0 {
 		t.Errorf("the new project has %+v, %+v and %+v; %v", operations, events, page, err)
 	}
+	if usage, err := fresh.Usage(ctx, api.UsageQuery{From: time.Now().Add(-time.Hour)}); err != nil || len(usage.Projects) > 0 {
+		t.Errorf("the new project has used %+v; %v", usage, err)
+	}
+	if usage, err := s.root.WithProject("shop").Usage(ctx, api.UsageQuery{From: time.Now().Add(-time.Hour)}); err != nil || len(usage.Projects) != 1 {
+		t.Errorf("the old project's usage is now %+v; %v", usage, err)
+	}
+	if metrics := s.call(s.token("scraper", api.RoleViewer, "shop"), http.MethodGet, "/metrics", nil).body; strings.Contains(metrics, `type="destroy"`) {
+		t.Errorf("the new project's metrics are %s", metrics)
+	}
 	if status, err := s.root.Status(ctx, "coord"); err != nil || len(status.Nodes) != 3 {
 		t.Errorf("the first project's cluster of that name is %+v, %v", status, err)
 	}
@@ -151,7 +160,7 @@ func TestOnlyAnEmptyProjectIsDeletedAndItsSuccessorStartsAfresh(t *testing.T) {
 func TestTheAuditLogSaysWhoDidWhat(t *testing.T) {
 	s, ctx := newSite(t, settings.Access{}), t.Context()
 	operator, viewer, secret := s.as(api.RoleOperator, "default"), s.as(api.RoleViewer, "default"), s.token("spare", api.RoleViewer, "")
-	must(t, s.run(s.root, applying("coord", farm.Spec(1))))
+	must(t, s.run(s.root, applying("coord", secured(1))))
 	scale := ordering(api.Command{Verb: api.VerbScale, Cluster: "coord", Pool: "main", Count: 3})
 	must(t, errorOf(viewer.Plan(ctx, scale)))
 	refused(t, s.run(viewer, scale), api.CodeForbidden)
@@ -182,7 +191,7 @@ func TestTheAuditLogSaysWhoDidWhat(t *testing.T) {
 	if want := []string{
 		"root|create|clusters/coord|done|apply, revision 1",
 		"viewer|submit|operations|refused|",
-		"operator|scale|clusters/coord|done|scale main 3, revision 2",
+		"operator|scale|clusters/coord|done|scale main to 3, revision 2",
 		"operator|access|clusters/coord/access|done|",
 		"operator|export|manifests/coord/export|done|with keys and credentials",
 		"operator|create-backup|clusters/drv_...|failed|",
@@ -198,4 +207,12 @@ func TestTheAuditLogSaysWhoDidWhat(t *testing.T) {
 	if page, err := s.root.Audit(ctx, api.AuditQuery{}); err != nil || len(page.Entries) > 0 {
 		t.Errorf("old entries stay: %+v, %v", page, err)
 	}
+}
+
+func TestARefusedCallerIsToldWhatAnAdminMustRun(t *testing.T) {
+	s, ctx := newSite(t, settings.Access{}), t.Context()
+	viewer := s.as(api.RoleViewer, "shop")
+	refused(t, s.run(viewer, applying("coord", farm.Spec(1))), api.CodeForbidden, "drover token create viewer --role operator --project shop")
+	refused(t, errorOf(viewer.WithProject("default").Names(ctx)), api.CodeForbidden, "DROVER_PROJECT=shop", "drover token create viewer --role viewer --project PROJECT")
+	refused(t, errorOf(viewer.CreateProject(ctx, api.Project{Name: "more"})), api.CodeForbidden, "drover token create viewer --role admin --all-projects")
 }

@@ -10,7 +10,6 @@ import (
 
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/daemon/settings"
-	"github.com/drover/drover/internal/sim/farm"
 )
 
 type route struct {
@@ -68,7 +67,7 @@ func (s *site) visit(token string, r route, named things) reply {
 // populated returns a server whose first project has a cluster, an operation and a backup.
 func populated(t *testing.T) (*site, things) {
 	s := newSite(t, settings.Access{})
-	must(t, s.run(s.root, applying("treasure", farm.Spec(3))))
+	must(t, s.run(s.root, applying("treasure", secured(3))))
 	operations, err := s.root.Operations(t.Context(), "")
 	must(t, err)
 	backup, err := s.root.CreateBackup(t.Context(), "treasure")
@@ -152,5 +151,32 @@ func TestNoRouteShowsAnotherProjectAnything(t *testing.T) {
 	}
 	if backups, err := s.root.Backups(t.Context(), existing.cluster); err != nil || len(backups) != 1 {
 		t.Errorf("the walk left %v, %v", backups, err)
+	}
+}
+
+func TestRequestsThatFollowAShellAreServed(t *testing.T) {
+	s, existing := populated(t)
+	token := s.token("root", api.RoleAdmin, "")
+	for range 200 {
+		s.visit(token, route{method: http.MethodPost, path: "/v1/projects/{project}/clusters/{cluster}/nodes/{node}/shell"}, existing)
+		if got := s.call(token, http.MethodGet, "/v1/whoami", nil); got.status != http.StatusOK {
+			t.Fatalf("after a shell: %d %s", got.status, got.body)
+		}
+	}
+}
+
+func TestAClusterThatIsDownIsNoFailureOfTheServer(t *testing.T) {
+	s, existing := populated(t)
+	token := s.token("root", api.RoleAdmin, "")
+	for _, zone := range []string{"a", "b", "c"} {
+		s.hosts.CutZone(zone, true)
+	}
+	refused(t, errorOf(s.root.CreateBackup(t.Context(), existing.cluster)), api.CodeUnavailable, "no quorum")
+	for _, r := range s.routes() {
+		if strings.Contains(r.path, "{cluster}/") {
+			if got := s.visit(token, r, existing); got.status >= http.StatusInternalServerError {
+				t.Errorf("%s: %d %s", r.ID, got.status, got.body)
+			}
+		}
 	}
 }

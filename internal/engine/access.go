@@ -73,6 +73,14 @@ func (n notReady) Unwrap() error { return n.error }
 // OfCluster marks it for the server.
 func (notReady) OfCluster() {}
 
+// ofCluster marks the failure of a call to a cluster's machines, if it may pass.
+func ofCluster(err error) error {
+	if api.HasCode(err, api.CodeUnavailable) {
+		return notReady{err}
+	}
+	return err
+}
+
 func notServing(cluster string) error {
 	return notReady{api.Errorf(api.CodeUnavailable, "%s has no members for clients to reach", cluster).WithRemedy("To see why: drover why %s", cluster)}
 }
@@ -109,7 +117,7 @@ func (e *Engine) credentials(ctx context.Context, record model.Record, user stri
 	}
 	credentials.Password, err = ring.Password(ctx, identity.Password)
 	if api.HasCode(err, api.CodeNotFound) {
-		err = api.Errorf(api.CodeUnavailable, "the user %s of %s has no password yet", user, view.Name).WithRemedy("To see why: drover why %s", view.Name)
+		err = notReady{api.Errorf(api.CodeUnavailable, "the user %s of %s has no password yet", user, view.Name).WithRemedy("To see why: drover why %s", view.Name)}
 	}
 	return credentials, err
 }

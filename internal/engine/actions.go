@@ -47,7 +47,8 @@ func (e *Engine) RunAction(ctx context.Context, cluster string, call api.ActionC
 	if view.Facts, err = reader.Observe(ctx, view); err != nil {
 		return api.ActionResult{}, err
 	}
-	return reader.Act(ctx, packaged, view, call)
+	result, err := reader.Act(ctx, packaged, view, call)
+	return result, ofCluster(err)
 }
 
 // blanks returns, by mark, the secrets that a package's client settings may hold.

@@ -217,7 +217,7 @@ func (e *Engine) admitImport(ctx context.Context) error {
 	may, err := privilege.Of(ctx, e.store.Reader)
 	if err == nil && !may.All() {
 		return api.Errorf(api.CodeForbidden, "only an admin may import a bundle, since all projects run what is in the cache").
-			WithRemedy("Have an admin import it, and then go on without --bundle.")
+			WithRemedy("Go on without --bundle, once an admin has run: drover artifact import FILE")
 	}
 	return err
 }

@@ -131,7 +131,7 @@ func steppingStones(recipe artifact.Package, from, to model.Version) []model.Ver
 
 // withoutSecrets drops the parts of a spec that hold them, none of which has a say in its software.
 func withoutSecrets(spec api.Spec) api.Spec {
-	spec.TLS, spec.SecretConfig = nil, nil
+	spec.TLS, spec.SecretConfig, spec.Backups = nil, nil, nil
 	if spec.Kafka != nil {
 		kafka := *spec.Kafka
 		kafka.Users, spec.Kafka = nil, &kafka

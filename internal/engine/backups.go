@@ -16,7 +16,8 @@ func (e *Engine) CreateBackup(ctx context.Context, cluster string) (api.Backup, 
 	if err != nil {
 		return api.Backup{}, err
 	}
-	return e.takeBackup(ctx, record, backups.CauseCreate)
+	backup, err := e.takeBackup(ctx, record, backups.CauseCreate)
+	return backup, ofCluster(err)
 }
 
 // RunBackups takes this replica's share of the scheduled backups until ctx ends.

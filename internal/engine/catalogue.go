@@ -48,7 +48,7 @@ func (e *Engine) admitPackage(ctx context.Context, loaded *pack.Package) error {
 	}
 	if loaded.Builds() {
 		return api.Errorf(api.CodeForbidden, "only an admin may bring a package that has the server fetch software from a registry").
-			WithRemedy("An admin can put it into the project's catalogue, with drover package publish.")
+			WithRemedy("An admin can put it into the project's catalogue: DROVER_PROJECT=%s drover package publish FOLDER", caller.Project(ctx))
 	}
 	for _, address := range loaded.Downloads() {
 		if err := may.Source(address); err != nil {

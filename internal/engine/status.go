@@ -163,7 +163,7 @@ func (e *Engine) Logs(ctx context.Context, query api.LogQuery) (io.ReadCloser, e
 	log, err := reader.Logs(ctx, viewOf(record), query)
 	if err != nil {
 		reader.Close()
-		return nil, err
+		return nil, ofCluster(err)
 	}
 	return ownedLog{log, reader}, nil
 }

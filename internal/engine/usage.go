@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/caller"
+	"github.com/drover/drover/internal/store"
 )
 
 var _ api.Meter = (*Engine)(nil)
@@ -25,7 +27,7 @@ func (e *Engine) Usage(ctx context.Context, query api.UsageQuery) (api.Usage, er
 		return api.Usage{}, api.Errorf(api.CodeInvalid, "usage cannot be reported from %s to %s", usage.From.Format(time.RFC3339), usage.To.Format(time.RFC3339)).
 			WithRemedy("Give a start that is in the past, and before the end.")
 	}
-	uses, err := e.store.Uses(ctx, usage.From, usage.To, query.AllProjects)
+	uses, err := e.visibleUses(ctx, usage.From, usage.To, query.AllProjects)
 	var total, stopped int64
 	for _, use := range uses {
 		if n := len(usage.Projects); n == 0 || usage.Projects[n-1].Project != use.Project {
@@ -37,6 +39,20 @@ func (e *Engine) Usage(ctx context.Context, query api.UsageQuery) (api.Usage, er
 		project.Clusters = append(project.Clusters, api.ClusterUsage{Name: use.Name, ID: use.ID, Kind: use.Kind, NodeTime: nodeTime(use.Total, use.Stopped)})
 	}
 	return usage, err
+}
+
+// visibleUses keeps from a project's own callers what an earlier project of its name has used.
+func (e *Engine) visibleUses(ctx context.Context, from, to time.Time, allProjects bool) ([]store.ClusterUse, error) {
+	if !caller.SeesAll(ctx) {
+		project, err := e.store.Project(ctx, caller.Project(ctx))
+		if err != nil {
+			return nil, err
+		}
+		if project.Created.After(from) {
+			from = project.Created
+		}
+	}
+	return e.store.Uses(ctx, from, to, allProjects)
 }
 
 func nodeTime(total, stopped int64) api.NodeTime {

@@ -52,10 +52,10 @@ func (r Reader) OfAnotherProject(ctx context.Context, clusterID string) (bool, e
 // projectHistory names the tables whose rows go with their project, so that a later one of the
 // same name starts empty.
 func projectHistory() []string {
-	return []string{"operation", "event", "receipt", "host_key", "token", "catalogue"}
+	return []string{"operation", "event", "receipt", "host_key", "token", "catalogue", "operation_tally"}
 }
 
-// DeleteProject removes an empty one with its history and its tokens. The audit log stays.
+// DeleteProject removes an empty one with its history and its tokens. The audit log and usage stay.
 func (t *Tx) DeleteProject(ctx context.Context, name string) error {
 	for _, held := range []struct{ what, query, remedy string }{
 		{"clusters", `SELECT count(*) FROM cluster WHERE project = $1`, "Destroy or purge them first."},

@@ -46,9 +46,21 @@ func split(address string) (host, port string) {
 	return strings.TrimSuffix(strings.ToLower(host), "."), port
 }
 
-func hostOf(address string) string {
-	host, _ := split(address)
-	return host
+// patternOf returns the word for a shell that allows one HOST:PORT and nothing more.
+func patternOf(address string) string {
+	if _, err := netip.ParseAddrPort(address); err == nil && strings.HasPrefix(address, "[") && !strings.Contains(address, "%") {
+		return "'" + address + "'"
+	}
+	return pasteable(address, "PATTERN")
+}
+
+// pasteable returns a caller's text for a command that an admin will run, or a placeholder if a
+// shell or the flag would read more into it.
+func pasteable(text, placeholder string) string {
+	if text == "" || strings.Trim(strings.ToLower(text), "abcdefghijklmnopqrstuvwxyz0123456789._-:/") != "" {
+		return placeholder
+	}
+	return text
 }
 
 func isName(text string) bool {

@@ -20,18 +20,21 @@ import (
 type Set struct {
 	// remote is set for anyone who calls through a server.
 	all, remote bool
-	project     string
-	allowed     api.Allowances
+	// confined is set for an admin who is held to the allowances.
+	confined bool
+	project  string
+	allowed  api.Allowances
 }
 
 // Of returns that of the context's caller in the context's project: everything for an admin or
 // Drover itself, and otherwise what the project is allowed.
 func Of(ctx context.Context, db store.Reader) (Set, error) {
-	if who := caller.Of(ctx); who.Can(api.RoleAdmin) && !who.Confined {
+	who := caller.Of(ctx)
+	if who.Can(api.RoleAdmin) && !who.Confined {
 		return Set{all: true, remote: who.Role != ""}, nil
 	}
 	project, err := db.Project(ctx, caller.Project(ctx))
-	return Set{remote: true, project: project.Name, allowed: project.Allow}, err
+	return Set{remote: true, confined: who.Confined, project: project.Name, allowed: project.Allow}, err
 }
 
 // All reports whether nothing is withheld.
@@ -46,20 +49,34 @@ func (s Set) Provider(kind string) error {
 		"use the "+kind+" provider, which runs on the server", "--allow-provider "+kind)
 }
 
-// Path checks a file or folder on the server. Links are not followed: an admin who allows a
-// folder vouches for those in it.
+// Path checks a file or folder on the server, by its name alone: an admin who allows a folder
+// vouches for the links in it.
 func (s Set) Path(path string) error {
 	// Cleaning would hide a step back out of a link.
 	plain := filepath.IsAbs(path) && !slices.Contains(strings.Split(path, "/"), "..")
 	within := func(folder string) bool {
 		return strings.HasPrefix(filepath.Clean(path)+"/", strings.TrimSuffix(filepath.Clean(folder), "/")+"/")
 	}
-	return s.unless(plain && slices.ContainsFunc(s.allowed.Paths, within), "name a path on the server", "--allow-path FOLDER")
+	if !plain && !s.all {
+		return api.Errorf(api.CodeForbidden, "only an admin may name a path that is relative or has ..").WithRemedy("Write the whole path on the server.")
+	}
+	return s.unless(slices.ContainsFunc(s.allowed.Paths, within), "name a path on the server", "--allow-path "+pasteable(path, "FOLDER"))
 }
 
-// Address checks a HOST:PORT that the server would call.
-func (s Set) Address(address string) error {
-	return s.unless(matchesAny(s.allowed.Addresses, address), "have the server call "+address, "--allow-address "+hostOf(address))
+// Address checks each HOST:PORT that the server would call, and refuses them together.
+func (s Set) Address(addresses ...string) error {
+	const mostShown = 20
+	var refused, patterns []string
+	for _, address := range addresses {
+		if s.all || matchesAny(s.allowed.Addresses, address) || slices.Contains(refused, address) {
+			continue
+		}
+		if len(refused) == mostShown {
+			return s.unless(false, "have the server call "+refused[0]+" and many more", "--allow-address NETWORK")
+		}
+		refused, patterns = append(refused, address), append(patterns, patternOf(address))
+	}
+	return s.unless(refused == nil, "have the server call "+strings.Join(refused, ", "), "--allow-address "+strings.Join(patterns, ","))
 }
 
 // URL checks one that the server would call. Call it with NoRedirects.
@@ -68,7 +85,7 @@ func (s Set) URL(text string) error { return s.Address(addressOf(text)) }
 // Source checks the URL of software, which the server would download and run to check its version.
 func (s Set) Source(text string) error {
 	address := addressOf(text)
-	return s.unless(matchesAny(s.allowed.Sources, address), "have the server fetch and run software from "+address, "--allow-source "+hostOf(address))
+	return s.unless(matchesAny(s.allowed.Sources, address), "have the server fetch and run software from "+address, "--allow-source "+patternOf(address))
 }
 
 // SSH checks the use of the server's ssh-agent, keys and SSH settings.
@@ -85,7 +102,11 @@ func (s Set) unless(allowed bool, act, flag string) error {
 	if s.all || allowed {
 		return nil
 	}
-	return api.Errorf(api.CodeForbidden, "only an admin may %s", act).
+	admin := "an admin"
+	if s.confined {
+		admin += " of all projects"
+	}
+	return api.Errorf(api.CodeForbidden, "only %s may %s", admin, act).
 		WithRemedy("An admin can allow it: drover project change %s %s", s.project, flag)
 }
 

@@ -66,3 +66,34 @@ func TestAllowancesAreChecked(t *testing.T) {
 		t.Errorf("%+v", problems)
 	}
 }
+
+func TestARefusalGivesTheCommandThatAllowsJustThat(t *testing.T) {
+	may := Set{project: "shop", allowed: api.Allowances{Addresses: []string{"192.0.2.1"}}}
+	for flag, refusal := range map[string]error{
+		"--allow-address 192.0.2.2:22,jump.example.com:2222": may.Address("192.0.2.1:22", "192.0.2.2:22", "jump.example.com:2222", "192.0.2.2:22"),
+		"--allow-address '[2001:db8::1]:443'":                may.URL("https://[2001:db8::1]/hook"),
+		"--allow-source example.com:443":                     may.Source("https://me:password@example.com/etcd.tgz"),
+		"--allow-path /srv/etcd":                             may.Path("/srv/etcd"),
+		// An admin pastes these, so they carry nothing for a shell, and no second pattern.
+		"--allow-address PATTERN": may.URL("http://a,*/"),
+		"--allow-source PATTERN":  may.Source("http://a;b/"),
+		"--allow-path FOLDER":     may.Path("/srv/$(id)"),
+	} {
+		if got, want := api.AsError(refusal).Remedy, "An admin can allow it: drover project change shop "+flag; got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+func TestAPackageOnAnothersMachinesGetsNoNewProducer(t *testing.T) {
+	linked := func(producer string) api.Spec {
+		return api.Spec{Package: &api.PackageRef{Digest: "d"}, Links: map[string]api.Link{"db": {Cluster: producer}}}
+	}
+	reason, held := Set{}.Provider(api.LocalProvider), []api.Spec{linked("a")}
+	if refused := Widening(reason, linked("a"), held); refused != nil {
+		t.Errorf("what is held was refused: %+v", refused)
+	}
+	if refused := Widening(reason, linked("b"), held); len(refused) != 1 || refused[0].Path != "links.db" {
+		t.Errorf("refused %+v", refused)
+	}
+}

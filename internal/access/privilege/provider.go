@@ -52,12 +52,7 @@ func (s Set) addresses(provider api.Provider, held []string) error {
 	if s.all {
 		return nil
 	}
-	for _, address := range calledBy(provider) {
-		if err := s.Address(address); err != nil && !slices.Contains(held, address) {
-			return err
-		}
-	}
-	return nil
+	return s.Address(slices.DeleteFunc(calledBy(provider), func(address string) bool { return slices.Contains(held, address) })...)
 }
 
 // calledBy lists the HOST:PORT of each host and bastion.
