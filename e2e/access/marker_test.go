@@ -56,7 +56,8 @@ func TestShortAMarkerSecretShowsNowhereOnSQLite(t *testing.T) {
 }
 
 func TestAMarkerSecretShowsNowhereOnPostgreSQL(t *testing.T) {
-	h, database := harness.New(t), testenv.Postgres(t)
+	database := testenv.Postgres(t) // It must outlast the home.
+	h := harness.New(t)
 	h.Setenv("DROVER_DATABASE", database)
 	hideMarkers(t, h, []string{testenv.PostgresPassword}, func() string {
 		dump, err := exec.Command(testenv.PostgresProgram("pg_dump"), database).Output()
@@ -76,7 +77,6 @@ func hideMarkers(t *testing.T, h *harness.Home, markers []string, dump func() st
 	private, _ := pem.Decode(authority.KeyPEM)
 	// The key's first bytes are the same in every key, and its last are its public half.
 	markers = append(markers, bucketKey, server.Token, operator, string(private.Bytes[36:68]), strings.Split(string(authority.KeyPEM), "\n")[2])
-	shown := len(h.Transcript())
 
 	// Only the client has the variables.
 	h.Setenv("CA_KEY", string(authority.KeyPEM))
@@ -105,9 +105,11 @@ func hideMarkers(t *testing.T, h *harness.Home, markers []string, dump func() st
 		h.Run(strings.Fields(question)...)
 		h.Run(append(strings.Fields(question), "-o", "json")...)
 	}
+	// Making a token shows it once.
+	output := strings.Replace(strings.Replace(h.Transcript(), server.Token, "", 1), operator, "", 1)
 	// Each place comes with something that it must show, so that an empty one cannot pass.
 	for place, found := range map[string][2]string{
-		"the output":           {h.Transcript()[shown:], "create-token"},
+		"the output":           {output, "create-token"},
 		"the server's log":     {server.Log(), "coord"},
 		"the saved plan":       {string(h.Read(h.Path("saved.plan"))), "BUCKET_KEY"},
 		"the metrics":          {fetch(t, server, "/metrics"), "drover_clusters"},

@@ -5,6 +5,7 @@ package harness
 import (
 	"encoding/json"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"regexp"
@@ -65,13 +66,24 @@ func (o *output) String() string {
 // Start runs drover in the background.
 func (h *Home) Start(args ...string) *Command {
 	h.T.Helper()
+	return h.start(nil, args)
+}
+
+// Feed is Run with a standard input.
+func (h *Home) Feed(input string, args ...string) Result {
+	h.T.Helper()
+	return h.start(strings.NewReader(input), args).Wait().Exits(Done)
+}
+
+func (h *Home) start(input io.Reader, args []string) *Command {
+	h.T.Helper()
 	c := &Command{
 		home: h, process: exec.Command(os.Getenv(programVariable), args...), began: time.Now(),
 		changed: make(chan struct{}, 1), ended: make(chan struct{}),
 	}
 	c.stdout.changed, c.stderr.changed = c.changed, c.changed
 	c.process.Dir, c.process.Env = h.Root, h.variables
-	c.process.Stdout, c.process.Stderr = &c.stdout, &c.stderr
+	c.process.Stdin, c.process.Stdout, c.process.Stderr = input, &c.stdout, &c.stderr
 	c.process.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Credential: h.user}
 	Must(h.T, c.process.Start())
 	h.commands = append(h.commands, c)
