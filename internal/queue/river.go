@@ -3,7 +3,6 @@ package queue
 import (
 	"context"
 	"database/sql"
-	"log/slog"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -43,13 +42,6 @@ func driverOf(db *store.Store) riverdriver.Driver[*sql.Tx] {
 	return riversqlite.New(db.DB())
 }
 
-// warnings keeps River's routine out of the log.
-type warnings struct{ slog.Handler }
-
-func (w warnings) Enabled(ctx context.Context, level slog.Level) bool {
-	return level >= slog.LevelWarn && w.Handler.Enabled(ctx, level)
-}
-
 func newRunner(db *store.Store, work func(args jobArgs, job int64), options Options) (*runner, error) {
 	lease, err := db.TakeLease()
 	if err != nil {
@@ -65,7 +57,7 @@ func newRunner(db *store.Store, work func(args jobArgs, job int64), options Opti
 		ID:      lease.ID,
 		Queues:  map[string]river.QueueConfig{lease.ID: {MaxWorkers: options.MaxRunning}},
 		Workers: workers,
-		Logger:  slog.New(warnings{options.Logger.Handler()}),
+		Logger:  riverLogger(options.Logger),
 		// An operation may wait for days. With no leader there is no rescuer to take it for stuck,
 		// in this process or another; leases tell who is dead, and sweep does the cleaning.
 		JobTimeout:             -1,

@@ -34,6 +34,10 @@ func (q *Queue) Serve(ctx context.Context) error {
 	}
 	q.serving.Store(true)
 	q.options.Logger.Info("joined as a replica", "replica", runner.lease.ID)
+	if homes, err := runner.lease.OtherHomes(ctx); err == nil && len(homes) > 0 {
+		q.options.Logger.Warn("other replicas have other homes, so a backup in the default folder can be restored only by the replica that took it; "+
+			"give clusters a bucket or a shared folder", "homes", homes)
+	}
 	var logging sync.WaitGroup
 	defer logging.Wait()
 	logging.Go(func() { q.logLapses(runner.lease) })

@@ -52,6 +52,9 @@ func (w *watcher) watch() {
 
 // turn returns how long its query took, so that thousands of operations are polled less often.
 func (w *watcher) turn() (time.Duration, error) {
+	if err := w.runner.lease.Outdated(); err != nil {
+		return 0, err // The lease will never be renewed, so whoever waits must be told.
+	}
 	if !w.started {
 		// River's context is not the queue's, since it must stop last.
 		if err := w.runner.client.Start(context.Background()); err != nil {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
+	"errors"
 	"time"
 
 	sqlite3 "modernc.org/sqlite/lib"
@@ -63,13 +64,19 @@ func (s *Store) join(ctx context.Context, patience time.Duration) (*group, error
 	}
 }
 
-// begin opens a transaction that does not follow ctx, so that giving up never leaves a commit in doubt.
+// begin opens a transaction that does not follow ctx, so that giving up never leaves a commit in
+// doubt. Only the wait for PostgreSQL to open it does.
 func (s *Store) begin(ctx context.Context) (*group, error) {
 	conn, err := s.writer.Conn(ctx)
 	if err != nil {
 		return nil, err
 	}
-	lasting := context.WithoutCancel(ctx)
+	lasting, keep := context.WithoutCancel(ctx), func() bool { return true }
+	if s.postgres != nil {
+		var abandon context.CancelFunc
+		lasting, abandon = context.WithCancel(lasting)
+		keep = context.AfterFunc(ctx, abandon)
+	}
 	tx, err := conn.BeginTx(lasting, nil)
 	if err == nil && s.postgres != nil {
 		if err = s.postgres.takeTurn(lasting, tx); err != nil {
@@ -78,6 +85,9 @@ func (s *Store) begin(ctx context.Context) (*group, error) {
 		if isBusy(err) {
 			evictStalled(lasting, conn)
 		}
+	}
+	if !keep() && err == nil {
+		err = errors.Join(ctx.Err(), tx.Rollback())
 	}
 	if err != nil {
 		conn.Close()

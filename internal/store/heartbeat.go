@@ -93,6 +93,7 @@ func (l *Lease) renew(ctx context.Context) error {
 	if err != nil {
 		l.steadySince = time.Time{}
 		if errors.Is(err, context.DeadlineExceeded) {
+			s.postgres.lines.cut()
 			err = sql.ErrConnDone
 		}
 		return s.Explain(err)

@@ -54,7 +54,7 @@ func (s *Store) postgresState(ctx context.Context) (exists, current bool, err er
 
 // migratePostgres holds the writers' lock throughout, on a connection that does nothing else.
 func (s *Store) migratePostgres(ctx context.Context) error {
-	db := s.postgres.pool(`SET lock_timeout = `+strconv.FormatInt(writerPatience.Milliseconds(), 10), 2)
+	db := s.postgres.pool(`SET lock_timeout = `+strconv.FormatInt(writerPatience.Milliseconds(), 10), 2, 0)
 	defer db.Close()
 	lock, err := db.Conn(ctx)
 	if err != nil {

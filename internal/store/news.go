@@ -114,7 +114,7 @@ func (s *Store) listen() {
 
 // hear returns when its connection fails.
 func (s *Store) hear(ctx context.Context) {
-	conn, err := pgx.ConnectConfig(ctx, s.postgres.config)
+	conn, err := pgx.ConnectConfig(ctx, s.postgres.limited(0))
 	if err != nil {
 		return
 	}

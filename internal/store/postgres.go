@@ -10,11 +10,9 @@ import (
 	"io/fs"
 	"net"
 	"regexp"
-	"runtime"
 	"slices"
 	"strings"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -31,8 +29,8 @@ const (
 	// Every query has an index, which a plan that was made while its table was small would ignore.
 	// Whoever waits for the lock must then see what its holder wrote, hence the isolation.
 	sessionSettings = `SET enable_seqscan = off; SET jit = off; SET default_transaction_isolation = 'read committed';`
-	// A frozen process must lose the lock before it loses its lease. The wait for the lock cannot
-	// be canceled, so it is short, and begin repeats it.
+	// A frozen process must lose the lock before it loses its lease. The wait for the lock is short,
+	// so that begin can look for a stalled holder, and join repeats it.
 	writerSettings   = sessionSettings + `SET idle_in_transaction_session_timeout = '2s'; SET lock_timeout = '1s';` + quickCompression
 	quickCompression = `SELECT set_config(name, 'lz4', false) FROM pg_settings WHERE name = 'default_toast_compression' AND 'lz4' = ANY (enumvals)`
 	// A heartbeat is of no use after a crash, and must not wait for the disk.
@@ -41,13 +39,12 @@ const (
 	postgresReaders = 8
 	// One of these writes for Drover, and the rest for River.
 	postgresWriters = 4
-	// silenceLimit is how long the network may swallow a connection's packets before it is given up.
-	silenceLimit = 10 * time.Second
 )
 
 // A postgres is what a store has in addition when its database is PostgreSQL.
 type postgres struct {
 	config *pgx.ConnConfig
+	lines  lines
 	// heart renews leases, so that they never wait behind other work.
 	heart *sql.DB
 	// translated holds queries by their common form.
@@ -58,14 +55,14 @@ type postgres struct {
 func (s *Store) OnPostgres() bool { return s.postgres != nil }
 
 // openPostgres does no I/O.
-func (s *Store) openPostgres(address string) error {
+func (s *Store) openPostgres(address string, limit time.Duration) error {
 	config, err := parseAddress(address)
 	if err != nil {
 		return err
 	}
 	p := &postgres{config: config}
-	p.heart = p.pool(heartSettings, 1)
-	s.postgres, s.readers, s.writer = p, p.pool(sessionSettings, postgresReaders), p.pool(writerSettings, postgresWriters)
+	p.heart = p.pool(heartSettings, 1, limit)
+	s.postgres, s.readers, s.writer = p, p.pool(sessionSettings, postgresReaders, limit), p.pool(writerSettings, postgresWriters, limit)
 	return nil
 }
 
@@ -102,27 +99,19 @@ func parseAddress(address string) (*pgx.ConnConfig, error) {
 	if config.RuntimeParams["application_name"] == "" {
 		config.RuntimeParams["application_name"] = "drover"
 	}
-	config.DialFunc = (&net.Dialer{
-		Timeout:         config.ConnectTimeout,
-		KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: silenceLimit / 2, Interval: time.Second, Count: 5},
-		Control:         limitSilence,
-	}).DialContext
+	config.DialFunc = dialer(config.ConnectTimeout)
 	return config, nil
 }
 
-// limitSilence covers what keep-alives do not: data that was sent and is never acknowledged.
-func limitSilence(network, _ string, conn syscall.RawConn) error {
-	const userTimeout = 0x12 // Linux's TCP_USER_TIMEOUT
-	if runtime.GOOS != "linux" || !strings.HasPrefix(network, "tcp") {
-		return nil
-	}
-	return conn.Control(func(fd uintptr) {
-		_ = syscall.SetsockoptInt(int(fd), syscall.IPPROTO_TCP, userTimeout, int(silenceLimit.Milliseconds()))
-	})
+// limited is the configuration of connections that wait so long for an answer. Zero means no limit.
+func (p *postgres) limited(limit time.Duration) *pgx.ConnConfig {
+	config := p.config.Copy()
+	config.DialFunc = p.lines.through(config.DialFunc, limit)
+	return config
 }
 
-func (p *postgres) pool(settings string, size int) *sql.DB {
-	db := stdlib.OpenDB(*p.config, stdlib.OptionAfterConnect(func(ctx context.Context, conn *pgx.Conn) error {
+func (p *postgres) pool(settings string, size int, limit time.Duration) *sql.DB {
+	db := stdlib.OpenDB(*p.limited(limit), stdlib.OptionAfterConnect(func(ctx context.Context, conn *pgx.Conn) error {
 		_, err := conn.Exec(ctx, settings)
 		return err
 	}))

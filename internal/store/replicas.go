@@ -41,6 +41,20 @@ func (l *Lease) Serve(ctx context.Context) error {
 	return err
 }
 
+// OtherHomes returns where the living servers on PostgreSQL are whose home is not the lease's.
+func (l *Lease) OtherHomes(ctx context.Context) ([]string, error) {
+	if l.store.postgres == nil {
+		return nil, nil
+	}
+	id, _, _ := strings.Cut(l.home, " ")
+	homes, err := list(ctx, l.store.Reader, scanValue[string],
+		`SELECT DISTINCT home FROM replica WHERE home NOT LIKE $1 AND serves AND expires > `+databaseNow+` ORDER BY home`, id+" %")
+	for i := range homes {
+		_, homes[i], _ = strings.Cut(homes[i], " ")
+	}
+	return homes, err
+}
+
 // Retire sees that the lease is given no more operations, and takes from it those that it has.
 func (l *Lease) Retire(ctx context.Context, tx *Tx) error {
 	l.serves.Store(false)

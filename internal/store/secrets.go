@@ -63,11 +63,12 @@ func (s *Store) ClusterSecret(ctx context.Context, clusterID, name string, creat
 	case create == nil:
 		return nil, api.Errorf(api.CodeNotFound, "the cluster has no secret %q yet", name)
 	}
-	if value, err = create(); err != nil {
+	offered, err := create()
+	if err != nil {
 		return nil, err
 	}
 	err = s.Update(ctx, func(tx *Tx) (err error) {
-		value, err = tx.offerClusterSecret(ctx, clusterID, name, value)
+		value, err = tx.offerClusterSecret(ctx, clusterID, name, offered)
 		return err
 	})
 	if err != nil {

@@ -8,6 +8,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"database/sql"
@@ -30,6 +31,9 @@ type Options struct {
 	Now      func() time.Time
 	// Settings renders, by node, those to keep with the revision of a cluster's target.
 	Settings func(*model.Cluster) map[string]string
+
+	// answerLimit, if set, takes the constant's place.
+	answerLimit time.Duration
 }
 
 // A Store is one home's database. It is safe for concurrent use. Failures of the home and the
@@ -92,7 +96,7 @@ func Open(ctx context.Context, options Options) (*Store, error) {
 	s.Reader = Reader{store: s}
 	s.copier.closing = make(chan struct{})
 	if options.Database != "" {
-		err = s.openPostgres(options.Database)
+		err = s.openPostgres(options.Database, cmp.Or(options.answerLimit, answerLimit))
 	} else {
 		s.readers, s.writer, err = openPools(s.home.path(databaseFile))
 	}

@@ -5,10 +5,9 @@ import (
 	"fmt"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/drover/drover/internal/model"
 	"github.com/drover/drover/internal/pack"
+	"github.com/drover/drover/internal/together"
 )
 
 const parallelProbes = 64
@@ -20,7 +19,7 @@ func (s *session) Observe(ctx context.Context, view *model.View) error {
 	if err != nil {
 		return err
 	}
-	var probes errgroup.Group
+	var probes together.ErrGroup
 	probes.SetLimit(parallelProbes)
 	sights := map[*member]*sight{}
 	for _, m := range c.byID {

@@ -13,10 +13,9 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/drover/drover/internal/model"
 	"github.com/drover/drover/internal/pack"
+	"github.com/drover/drover/internal/together"
 )
 
 const (
@@ -65,7 +64,7 @@ func (s *session) probe(ctx context.Context, c *cluster, m *member) (sight, erro
 		}
 		answers[probe], asked[q].probes = asked[q], append(asked[q].probes, probe)
 	}
-	var asking errgroup.Group
+	var asking together.ErrGroup
 	for q, a := range asked {
 		asking.Go(func() error { return s.ask(ctx, c, m, q, a) })
 	}
