@@ -141,6 +141,23 @@ func TestRetentionInAFolderSparesManualBackupsAndThoseRestored(t *testing.T) {
 	}
 }
 
+func TestRetentionSparesTheLastBackupOfADestroyedNamesake(t *testing.T) {
+	r := newRig(t)
+	r.apply("a", hourly(2, ""))
+	advance := r.schedule(1)
+	eventually(t, "the first backup is taken", func() bool { return len(r.scheduled("a")) > 0 })
+	r.next("a", advance)
+	last := r.scheduled("a")[0].ID
+	r.do(api.Command{Cluster: "a", Verb: api.VerbDestroy})
+	r.apply("a", hourly(1, ""))
+	eventually(t, "the new cluster is backed up", func() bool { return r.scheduled("a")[0].ID != last })
+	r.next("a", advance)
+	eventually(t, "one of each cluster is left", func() bool {
+		left := r.scheduled("a")
+		return len(left) == 2 && left[1].ID == last
+	})
+}
+
 func TestAFailingScheduleShowsUntilItWorks(t *testing.T) {
 	r := newRig(t)
 	blocked := filepath.Join(t.TempDir(), "file")

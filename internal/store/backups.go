@@ -13,6 +13,8 @@ import (
 // A Backup is an api.Backup with what a restore into a new cluster needs.
 type Backup struct {
 	api.Backup
+	// ClusterID tells apart clusters that had one name. An older Drover's backups have none.
+	ClusterID string                  `json:"clusterId,omitempty"`
 	Manifest  string                  `json:"manifest,omitempty"`
 	Providers map[string]api.Provider `json:"providers,omitempty"`
 	// Spec is nil for a file imported under a name that no cluster had.

@@ -44,7 +44,16 @@ func expired(all []api.Backup, schedule *api.Backups, now time.Time) []api.Backu
 // prune follows a backup that succeeded, so failures never thin out the good ones. What it cannot
 // remove waits for the next time.
 func (s *Shelf) prune(ctx context.Context, cluster model.Cluster) {
-	all, _ := s.List(ctx, cluster.Name)
+	records, _ := s.store.Backups(ctx, cluster.Name)
+	var all []api.Backup
+	// An empty cluster that is made under the name of a destroyed one must not push out the last copy of that.
+	met := map[string]bool{"": true, cluster.ID: true}
+	for _, record := range records {
+		if met[record.ClusterID] {
+			all = append(all, record.Backup)
+		}
+		met[record.ClusterID] = true
+	}
 	for _, backup := range expired(all, cluster.Target.Spec.Backups, s.now()) {
 		_ = s.remove(ctx, backup.ID, func(model.Cluster) bool { return true })
 	}

@@ -71,7 +71,7 @@ func (s *Shelf) Add(ctx context.Context, cluster model.Cluster, kind driver.Back
 		backup.Version = target.Spec.Version
 	}
 	target.Spec.Backups = cluster.Target.Spec.Backups
-	record := store.Backup{Backup: backup, Manifest: cluster.Manifest, Providers: target.Providers, Spec: &target.Spec, Place: placeOf(target.Spec)}
+	record := store.Backup{Backup: backup, ClusterID: cluster.ID, Manifest: cluster.Manifest, Providers: target.Providers, Spec: &target.Spec, Place: placeOf(target.Spec)}
 	record.Path = s.locate(ctx, record)
 	var dataKeys map[string][]byte
 	if cause != CauseImport {
