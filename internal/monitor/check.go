@@ -52,7 +52,8 @@ func (m *Monitor) check(ctx context.Context, w *watch) (due time.Time) {
 		return w.slot(now, period)
 	}
 	// On a connection that is kept anyway, a probe costs little.
-	if policy := policyOf(&v.record.Cluster.Target, ""); w.pooled && policy.mode != modeOff {
+	kept := w.pooled || w.lookout != nil && m.pooled.Load() < int64(m.options.Connections)
+	if policy := policyOf(&v.record.Cluster.Target, ""); kept && policy.mode != modeOff {
 		period = clamp(policy.after, quickestProbe, period)
 	}
 	if due = w.slot(now, period); w.fullAt.Before(due) {

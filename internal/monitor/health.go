@@ -53,6 +53,11 @@ func (v *visit) newlySilent() bool {
 func observation(before store.Observation, found plan.Diagnosis, now time.Time) store.Observation {
 	seen := before
 	seen.Health, seen.Drifted, seen.Nodes = found.Health, found.Drifted, nil
+	// A cluster is not well again just because its broken node has been written off.
+	joining := slices.ContainsFunc(found.Nodes, func(node plan.NodeDiagnosis) bool { return node.Ailment == plan.Changing })
+	if joining && before.Health == api.Degraded && seen.Health == api.Healthy {
+		seen.Health = api.Degraded
+	}
 	if seen.Health != before.Health {
 		seen.Since = now
 	}
@@ -92,6 +97,8 @@ func stateOf(ailment plan.Ailment) store.NodeState {
 		return store.NodeStopped
 	case plan.Changing:
 		return store.NodeChanging
+	case plan.Recovering:
+		return store.NodeRecovering
 	case plan.Unreachable:
 		return store.NodeUnreachable
 	case plan.Lost:

@@ -11,6 +11,7 @@ import (
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/caller"
 	"github.com/drover/drover/internal/daemon/settings"
+	"github.com/drover/drover/internal/plan"
 	"github.com/drover/drover/internal/sim/farm"
 	"github.com/drover/drover/internal/store"
 )
@@ -59,6 +60,15 @@ func TestOnlyChangesAreWritten(t *testing.T) {
 	r.pass(time.Minute)
 	r.told("c", "health is healthy: main-3 is healthy", 1)
 	equal(r, "the word on repair", r.stored("c").Repair, nil)
+}
+
+func TestAClusterStaysDegradedUntilItsNewNodeServes(t *testing.T) {
+	for ailment, want := range map[plan.Ailment]api.Health{plan.Changing: api.Degraded, plan.Well: api.Healthy} {
+		found := plan.Diagnosis{Health: api.Healthy, Nodes: []plan.NodeDiagnosis{{Ailment: plan.Well}, {Ailment: ailment}}}
+		if got := observation(store.Observation{Health: api.Degraded}, found, time.Now()).Health; got != want {
+			t.Errorf("while the new node %s, the cluster is %s", ailment, got)
+		}
+	}
 }
 
 func TestDriftIsFoundAndNotRepaired(t *testing.T) {

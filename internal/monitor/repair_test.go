@@ -11,6 +11,7 @@ import (
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/daemon/settings"
 	"github.com/drover/drover/internal/model"
+	"github.com/drover/drover/internal/plan"
 	"github.com/drover/drover/internal/sim/farm"
 	"github.com/drover/drover/internal/store"
 )
@@ -46,9 +47,6 @@ func TestADeadMemberIsStartedOnceItsTimeHasCome(t *testing.T) {
 func TestAShortAfterIsHonouredSoon(t *testing.T) {
 	r := newRig(t, Options{})
 	r.create(repairing(3, modeRestart, "2s"), "c")
-	for r.monitor.Counts().Connections == 0 {
-		r.pass(time.Minute)
-	}
 	r.hang("c", "main-3")
 	r.pass(quickestProbe)
 	r.pass(2 * time.Second)
@@ -82,6 +80,35 @@ func TestTheSickestGoesFirst(t *testing.T) {
 		return r.operations("c")[0].State == api.OperationSucceeded
 	})
 	r.told("c", "joined by: repair: restart main-1", 1)
+}
+
+// heals lets the monitor work until the cluster is well.
+func (r *rig) heals(cluster string) {
+	r.Helper()
+	r.breakAndWait()
+	r.eventually(cluster+" is well", func() bool {
+		r.pass(time.Second)
+		status := r.status(cluster)
+		return status.State == api.Ready && status.Health == api.Healthy
+	})
+}
+
+func TestTwoLostMachinesAreBothReplaced(t *testing.T) {
+	r := newRig(t, Options{})
+	r.create(repairing(5, modeReplace, ""), "c")
+	r.farm.Destroy("c", "main-1")
+	r.farm.Destroy("c", "main-2")
+	r.heals("c")
+	equal(r, "nodes", r.nodes("c"), "main-3@c main-4@a main-5@b main-6@a main-7@b")
+}
+
+func TestADeadMemberIsStartedSoThatALostOneCanBeReplaced(t *testing.T) {
+	r := newRig(t, Options{})
+	r.create(repairing(3, modeReplace, ""), "c")
+	r.farm.Destroy("c", "main-1")
+	r.farm.Crash("c", "main-2")
+	r.heals("c")
+	equal(r, "nodes", r.nodes("c"), "main-2@b main-3@c main-4@a")
 }
 
 func TestARestartThatDoesNotHelpIsFollowedByAReplacement(t *testing.T) {
@@ -330,6 +357,24 @@ func TestRepairPausesWhileAFifthOfALargeFleetIsDown(t *testing.T) {
 	r.pass(time.Minute)
 	r.pass(time.Minute)
 	equal(r, "the repair", r.operations(names[0])[0].Cause, "repair: replace main-1")
+}
+
+func TestNodesThatWaitForABrokenOneAreNoOutage(t *testing.T) {
+	r := newRig(t, Options{})
+	r.create(farm.Spec(3), "c")
+	record, err := r.engine.Store().Record(r.ctx, "c")
+	r.must(err)
+	var found plan.Diagnosis
+	for i, ailment := range []plan.Ailment{plan.Dead, plan.Recovering, plan.Recovering} {
+		found.Nodes = append(found.Nodes, plan.NodeDiagnosis{Node: model.Node{Name: fmt.Sprint("main-", i+1), Zone: "a"}, Ailment: ailment})
+	}
+	r.must(r.engine.Store().Update(r.ctx, func(tx *store.Tx) error {
+		return tx.Observe(r.ctx, record.Cluster.ID, observation(store.Observation{}, found, r.now()))
+	}))
+	zones, err := r.engine.Store().ZoneTallies(r.ctx)
+	r.must(err)
+	equal(r, "the nodes that count as down", zones[0].Down, 1)
+	r.must(outage(zones, api.DefaultProject))
 }
 
 func TestWhatCountsAsAnOutage(t *testing.T) {

@@ -18,6 +18,8 @@ type NodeState string
 // The states of a node.
 const (
 	NodeHealthy NodeState = "healthy"
+	// NodeRecovering runs, and will serve once it has caught up or another node is back.
+	NodeRecovering NodeState = "recovering"
 	// NodeUnhealthy answers, and has a member that does not serve.
 	NodeUnhealthy   NodeState = "unhealthy"
 	NodeUnreachable NodeState = "unreachable"
@@ -30,7 +32,9 @@ const (
 )
 
 // Down reports whether a node that should serve does not.
-func (s NodeState) Down() bool { return s == NodeUnhealthy || s == NodeUnreachable || s == NodeLost }
+func (s NodeState) Down() bool {
+	return s == NodeRecovering || s == NodeUnhealthy || s == NodeUnreachable || s == NodeLost
+}
 
 // NodeHealth is what was last observed of a node.
 type NodeHealth struct {

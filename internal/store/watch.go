@@ -33,6 +33,7 @@ type ZoneTally struct {
 
 // ZoneTallies leaves out the clusters that are on hold, since someone knows what ails them.
 func (r Reader) ZoneTallies(ctx context.Context) ([]ZoneTally, error) {
+	// A recovering node may only wait for the one to be repaired, and must not pause that.
 	const down = `state IN ('unhealthy', 'unreachable', 'lost')`
 	return list(ctx, r, func(rows *sql.Rows) (t ZoneTally, err error) {
 		var first, last sql.NullString
