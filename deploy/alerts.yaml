@@ -20,6 +20,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: The database was restored, and nothing acts until drover admin takeover.
+      - alert: DroverClusterFrozen
+        expr: max by (project) (drover_clusters_frozen) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} clusters of {{ $labels.project }} are not repaired, renewed or backed up. See drover admin takeover --dry-run."
       - alert: DroverClusterUnavailable
         expr: max by (project) (drover_clusters_by_health{health="unavailable"}) > 0
         for: 2m

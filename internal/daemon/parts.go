@@ -36,6 +36,8 @@ func (d *Daemon) assemble(ctx context.Context) (err error) {
 	d.run("the engine", d.Engine.Serve)
 	d.Monitor = monitor.New(d.Engine, monitor.Options{Monitor: d.options.Settings.Monitor, Logger: d.options.Logger})
 	d.run("the monitor", d.Monitor.Run)
+	d.metrics.CountChecks("probe", func() int64 { return d.Monitor.Counts().Probes })
+	d.metrics.CountChecks("full", func() int64 { return d.Monitor.Counts().Examinations })
 	rollouts := fleet.New(d.Engine, fleet.Options{Logger: d.options.Logger})
 	d.Parts.Fleet = rollouts
 	d.run("rollouts", rollouts.Run)

@@ -20,6 +20,7 @@ import (
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/daemon"
 	"github.com/drover/drover/internal/sim/farm"
+	"github.com/drover/drover/internal/store"
 	"github.com/drover/drover/internal/telemetry"
 )
 
@@ -78,6 +79,7 @@ func TestMetricsCountTheFleetAndShowAProjectOnlyItsOwn(t *testing.T) {
 		`drover_backup_age_seconds{cluster="core-00000",project="default"} `,
 		`drover_http_requests_total{route="POST /v1/projects/{project}/operations",status="202"} 3`,
 		"drover_queue_delay_seconds_count 3", "drover_database_up 1", "drover_awaiting_takeover 0", "drover_replicas 1",
+		`drover_monitor_checks_total{kind="probe"} `, `drover_clusters_frozen{project="shop"} 0`,
 	} {
 		if !strings.Contains(all, "\n"+want) {
 			t.Errorf("the metrics lack %s", want)
@@ -89,6 +91,30 @@ func TestMetricsCountTheFleetAndShowAProjectOnlyItsOwn(t *testing.T) {
 	status, own := get(t, d.URL+"/metrics", token(t, d, api.RoleViewer, "shop"))
 	if status != http.StatusOK || !strings.Contains(own, `project="shop"`) || strings.Contains(own, `project="default"`) || strings.Contains(own, "drover_http") {
 		t.Errorf("a project's viewer got %d:\n%s", status, own)
+	}
+}
+
+func TestAStoppedClusterRaisesNoAlertAndAFrozenOneDoes(t *testing.T) {
+	d, _ := start(t, daemon.Options{})
+	const name = "c-00000"
+	file := farm.Manifest("c", 1)
+	spec := file.Clusters[name]
+	spec.Config, spec.Backups = map[string]string{farm.TLS: "on"}, &api.Backups{Every: "1h"}
+	file.Clusters[name] = spec
+	finish(t, d.Engine, api.Request{Manifest: file})
+	finish(t, d.Engine, api.Request{Commands: []api.Command{{Verb: api.VerbStop, Cluster: name}}})
+	db := d.Engine.Store()
+	record, err := db.Record(t.Context(), name)
+	must(t, err)
+	must(t, db.Update(t.Context(), func(tx *store.Tx) error { return tx.Freeze(t.Context(), record.Cluster.ID, "it is silent") }))
+	_, all := get(t, d.URL+"/metrics", token(t, d, api.RoleViewer, "default"))
+	for text, want := range map[string]bool{
+		`drover_clusters_by_health{health="stopped",project="default"} 1`: true, `drover_clusters_frozen{project="default"} 1`: true,
+		"unavailable": false, "drover_certificate_remaining_seconds": false, "drover_backup_interval_seconds": false,
+	} {
+		if strings.Contains(all, text) != want {
+			t.Errorf("whether the metrics have %s is not %v:\n%s", text, want, all)
+		}
 	}
 }
 

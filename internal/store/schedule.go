@@ -90,10 +90,13 @@ type BackupAge struct {
 	Project, Cluster string
 	// Every is zero, and so is Due, for a cluster without a schedule.
 	Every time.Duration
+	// Stopped clusters are not backed up.
+	Stopped bool
 	api.BackupStatus
 }
 
-const selectAges = `SELECT c.project, c.name, coalesce(s.every, 0), coalesce(s.due, 0), coalesce(s.failures, 0), coalesce(s.failure, ''),
+const selectAges = `SELECT c.project, c.name, EXISTS (SELECT 1 FROM standing WHERE cluster_id = c.id AND stopped),
+	coalesce(s.every, 0), coalesce(s.due, 0), coalesce(s.failures, 0), coalesce(s.failure, ''),
 	coalesce((SELECT max(b.created) FROM backup b WHERE b.project = c.project AND b.cluster = c.name), 0)
 	FROM cluster c LEFT JOIN backup_schedule s ON s.cluster_id = c.id WHERE `
 
@@ -113,7 +116,7 @@ func (r Reader) BackupStatus(ctx context.Context, clusterID string) (*api.Backup
 
 func scanAge(rows *sql.Rows) (age BackupAge, err error) {
 	var every, due, last int64
-	err = rows.Scan(&age.Project, &age.Cluster, &every, &due, &age.Failures, &age.Failure, &last)
+	err = rows.Scan(&age.Project, &age.Cluster, &age.Stopped, &every, &due, &age.Failures, &age.Failure, &last)
 	if age.Every = time.Duration(every) * time.Millisecond; due > 0 {
 		age.Due = time.UnixMilli(due).UTC()
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"math"
+	"time"
 
 	"github.com/drover/drover/api"
 )
@@ -18,12 +19,20 @@ func (s *scrape) clusters(ctx context.Context) ([]*family, error) {
 }
 
 func (s *scrape) conditions(ctx context.Context) ([]*family, error) {
-	health := newFamily("drover_clusters_by_health", "Clusters by the health last observed.", "health")
+	health := newFamily("drover_clusters_by_health", "Clusters by the health last observed, or as stopped.", "health")
 	drifted := newFamily("drover_clusters_drifted", "Clusters that differ from their spec.")
 	upkeep := newFamily("drover_clusters_by_maintenance", "Clusters by the state of their maintenance.", "state")
 	expiry := newFamily("drover_certificate_remaining_seconds", "Time until the first certificate of a project's clusters expires.")
+	frozen := newFamily("drover_clusters_frozen", "Clusters that a takeover left alone, and on which nothing acts.")
 	tallies, err := s.db.HealthTallies(ctx)
 	for _, t := range tallies {
+		if frozen.add(0, t.Project); t.Frozen {
+			frozen.add(float64(t.Clusters), t.Project)
+		}
+		// It pages nobody that a stopped cluster does not serve, and starting it renews its certificates.
+		if t.Stopped {
+			t.Health, t.Expire = "stopped", time.Time{}
+		}
 		health.add(float64(t.Clusters), t.Project, string(t.Health))
 		upkeep.add(float64(t.Clusters), t.Project, string(t.Upkeep))
 		if drifted.add(0, t.Project); t.Drifted {
@@ -33,7 +42,7 @@ func (s *scrape) conditions(ctx context.Context) ([]*family, error) {
 			expiry.keep(math.Min, t.Expire.Sub(s.now).Seconds(), t.Project)
 		}
 	}
-	return []*family{health, drifted, upkeep, expiry}, err
+	return []*family{health, drifted, upkeep, expiry, frozen}, err
 }
 
 func (s *scrape) nodes(ctx context.Context) ([]*family, error) {
@@ -98,7 +107,7 @@ func (s *scrape) backups(ctx context.Context) ([]*family, error) {
 		if !c.Last.IsZero() {
 			age.add(s.now.Sub(c.Last).Seconds(), c.Project, c.Cluster)
 		}
-		if c.Every > 0 {
+		if c.Every > 0 && !c.Stopped {
 			interval.add(c.Every.Seconds(), c.Project, c.Cluster)
 			failures.add(float64(c.Failures), c.Project, c.Cluster)
 		}

@@ -41,6 +41,13 @@ func NewMetrics(logger *slog.Logger) *Metrics {
 // QueueDelay is for an engine's options.
 func (m *Metrics) QueueDelay(delay time.Duration) { m.queueDelay.Observe(delay.Seconds()) }
 
+// CountChecks adds a count of the monitor's checks of one kind.
+func (m *Metrics) CountChecks(kind string, count func() int64) {
+	promauto.With(m.process).NewCounterFunc(prometheus.CounterOpts{
+		Name: "drover_monitor_checks_total", Help: "Checks of clusters, through one agent (probe) or all (full).", ConstLabels: prometheus.Labels{"kind": kind},
+	}, func() float64 { return float64(count()) })
+}
+
 // Handler serves the metrics. A project's token sees only its project's.
 func (m *Metrics) Handler(db *store.Store, replicas func() int) http.Handler {
 	promauto.With(m.process).NewGaugeFunc(prometheus.GaugeOpts{Name: "drover_replicas", Help: "Living replicas, as this one sees them."},
