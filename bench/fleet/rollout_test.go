@@ -15,6 +15,7 @@ import (
 
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/bench/contest"
+	"github.com/drover/drover/bench/planted"
 	"github.com/drover/drover/e2e/harness"
 	"github.com/drover/drover/internal/daemon"
 	"github.com/drover/drover/internal/engine"
@@ -41,12 +42,13 @@ type service struct {
 }
 
 func start(b *testing.B, database string, replicas, clusters int) *service {
-	s, home := &service{B: b, machines: farm.New(), clusters: clusters}, b.TempDir()
+	s := &service{B: b, machines: farm.New(), clusters: clusters}
+	options := daemon.Options{Engine: engine.Options{
+		Home: b.TempDir(), Database: database, Cache: b.TempDir(), Drivers: s.machines.Drivers(), Providers: s.machines.Providers(),
+	}}
+	options.Settings.Access.Rate = 1_000_000
+	planted.Fleet(b, s.machines, options.Engine, clusters)
 	for range replicas {
-		options := daemon.Options{Engine: engine.Options{
-			Home: home, Database: database, Cache: b.TempDir(), Drivers: s.machines.Drivers(), Providers: s.machines.Providers(),
-		}}
-		options.Settings.Access.Rate = 1_000_000
 		server, err := daemon.Start(b.Context(), options)
 		harness.Must(b, err)
 		s.servers = append(s.servers, server)
@@ -54,20 +56,6 @@ func start(b *testing.B, database string, replicas, clusters int) *service {
 	issued, err := s.servers[0].Parts.Access.CreateToken(b.Context(), api.TokenRequest{Name: "bench", Role: api.RoleAdmin})
 	harness.Must(b, err)
 	s.client = api.NewClient(s.servers[0].URL, nil).WithToken(issued.Secret)
-	const batch = 100
-	for made := 0; made < clusters; made += batch {
-		accepted, err := s.client.Submit(b.Context(), api.Submission{Request: api.Request{Manifest: farm.Manifest(fmt.Sprintf("m%04d", made/batch), min(batch, clusters-made))}})
-		harness.Must(b, err)
-		for _, operation := range accepted.Operations {
-			for ; operation.State != api.OperationSucceeded; harness.Must(b, err) {
-				if operation, err = s.client.Operation(b.Context(), operation.ID); !operation.State.Ended() {
-					time.Sleep(10 * time.Millisecond)
-				} else if operation.Error != nil {
-					b.Fatal(operation.Error)
-				}
-			}
-		}
-	}
 	return s
 }
 
@@ -103,13 +91,13 @@ func (s *service) roll() time.Duration {
 func (s *service) single() (query, cancel time.Duration) {
 	const samples = 50
 	spec := s.spec("idle")
-	spec.Waves[0].Approval = true
+	spec.Waves[0].Approval, spec.Waves[1].Approval = true, true
 	_, err := s.client.StartRollout(s.Context(), spec)
 	harness.Must(s, err)
 	times := contest.Times{}
 	for i := range samples {
 		position := i * s.clusters / samples
-		name, began := fmt.Sprintf("m%04d-%05d", position/100, position%100), time.Now()
+		name, began := fmt.Sprintf("c-%05d", position), time.Now()
 		_, err := s.client.RolloutTargets(s.Context(), "idle", api.TargetQuery{Cluster: name})
 		harness.Must(s, err)
 		times.Add("query", time.Since(began))

@@ -5,7 +5,6 @@ package monitor_test
 import (
 	"context"
 	"crypto/tls"
-	"fmt"
 	"net"
 	"os"
 	"runtime/debug"
@@ -15,6 +14,7 @@ import (
 	"time"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/bench/planted"
 	"github.com/drover/drover/e2e/harness"
 	"github.com/drover/drover/internal/daemon"
 	"github.com/drover/drover/internal/engine"
@@ -35,7 +35,7 @@ func BenchmarkFleet(b *testing.B) {
 		machines := farm.New()
 		options := engine.Options{Home: b.TempDir(), Database: testenv.Database(b), Cache: b.TempDir(), Drivers: machines.Drivers(), Providers: machines.Providers()}
 		bare := settledMegabytes(b)
-		sample := plant(b, machines, options)
+		sample := planted.Fleet(b, machines, options, fleetSize)
 		b.ReportMetric(settledMegabytes(b)-bare, "simulation-MB")
 		b.ReportMetric(cpu(b, func() { replay(b, machines, sample) }).Seconds()/60, "simulation-cores")
 
@@ -58,41 +58,6 @@ func BenchmarkFleet(b *testing.B) {
 		harness.Must(b, d.Close())
 	}
 	b.ReportMetric(0, "ns/op")
-}
-
-// plant creates one cluster by an operation, and the rest as copies of it.
-func plant(b *testing.B, machines *farm.Farm, options engine.Options) model.Cluster {
-	const batch = 500
-	ctx := b.Context()
-	e, err := engine.Open(ctx, options)
-	harness.Must(b, err)
-	defer e.Close()
-	accepted, err := e.Submit(ctx, api.Submission{Request: api.Request{Manifest: farm.Manifest("c", 1)}})
-	harness.Must(b, err)
-	harness.Must(b, e.RunUntilIdle(ctx, []string{accepted.Operations[0].ID}))
-	original, err := e.Store().Record(ctx, "c-00000")
-	harness.Must(b, err)
-	created, err := e.Store().Operation(ctx, accepted.Operations[0].ID)
-	harness.Must(b, err)
-	for from := 1; from < fleetSize; from += batch {
-		var records []model.Record
-		for i := from; i < min(from+batch, fleetSize); i++ {
-			cluster, err := machines.Plant(ctx, original.Cluster, store.NewID(), fmt.Sprintf("c-%05d", i))
-			harness.Must(b, err)
-			operation := created
-			operation.ID, operation.Cluster = store.NewID(), cluster.Name
-			records = append(records, model.Record{Cluster: cluster, Operation: &operation})
-		}
-		harness.Must(b, e.Store().Update(ctx, func(tx *store.Tx) error {
-			for _, record := range records {
-				if err := tx.Save(ctx, record, nil); err != nil {
-					return err
-				}
-			}
-			return nil
-		}))
-	}
-	return original.Cluster
 }
 
 // A through is a network of one agent.

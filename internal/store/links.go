@@ -1,8 +1,10 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
+	"slices"
 
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/caller"
@@ -35,8 +37,14 @@ func (t *Tx) saveLinks(ctx context.Context, cluster *model.Cluster, stopped bool
 
 // Consumers lists, by name, the clusters that link to any of the producers or may still use them.
 func (r Reader) Consumers(ctx context.Context, producers ...string) ([]model.Record, error) {
-	return r.records(ctx, selectRecords+` AND c.id IN (SELECT consumer_id FROM link WHERE project = $1 AND producer`+inList(2)+`) ORDER BY c.name`,
-		caller.Project(ctx), toJSON(producers))
+	// In one query, SQLite would walk all of the project's clusters for the few that have links.
+	ids, err := list(ctx, r, scanValue[string], `SELECT consumer_id FROM link WHERE project = $1 AND producer`+inList(2), caller.Project(ctx), toJSON(producers))
+	if err != nil || len(ids) == 0 {
+		return nil, err
+	}
+	consumers, err := r.records(ctx, selectRecords+` AND c.id`+inList(2), caller.Project(ctx), toJSON(ids))
+	slices.SortFunc(consumers, func(a, b model.Record) int { return cmp.Compare(a.Cluster.Name, b.Cluster.Name) })
+	return consumers, err
 }
 
 // Links returns, by consumer, the producers that the specs of the project name.
