@@ -42,6 +42,7 @@ lint:
 
 sim:
 	go test -timeout 0 ./internal/sim -seeds $(SEEDS)
+	go test -timeout 0 ./internal/fleet -run UnderFaults -seeds $$(($(SEEDS) / 10))
 
 # Rewrites the references that are generated from the code.
 docs:

@@ -57,11 +57,13 @@ func (r *runner) checkSoak(ctx context.Context, rollout *model.Rollout) (time.Ti
 				return nil
 			}
 			failed, err := r.failSick(ctx, tx, turn, targets, sicknesses)
-			present.Soaked = over && !failed
+			if over && !failed {
+				turn.EndSoak()
+			}
 			return err
 		})
 	}
-	gap := max(min(wave.Soak.Or(0)/soakLooks, soakLatest), soakSoonest, r.now().Sub(began))
+	gap := max(min(course.Soak(rollout)/soakLooks, soakLatest), soakSoonest, r.now().Sub(began))
 	return r.now().Add(min(gap, wave.SoakUntil.Sub(r.now()))), err
 }
 

@@ -50,6 +50,7 @@ func newRig(t *testing.T, clusters int, adjust ...func(int, *api.Spec)) *rig {
 	t.Parallel()
 	r := &rig{T: t, ctx: t.Context(), farm: farm.New(), file: farm.Manifest("c", clusters)}
 	r.options = engine.Options{Home: t.TempDir(), Database: testenv.Database(t), Cache: t.TempDir(), Drivers: r.farm.Drivers(), Providers: r.farm.Providers()}
+	r.options.Providers[api.SandboxProvider] = r.farm
 	r.open()
 	for i := range clusters {
 		spec := r.file.Clusters[name(i)]

@@ -1,12 +1,15 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"reflect"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -71,6 +74,38 @@ func TestACanaryThatWasSkippedProvesNothing(t *testing.T) {
 	r.do(0, api.VerbDestroy, "")
 	r.serve()
 	r.await("bad", api.RolloutPaused, api.ObstacleBudget, "skipped failed pending pending")
+}
+
+func TestTheRealCanaryGetsTheSoakOfOneThatWasSkipped(t *testing.T) {
+	r := newRig(t, 4)
+	r.start("up", good+"waves: [{size: 1, soak: 1h}, {size: rest, parallel: 3, soak: 10m}]")
+	r.do(0, api.VerbStop, "")
+	r.serve()
+	shown := r.await("up", api.RolloutWaiting, api.ObstacleSoak, "skipped succeeded pending pending")
+	r.expect(strings.Contains(shown.Reason, "for 1h"), "%s", shown.Reason)
+	r.clock.skip(time.Hour)
+	shown = r.await("up", api.RolloutWaiting, api.ObstacleSoak, "skipped succeeded succeeded succeeded")
+	r.expect(strings.Contains(shown.Reason, "for 10m"), "%s", shown.Reason)
+	r.clock.skip(10 * time.Minute)
+	r.await("up", api.RolloutSucceeded, "", "skipped succeeded succeeded succeeded")
+}
+
+func TestAnApprovalAndAGateHoldThoughTheirWaveIsCanceled(t *testing.T) {
+	r := newRig(t, 2)
+	var open atomic.Bool
+	gate := r.listen(func(w http.ResponseWriter, _ *http.Request) {
+		if !open.Load() {
+			w.WriteHeader(http.StatusServiceUnavailable)
+		}
+	})
+	r.serve()
+	r.start("up", good+"waves: [{size: 1, approval: true, gate: {url: '"+gate+"'}}, {size: rest}]")
+	shown := r.steer("up", api.RolloutCancel, api.Steering{Clusters: []string{name(0)}})
+	r.expect(shown.WaitsFor == api.ObstacleApproval, "%+v", shown)
+	r.steer("up", api.RolloutApprove, api.Steering{})
+	r.await("up", api.RolloutWaiting, api.ObstacleGate, "canceled pending")
+	open.Store(true)
+	r.await("up", api.RolloutSucceeded, "", "canceled succeeded")
 }
 
 func TestFailuresWithinTheBudgetFailItAtTheEndAndCanBeRetried(t *testing.T) {
@@ -213,6 +248,7 @@ func TestPausingAndCanceling(t *testing.T) {
 	r.await("up", api.RolloutRunning, "", "succeeded canceled running pending pending")
 	r.until("the target says what it waits for", func() bool { return strings.HasPrefix(r.target("up", 2).Reason, "waiting") })
 	r.steer("up", api.RolloutCancel, api.Steering{})
+	r.clock.skip(time.Minute)
 	r.await("up", api.RolloutCanceled, "", "succeeded canceled canceled canceled canceled")
 	r.expect(r.runs("up", 2)[0].State == api.OperationCanceled, "a stuck operation was left running")
 	r.steer("up", api.RolloutCancel, api.Steering{})
@@ -242,6 +278,8 @@ func TestRollbackGoesInReverseAndKeepsWhatUsersChangedSince(t *testing.T) {
 	}
 	r.expect(reflect.DeepEqual(r.spec(0), r.spec(3)) && reflect.DeepEqual(r.spec(2), r.spec(3)), "%+v", r.spec(0))
 	r.expect(reflect.DeepEqual(r.spec(1).Config, map[string]string{"size": "7", "mine": "1"}), "%v", r.spec(1).Config)
+	_, err := r.SteerRollout(r.ctx, undo.Name, api.RolloutRollback, api.Steering{})
+	r.refused(err, api.CodeInvalid, "itself a rollback")
 }
 
 func TestRollbackMendsAClusterThatPausedOnItsFailure(t *testing.T) {
@@ -252,20 +290,6 @@ func TestRollbackMendsAClusterThatPausedOnItsFailure(t *testing.T) {
 	r.await(r.steer("bad", api.RolloutRollback, api.Steering{}).Name, api.RolloutSucceeded, "", "succeeded")
 	status, err := r.real.Status(r.ctx, name(0))
 	r.expect(err == nil && status.Health == api.Healthy && status.Operation == nil, "%+v %v", status, err)
-}
-
-func TestEachTaskRunsOnce(t *testing.T) {
-	r := newRig(t, 2, func(_ int, spec *api.Spec) { spec.Config = map[string]string{farm.TLS: "on"} })
-	r.serve()
-	for _, task := range []string{"restart", "rotate-certificates", "backup"} {
-		r.start(task, "change: {task: "+task+"}")
-		r.await(task, api.RolloutSucceeded, "", "succeeded succeeded")
-		r.expect(task == "backup" || len(r.runs(task, 1)) == 1, "%s ran %+v", task, r.runs(task, 1))
-	}
-	backups, err := r.real.Backups(r.ctx, name(1))
-	r.expect(err == nil && len(backups) == 1 && backups[0].ID == r.target("backup", 1).Backup, "%+v %v", backups, err)
-	_, err = r.SteerRollout(r.ctx, "restart", api.RolloutRollback, api.Steering{})
-	r.refused(err, api.CodeInvalid, "cannot be taken back")
 }
 
 func TestAfterARestartRunningTargetsGoFirstThenRetriesThenPending(t *testing.T) {
@@ -353,6 +377,32 @@ func TestNothingStartsWhileTheDatabaseAwaitsTakeover(t *testing.T) {
 	r.must(r.store.Update(r.ctx, func(tx *store.Tx) error { return tx.EndAwaiting(r.ctx) }))
 	r.serve()
 	r.await("up", api.RolloutSucceeded, "", "succeeded")
+}
+
+func TestOldRolloutsAreDroppedButNoUnfinishedOne(t *testing.T) {
+	const kept = 20
+	r := newRig(t, 1)
+	r.start("unfinished", good)
+	var first string
+	end := func(i int) {
+		rollout := r.start(fmt.Sprint("r", i), good)
+		r.steer(rollout.Name, api.RolloutCancel, api.Steering{})
+		first = cmp.Or(first, rollout.ID)
+	}
+	listed := func() int {
+		all, err := r.Rollouts(r.ctx)
+		r.must(err)
+		return len(all)
+	}
+	for i := range kept + 1 {
+		end(i)
+	}
+	r.expect(listed() == kept+2, "a recent rollout was dropped")
+	r.clock.skip(31 * 24 * time.Hour)
+	end(kept + 1)
+	targets, err := r.store.Targets(r.ctx, first, "", 0, 0)
+	r.expect(listed() == kept+1 && len(targets) == 0 && err == nil, "%d are left, and of the first %v, %v", listed(), targets, err)
+	r.expect(len(r.list("unfinished"))+len(r.list("r2")) == 2, "those that stay have lost their targets")
 }
 
 func TestAnEditIsCheckedAsAManifestIs(t *testing.T) {

@@ -195,7 +195,7 @@ func (r *runner) tendOperation(ctx context.Context, rollout *model.Rollout, targ
 	switch {
 	case err != nil || operation.State.Ended() || operation.State == api.OperationPaused:
 		return err
-	case course.Stops(rollout, target, operation.Operation) && operation.Upkeep:
+	case course.Stops(rollout, target, operation.Operation, r.now()) && operation.Upkeep:
 		// An operation that a user has joined is theirs now, and is no upkeep any more.
 		r.spawn(ctx, target.Position, checking, func() error {
 			_, err := r.engine.Cancel(ctx, target.Operation)

@@ -241,7 +241,26 @@ func (s *Service) open(ctx context.Context, tx *store.Tx, o *order, rollout mode
 	}
 	turn := &course.Turn{Rollout: rollout, Now: s.now()}
 	turn.Open(targets)
-	return rollout.ID, save(ctx, tx, turn)
+	if err := save(ctx, tx, turn); err != nil {
+		return "", err
+	}
+	return rollout.ID, s.prune(ctx, tx)
+}
+
+// prune drops the project's rollouts that ended long ago, but for the newest few.
+func (s *Service) prune(ctx context.Context, tx *store.Tx) error {
+	// Dropping more than are added is enough, and keeps the transaction short.
+	const keptNewest, keptFor, mostAtOnce = 20, 30 * 24 * time.Hour, 2
+	all, err := tx.Rollouts(ctx)
+	old := slices.DeleteFunc(all[min(len(all), keptNewest):], func(r model.Rollout) bool {
+		return r.Outcome == "" || s.now().Sub(r.Finished) < keptFor
+	})
+	for _, rollout := range old[max(len(old)-mostAtOnce, 0):] {
+		if err == nil {
+			err = tx.DropRollout(ctx, rollout.ID)
+		}
+	}
+	return err
 }
 
 // rejoin fails unless a rollout that is under way has the spec.

@@ -190,6 +190,10 @@ func (s *Service) undoing(ctx context.Context, done model.Rollout, options api.S
 	if task := spec.Change.Task(); task != "" {
 		return nil, api.Errorf(api.CodeInvalid, "the rollout %s ran the task %s, which changes no spec and cannot be taken back", done.Name, task)
 	}
+	if done.Undoes != "" {
+		return nil, api.Errorf(api.CodeInvalid, "the rollout %s is itself a rollback", done.Name).
+			WithRemedy("To make the change again, start %s from its file.", done.Undoes)
+	}
 	spec.Name = strings.TrimRight(done.Name[:min(len(done.Name), longestName-len(suffix))], "-") + suffix
 	spec.Waves, spec.Start, spec.Allow = nil, "", slices.Concat(spec.Allow, options.Allow)
 	if options.Now {

@@ -32,7 +32,7 @@ func scanRollout(rows *sql.Rows) (rollout model.Rollout, err error) {
 func (r Reader) Rollout(ctx context.Context, id string) (model.Rollout, error) {
 	rollout, found, err := first(ctx, r, scanRollout, selectRollouts+` WHERE id = $1`, id)
 	if err == nil && !found {
-		err = api.Errorf(api.CodeNotFound, "the rollout is gone, with its project")
+		err = api.Errorf(api.CodeNotFound, "the rollout is gone")
 	}
 	return rollout, err
 }
@@ -89,18 +89,27 @@ func (t *Tx) AttendRollout(ctx context.Context, id string, until time.Time) erro
 
 // forgetRollouts drops a project's, with all that belongs to them.
 func (t *Tx) forgetRollouts(ctx context.Context, project string) error {
-	const ofProject = ` IN (SELECT id FROM rollout WHERE project = $1)`
+	if err := t.dropRollouts(ctx, `project`, project); err != nil {
+		return err
+	}
+	return t.exec(ctx, `DELETE FROM calendar WHERE project = $1`, project)
+}
+
+// DropRollout removes one, with its targets, notifications and secrets.
+func (t *Tx) DropRollout(ctx context.Context, id string) error { return t.dropRollouts(ctx, `id`, id) }
+
+func (t *Tx) dropRollouts(ctx context.Context, column, value string) error {
+	chosen := ` IN (SELECT id FROM rollout WHERE ` + column + ` = $1)`
 	t.sweepSecrets = true
 	for _, statement := range []string{
-		`DELETE FROM delivery WHERE receiver IN (SELECT id FROM receiver WHERE rollout` + ofProject + `)`,
-		`DELETE FROM receiver WHERE rollout` + ofProject,
-		`DELETE FROM rollout_target WHERE rollout` + ofProject,
-		`DELETE FROM rollout_order WHERE rollout` + ofProject,
-		`DELETE FROM secret_use WHERE holder` + ofProject,
-		`DELETE FROM rollout WHERE project = $1`,
-		`DELETE FROM calendar WHERE project = $1`,
+		`DELETE FROM delivery WHERE receiver IN (SELECT id FROM receiver WHERE rollout` + chosen + `)`,
+		`DELETE FROM receiver WHERE rollout` + chosen,
+		`DELETE FROM rollout_target WHERE rollout` + chosen,
+		`DELETE FROM rollout_order WHERE rollout` + chosen,
+		`DELETE FROM secret_use WHERE holder` + chosen,
+		`DELETE FROM rollout WHERE ` + column + ` = $1`,
 	} {
-		if err := t.exec(ctx, statement, project); err != nil {
+		if err := t.exec(ctx, statement, value); err != nil {
 			return err
 		}
 	}

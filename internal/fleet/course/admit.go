@@ -124,10 +124,9 @@ func (t *Turn) Defer(target model.RolloutTarget, verdict Verdict) {
 	t.move(target, api.RolloutWaiting, verdict.Reason)
 }
 
-// Sickness says why a cluster fails a soak, if it does. What its user does to it is not the change's fault.
+// Sickness says why a cluster fails a soak, if it does. What others do to it is not the change's fault.
 func Sickness(status api.Status) *api.Error {
-	working := status.Operation != nil && !status.Operation.Upkeep && status.Operation.Type != "repair"
-	if status.Health == api.Healthy || working || status.State == api.Stopped || status.State == api.Deleting || status.State == api.Deleted {
+	if status.Health == api.Healthy || excuses(status.Operation) || status.State == api.Stopped || status.State == api.Deleting || status.State == api.Deleted {
 		return nil
 	}
 	sick := api.Errorf(api.CodeFailed, "its health was %s during the soak", status.Health).
@@ -145,4 +144,10 @@ func Sickness(status api.Status) *api.Error {
 		return nil
 	}
 	return sick
+}
+
+// excuses reports whether an operation may have taken a member down by plan. A repair is itself a
+// sign of sickness, and so is upkeep that cannot get on.
+func excuses(operation *api.Operation) bool {
+	return operation != nil && operation.Type != "repair" && (!operation.Upkeep || operation.State == api.OperationRunning)
 }

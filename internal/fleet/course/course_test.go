@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/model"
@@ -16,7 +17,7 @@ func TestSelection(t *testing.T) {
 		Nodes:     []model.Node{{Provider: "rack", Zone: "a"}, {Provider: "rack", Zone: "b"}},
 	}}
 	for _, entry := range []api.Selector{
-		{}, {Name: "legacy|legacy-.*"}, {Project: "sh.p"}, {Kind: "etcd", Version: "3.6"}, {Version: "3.6.17"}, {Version: `3\.[56]\..*`},
+		{}, {Name: "legacy|legacy-.*"}, {Project: "sh.p"}, {Kind: "etcd", Version: "3.6"}, {Version: "3.6.17"}, {Version: "v3.6"}, {Version: `3\.[56]\..*`},
 		{Provider: "rack"}, {Provider: "ssh"}, {Zone: "b"}, {Labels: map[string]string{"env": "prod"}},
 	} {
 		one := []api.Selector{entry}
@@ -79,6 +80,37 @@ func TestUndoingLeavesAloneWhatHasChangedSince(t *testing.T) {
 		}
 		if got := Undoing(specs[0], specs[1], specs[2]); got != c[3] {
 			t.Errorf("%v: got %s", c, got)
+		}
+	}
+}
+
+func TestASoakBlamesOnlyWhatNobodyElseExplains(t *testing.T) {
+	for what, c := range map[string]struct {
+		operation *api.Operation
+		sick      bool
+	}{
+		"nothing":            {nil, true},
+		"a repair":           {&api.Operation{Type: "repair", State: api.OperationRunning}, true},
+		"upkeep that waits":  {&api.Operation{Upkeep: true, State: api.OperationWaiting}, true},
+		"another rollout":    {&api.Operation{Upkeep: true, State: api.OperationRunning}, false},
+		"the cluster's user": {&api.Operation{State: api.OperationWaiting}, false},
+	} {
+		if got := Sickness(api.Status{Health: api.Degraded, Operation: c.operation}); (got != nil) != c.sick {
+			t.Errorf("with %s at work, a degraded cluster gives %v", what, got)
+		}
+	}
+}
+
+func TestACancelStopsOnlyAnOperationThatIsStuck(t *testing.T) {
+	now := time.Now()
+	rollout := &model.Rollout{Cancel: model.CancelGently}
+	for waited, want := range map[time.Duration]bool{2 * time.Second: false, time.Minute: true} {
+		operation := api.Operation{State: api.OperationWaiting, Waits: []api.Wait{{Since: now.Add(-waited)}}}
+		if got := Stops(rollout, model.RolloutTarget{}, operation, now); got != want {
+			t.Errorf("after a wait of %s it stops: %v", waited, got)
+		}
+		if operation.Undoing = true; Stops(rollout, model.RolloutTarget{}, operation, now) {
+			t.Error("it stops an undo")
 		}
 	}
 }

@@ -50,7 +50,7 @@ func describeWait(r *model.Rollout, shown *api.Rollout) {
 		shown.Reason = fmt.Sprintf("the gate of wave %d has not passed: %s", number, cmp.Or(wave.Refusal, "it has yet to answer"))
 	case api.ObstacleSoak:
 		shown.Until = wave.SoakUntil.UTC()
-		shown.Reason = fmt.Sprintf("wave %d must stay healthy for %s, until %s", number, wave.Soak, shown.Until.Format(time.RFC3339))
+		shown.Reason = fmt.Sprintf("wave %d must stay healthy for %s, until %s", number, Soak(r), shown.Until.Format(time.RFC3339))
 	default:
 		if shown.Counts.Running > 0 || wave.Counts.Pending > 0 {
 			shown.State = api.RolloutRunning

@@ -39,6 +39,9 @@ func Wide(selection api.Selection, project string) bool {
 	return slices.ContainsFunc(selection.Include, func(entry api.Selector) bool { return entry.Project != "" && entry.Project != project })
 }
 
+// leadingV finds a version that is written as a manifest may write it.
+var leadingV = regexp.MustCompile(`^v[0-9]`)
+
 func compile(entry api.Selector) selector {
 	whole := func(expression string) *regexp.Regexp {
 		if expression == "" {
@@ -47,6 +50,9 @@ func compile(entry api.Selector) selector {
 		compiled := regexp.MustCompile(expression)
 		compiled.Longest()
 		return compiled
+	}
+	if leadingV.MatchString(entry.Version) {
+		entry.Version = entry.Version[1:]
 	}
 	return selector{entry, whole(entry.Name), whole(entry.Project), whole(entry.Version), whole(entry.Provider), whole(entry.Zone)}
 }

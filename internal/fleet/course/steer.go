@@ -1,6 +1,7 @@
 package course
 
 import (
+	"slices"
 	"time"
 
 	"github.com/drover/drover/api"
@@ -71,11 +72,15 @@ func (t *Turn) CancelTarget(target model.RolloutTarget, how model.Cancellation) 
 
 // Stops reports whether a running target's operation is to be canceled where it stands. One that
 // is getting on is left to finish, since half a roll is no safe rest. So is an undo.
-func Stops(r *model.Rollout, target model.RolloutTarget, operation api.Operation) bool {
+func Stops(r *model.Rollout, target model.RolloutTarget, operation api.Operation, now time.Time) bool {
+	// A shorter wait is an ordinary part of a roll, as when a member catches up.
+	const stuckAfter = 20 * time.Second
 	if r.Cancel == model.CancelNow || target.Cancel == model.CancelNow {
 		return true
 	}
-	return (r.Cancel != "" || target.Cancel != "") && operation.State == api.OperationWaiting && !operation.Undoing
+	stuck := operation.State == api.OperationWaiting &&
+		slices.ContainsFunc(operation.Waits, func(wait api.Wait) bool { return now.Sub(wait.Since) >= stuckAfter })
+	return (r.Cancel != "" || target.Cancel != "") && stuck && !operation.Undoing
 }
 
 // Retry gives targets that failed or were canceled another turn, ahead of all others. The rollout

@@ -151,9 +151,9 @@ func (t *Turn) passWaves(counts api.Tally) {
 	r := &t.Rollout
 	for {
 		wave := &r.Waves[r.Wave]
-		switch soak := wave.Soak.Or(0); {
-		case wave.Counts.Left() > 0:
-			if obstacle(r) == api.ObstacleApproval && !wave.Asked {
+		switch soak := Soak(r); {
+		case obstacle(r) == api.ObstacleApproval:
+			if !wave.Asked {
 				wave.Asked = true
 				t.announce(api.NotifyApproval, "")
 			}
@@ -162,6 +162,8 @@ func (t *Turn) passWaves(counts api.Tally) {
 			if wave.SoakUntil.IsZero() {
 				wave.SoakUntil = t.Now.Add(soak)
 			}
+			return
+		case wave.Counts.Left() > 0 || obstacle(r) == api.ObstacleGate:
 			return
 		case r.Wave < len(r.Waves)-1:
 			// A wave that changed nothing has proved nothing, so the next needs a canary of its own.
@@ -174,6 +176,16 @@ func (t *Turn) passWaves(counts api.Tally) {
 			return
 		}
 	}
+}
+
+// EndSoak notes that the present wave has stayed healthy for as long as Soak asked.
+func (t *Turn) EndSoak() {
+	r := &t.Rollout
+	for i := range r.Wave {
+		r.Waves[i].Soaked = true
+	}
+	wave := &r.Waves[r.Wave]
+	wave.Soaked, wave.SoakUntil = wave.Counts.Left() == 0, time.Time{}
 }
 
 func (t *Turn) end(outcome api.RolloutState, what api.NotificationType) {

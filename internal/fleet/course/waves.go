@@ -86,7 +86,8 @@ func Counts(r *model.Rollout) (all api.Tally) {
 // obstacle returns what keeps the rollout from starting another target, if anything does.
 func obstacle(r *model.Rollout) api.Obstacle {
 	wave := r.Waves[r.Wave]
-	switch left := wave.Counts.Left() > 0; {
+	// An approval and a gate guard all that follows, even if their own wave has lost its targets.
+	switch left := Counts(r).Left() > 0; {
 	case r.Paused != "":
 		return r.Paused
 	case r.Started.IsZero():
@@ -95,10 +96,30 @@ func obstacle(r *model.Rollout) api.Obstacle {
 		return api.ObstacleApproval
 	case left && wave.Gated && !wave.Passed:
 		return api.ObstacleGate
-	case !left && !wave.SoakUntil.IsZero() && !wave.Soaked:
+	case !wave.SoakUntil.IsZero() && !wave.Soaked:
 		return api.ObstacleSoak
 	}
 	return ""
+}
+
+// Soak returns how long the present wave must stay healthy at this point. If the waves before it
+// changed nothing, its first cluster is the real canary, and gets the soak that they did not use.
+func Soak(r *model.Rollout) time.Duration {
+	wave := r.Waves[r.Wave]
+	var soak time.Duration
+	for _, earlier := range r.Waves[:r.Wave] {
+		if earlier.Changed {
+			soak = 0
+			break
+		}
+		if !earlier.Soaked {
+			soak = max(soak, earlier.Soak.Or(0))
+		}
+	}
+	if wave.Counts.Left() == 0 {
+		soak = max(soak, wave.Soak.Or(0))
+	}
+	return soak
 }
 
 // Active reports whether a rollout can go on without a person.
