@@ -47,6 +47,10 @@ func isManifest(document *node, faults *report) bool {
 		}
 		return false
 	}
+	if _, hasClusters := document.find("clusters"); !hasClusters && document.textOf("rollout") != "" {
+		faults.addf(document.at, "", "is a rollout, and not a manifest; to check it: drover rollout start -f FILE --dry-run")
+		return false
+	}
 	version := document.textOf("apiVersion")
 	if version == "" || version == api.Version {
 		return true

@@ -113,6 +113,7 @@ func TestFaults(t *testing.T) {
 	}{
 		"empty":         {"", []string{"1:1: holds no manifest"}},
 		"only comments": {"# soon\n---\n", []string{"1:1: holds no manifest"}},
+		"a rollout":     {"apiVersion: drover/v1\nrollout: up\nwaves: []\n", []string{"1:1: is a rollout, and not a manifest"}},
 		"a list":        {"- a\n", []string{"1:1: expected a manifest, found a list"}},
 		"other format":  {"apiVersion: apps/v1\nkind: Deployment\nspec: {}\n", []string{`1:1: apiVersion: "apps/v1" is not a format`}},
 		"no header":     {"clusters: {}\n", []string{"1:1: apiVersion: is required", "1:1: name: is required"}},
