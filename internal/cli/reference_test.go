@@ -43,7 +43,9 @@ func TestReference(t *testing.T) {
 func describe(t *testing.T, page *strings.Builder, command *cobra.Command) {
 	if command.HasSubCommands() {
 		for _, child := range command.Commands() {
-			describe(t, page, child)
+			if !child.Hidden {
+				describe(t, page, child)
+			}
 		}
 		return
 	}
