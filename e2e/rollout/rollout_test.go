@@ -4,6 +4,7 @@
 package rollout_test
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -39,7 +40,7 @@ func fleet(h *harness.Home, clusters, members int) string {
 }
 
 func starting(h *harness.Home, name, text string, flags ...string) []string {
-	file := h.Write(name+".yaml", []byte("apiVersion: drover/v1\nrollout: "+name+"\nselect: {include: [{kind: etcd}]}\n"+text))
+	file := h.Write(name+".yaml", []byte("apiVersion: drover/v1\nrollout: "+name+"\nselect: {include: [{kind: etcd}, {kind: app}]}\n"+text))
 	return append([]string{"rollout", "start", "-f", file}, flags...)
 }
 
@@ -85,9 +86,16 @@ func requireRunning(h *harness.Home, version string) (pids string) {
 	return pids
 }
 
-// Without a server: a dry run, a bad setting, and a good one that is killed, approved and rolled back.
-func TestShort(t *testing.T) {
+func TestShort(t *testing.T) { tour(harness.New(t)) }
+
+func TestTheSameThroughAServer(t *testing.T) {
 	h := harness.New(t)
+	h.StartServer()
+	tour(h)
+}
+
+// tour has a dry run, a bad setting, and a good one whose command is killed, and which is approved and rolled back.
+func tour(h *harness.Home) {
 	manifest := fleet(h, 2, 1)
 	const good = "change: {config: {snapshot-count: 20000}}\nwaves: [{size: 1}, {size: rest, approval: true}]\n"
 	h.Run(starting(h, "tune", good, "--dry-run")...).Says("Needs consent (2)", "outage")
@@ -96,14 +104,24 @@ func TestShort(t *testing.T) {
 
 	h.Try(starting(h, "bad", bad+"allow: [outage]")...).Exits(harness.Failed).Says("failure budget", "snapshot-cuont")
 	requireOnce(h, "bad", 1)
+	h.Try("rollout", "retry", "bad", "db-00", "--now").Exits(harness.Failed)
+	harness.Equal(h, "the attempts after a retry", show(h, "bad").Targets[0].Attempts, 2)
 	h.Run("rollout", "cancel", "bad")
 
 	tune := starting(h, "tune", good+"allow: [outage]")
 	killed := h.Start(tune...)
-	killed.Await("1 running|needs approval")
+	harness.Eventually(h.T, func() error {
+		if len(runs(h, "tune")) == 0 {
+			return errors.New("it has started no operation")
+		}
+		return nil
+	})
 	killed.Kill()
 	h.Try(tune...).Exits(harness.Consent).Says("drover rollout approve tune")
 	h.Try("rollout", "watch", "tune").Exits(harness.Consent)
+	h.Run("rollout", "pause", "tune")
+	harness.Equal(h, "the state after a pause", show(h, "tune").State, api.RolloutPaused)
+	h.Run("rollout", "resume", "tune")
 	h.Run("rollout", "approve", "tune", "--detach")
 	h.Run("rollout", "watch", "tune").Says("has succeeded")
 	requireOnce(h, "tune", 2)
