@@ -243,6 +243,32 @@ func TestAnAdminsLoginServesOnlyTheAdminsHosts(t *testing.T) {
 	}
 }
 
+func TestAStoredKeyServesAnotherClusterOnlyIfItWasTheProjectsOwn(t *testing.T) {
+	for _, maker := range []api.Role{api.RoleAdmin, api.RoleOperator} {
+		s, ctx := newSite(t, settings.Access{}), t.Context()
+		s.allow("default", api.Allowances{Addresses: []string{"192.0.2.0/24"}})
+		operator, keyed := s.as(api.RoleOperator, "default"), api.Provider{Key: &api.Secret{Env: "KEY", Value: []byte("key")}}
+		must(t, s.run(s.as(maker, "default"), onHosts("a", keyed, "192.0.2.1", "192.0.2.2")))
+		backup, err := operator.CreateBackup(ctx, "a")
+		must(t, err)
+		file, _, err := operator.Manifest(ctx, "a")
+		must(t, err)
+		dry := api.ChangeOptions{DryRun: true}
+		must(t, errorOf(operator.PutManifest(ctx, file, dry)))
+		file.Clusters["more"] = file.Clusters["a"]
+		for _, err := range []error{
+			errorOf(operator.PutManifest(ctx, file, dry)),
+			errorOf(operator.Plan(ctx, ordering(api.Command{Verb: api.VerbRestore, Cluster: "twin", Backup: backup.ID}))),
+		} {
+			if maker == api.RoleAdmin {
+				refused(t, err, api.CodeForbidden, "--allow-ssh")
+			} else {
+				must(t, err)
+			}
+		}
+	}
+}
+
 func TestAHostOfAnotherProjectIsNotWiped(t *testing.T) {
 	s, ctx := newSite(t, settings.Access{}), t.Context()
 	must(t, s.run(s.root, onHosts("a", api.Provider{}, "192.0.2.1")))

@@ -79,8 +79,12 @@ func (c *change) heldProvider(name string) api.Provider {
 func (c *change) settleProviders(may privilege.Set) (faults []error) {
 	settled := maps.Clone(c.ask.Providers)
 	for _, name := range slices.Sorted(maps.Keys(settled)) {
+		settle := may.Settle
+		if c.ask.Backup != nil || slices.Contains(c.storedLogins, name) {
+			settle = may.SettleStored
+		}
 		var err error
-		if settled[name], err = may.Settle(settled[name], c.heldProvider(name)); err == nil {
+		if settled[name], err = settle(settled[name], c.heldProvider(name)); err == nil {
 			continue
 		}
 		delete(settled, name)

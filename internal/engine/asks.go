@@ -25,6 +25,8 @@ type change struct {
 	// secrets are the values behind the refs in ask.File.
 	secrets   [][]byte
 	providers sealedProviders
+	// storedLogins names the providers whose secrets came from the store, and not from the caller.
+	storedLogins []string
 	// pack is the package that ask.File names.
 	pack *pack.Package
 	// reserved and beside are the request's.

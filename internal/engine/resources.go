@@ -74,10 +74,7 @@ func (e *Engine) clusterChange(ctx context.Context, cluster api.Cluster) ([]*cha
 	if cluster.Providers == nil {
 		file.Providers = declared(present.Cluster.Target.Providers)
 	}
-	if err := e.openKnownSecrets(ctx, file.Providers, present); err != nil {
-		return nil, err
-	}
-	changes, err := e.changesOf(ctx, api.Request{Manifest: &file, Overwrite: true})
+	changes, err := e.putChanges(ctx, file, true, present)
 	changes = slices.DeleteFunc(changes, func(c *change) bool { return c.name() != cluster.Name })
 	for _, c := range changes {
 		c.ask.Manifest = c.record.Cluster.Manifest
@@ -85,9 +82,22 @@ func (e *Engine) clusterChange(ctx context.Context, cluster api.Cluster) ([]*cha
 	return changes, err
 }
 
-// openKnownSecrets gives their values to the secrets of providers that come back as they were read.
-// A changed provider could send them elsewhere, so it must bring its own.
-func (e *Engine) openKnownSecrets(ctx context.Context, providers map[string]api.Provider, present ...model.Record) (err error) {
+// putChanges is the apply of a manifest whose providers may be as they were read from present.
+func (e *Engine) putChanges(ctx context.Context, file api.Manifest, overwrite bool, present ...model.Record) ([]*change, error) {
+	opened, err := e.openKnownSecrets(ctx, file.Providers, present)
+	if err != nil {
+		return nil, err
+	}
+	changes, err := e.changesOf(ctx, api.Request{Manifest: &file, Overwrite: overwrite})
+	for _, c := range changes {
+		c.storedLogins = opened
+	}
+	return changes, err
+}
+
+// openKnownSecrets gives their values to the secrets of providers that come back as they were read,
+// and names those. A changed provider could send them elsewhere, so it must bring its own.
+func (e *Engine) openKnownSecrets(ctx context.Context, providers map[string]api.Provider, present []model.Record) (opened []string, err error) {
 	for name, given := range providers {
 		text, _ := json.Marshal(given) // It is plain data.
 		if len(given.Secrets()) == 0 || !slices.ContainsFunc(present, func(record model.Record) bool {
@@ -96,15 +106,15 @@ func (e *Engine) openKnownSecrets(ctx context.Context, providers map[string]api.
 		}) {
 			continue
 		}
-		providers[name] = model.Clone(given)
+		providers[name], opened = model.Clone(given), append(opened, name)
 		for _, secret := range providers[name].Secrets() {
 			if secret.Value, err = e.store.Secret(ctx, secret.Ref); err != nil {
-				return err
+				return nil, err
 			}
 			secret.Ref = ""
 		}
 	}
-	return nil
+	return opened, nil
 }
 
 // PatchCluster implements api.Resources.
@@ -154,15 +164,11 @@ func (e *Engine) PutManifest(ctx context.Context, manifest api.Manifest, options
 	return order[api.Manifest]{
 		Subject: subject{Manifest: manifest.Name}, Body: manifest, Options: options, verb: "put",
 		changes: func() ([]*change, error) {
-			file := model.Clone(manifest)
-			present, err := e.store.Owned(ctx, file.Name)
-			if err == nil {
-				err = e.openKnownSecrets(ctx, file.Providers, present...)
-			}
+			present, err := e.store.Owned(ctx, manifest.Name)
 			if err != nil {
 				return nil, err
 			}
-			return e.changesOf(ctx, api.Request{Manifest: &file, Overwrite: options.Overwrite})
+			return e.putChanges(ctx, model.Clone(manifest), options.Overwrite, present...)
 		},
 	}.place(ctx, e)
 }

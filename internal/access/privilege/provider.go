@@ -48,6 +48,17 @@ func (s Set) Settle(given, held api.Provider) (api.Provider, error) {
 	return given, nil
 }
 
+// SettleStored is Settle for a provider whose key the caller did not bring. Isolating it would
+// make another's login theirs, so it must pass as it stands.
+func (s Set) SettleStored(given, held api.Provider) (api.Provider, error) {
+	if given.Kind == api.SSHProvider && !within(given, held) {
+		if err := s.Machines(given); err != nil {
+			return given, err
+		}
+	}
+	return s.Settle(given, held)
+}
+
 func (s Set) addresses(provider api.Provider, held []string) error {
 	if s.all {
 		return nil
