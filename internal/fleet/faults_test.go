@@ -18,13 +18,14 @@ import (
 	"github.com/drover/drover/internal/store"
 )
 
-var seeds = flag.Int("seeds", 4, "how many seeded rollouts to run under faults")
+var seeds = flag.Int("seeds", 3, "how many seeded rollouts to run under faults")
 
 const (
 	stormClusters = 10
 	stormParallel = 3
 	stormBudget   = 1
 	stormFaults   = 60
+	stormZone     = "b"
 	// Of the two clusters with one node, the rollout may take only the first down.
 	consented, unconsented = 3, 6
 )
@@ -40,6 +41,8 @@ type storm struct {
 	left   int
 	// tolerated is how many failures the budget, or a person, has accepted.
 	tolerated atomic.Int64
+	// cut is set once a zone has been off the network.
+	cut atomic.Bool
 }
 
 func (s *storm) roll(sides int) int {
@@ -88,6 +91,9 @@ func (p replica) call(do func() error) error {
 		defer p.crash()
 	case 4:
 		s.clock.skip(time.Duration(s.roll(24)) * time.Hour)
+	case 5:
+		s.cut.Store(true)
+		s.farm.CutZone(stormZone, true)
 	default:
 		s.meddle()
 	}
@@ -211,6 +217,9 @@ func (s *storm) live(ctx context.Context, serves bool) error {
 func (s *storm) tend() bool {
 	s.clock.skip(time.Hour)
 	s.hold(s.roll(stormClusters), false)
+	if s.roll(8) == 0 {
+		s.farm.CutZone(stormZone, false)
+	}
 	shown := s.show("storm")
 	switch {
 	case shown.WaitsFor == api.ObstacleApproval:
@@ -238,7 +247,7 @@ func TestRolloutsKeepTheirPromisesUnderFaults(t *testing.T) {
 				}
 			})
 			s.tolerated.Store(stormBudget)
-			change := []string{"change: {task: restart}\n", good, good, bad}[seed%4]
+			change := []string{"change: {task: restart}\n", good, bad}[seed%3]
 			s.start("storm", change+fmt.Sprintf(
 				"waves: [{size: 1, soak: 1h}, {size: 30%%, parallel: 2, approval: true}, {size: rest, parallel: %d}]\nfailureBudget: %d\nallow: [outage:%s]",
 				stormParallel, stormBudget, name(consented)))
@@ -261,10 +270,11 @@ func (s *storm) review(change string) {
 		}
 	}
 	counts := map[api.RolloutState]int{}
-	for i, target := range s.list("storm") {
+	for _, target := range s.list("storm") {
 		counts[target.State]++
 		s.expect(runs[target.Cluster] == target.Attempts && target.Attempts <= 1, "%s ran %d times: %+v", target.Cluster, runs[target.Cluster], target)
-		s.expect(target.State != api.RolloutFailed || change == bad || i == unconsented, "it failed for no fault of its own: %+v", target)
+		sick := s.cut.Load() && strings.Contains(target.Reason, "during the soak")
+		s.expect(target.State != api.RolloutFailed || change == bad || sick || target.Cluster == name(unconsented), "it failed for no fault of its own: %+v", target)
 		record, err := s.store.Record(s.ctx, target.Cluster)
 		if err == nil && change == good {
 			changed := record.Cluster.Target.Spec.Config["size"] != ""
