@@ -111,6 +111,32 @@ func TestADeadMemberIsStartedSoThatALostOneCanBeReplaced(t *testing.T) {
 	equal(r, "nodes", r.nodes("c"), "main-2@b main-3@c main-4@a")
 }
 
+func TestAStuckNodeIsGivenTimeWhileAnotherComesUp(t *testing.T) {
+	now := time.Now()
+	target := model.Target{Spec: repairing(2, modeReplace, "2s")}
+	for _, test := range []struct {
+		other plan.Ailment
+		stuck time.Duration
+		want  api.Verb
+	}{
+		{plan.Well, 3 * time.Second, api.VerbRestart},
+		{plan.Recovering, 3 * time.Second, ""},
+		{plan.Changing, 3 * time.Second, ""},
+		{plan.Recovering, restartPatience, api.VerbRestart},
+	} {
+		found := plan.Diagnosis{Nodes: []plan.NodeDiagnosis{
+			{Node: model.Node{Name: "main-1"}, Ailment: test.other}, {Node: model.Node{Name: "main-2"}, Ailment: plan.Stuck},
+		}}
+		got := triage{
+			record: model.Record{Cluster: model.Cluster{Target: target, Converged: &target}}, diagnosis: found, now: now,
+			condition: store.Condition{Observation: observation(store.Observation{}, found, now.Add(-test.stuck))},
+		}.decide()
+		if got.verb != test.want {
+			t.Errorf("after %s, while the other %s: got %q, want %q", test.stuck, test.other, got.verb, test.want)
+		}
+	}
+}
+
 func TestARestartThatDoesNotHelpIsFollowedByAReplacement(t *testing.T) {
 	r := newRig(t, Options{})
 	r.create(repairing(3, modeReplace, "1s"), "c")

@@ -83,7 +83,7 @@ func (t triage) judge(node plan.NodeDiagnosis, since time.Time) verdict {
 	if node.Ailment <= plan.Recovering || node.Ailment == plan.Stuck && t.advancing[node.Name] {
 		return verdict{}
 	}
-	verb, due := cure(node.Ailment), since.Add(policy.after)
+	verb, due := cure(node.Ailment), since.Add(t.patience(node, policy))
 	if restarted := t.lastRestart(node.Name); verb != api.VerbReplace && !restarted.Before(since.Truncate(time.Millisecond)) {
 		if due = restarted.Add(max(policy.after, restartPatience)); policy.mode == modeReplace {
 			verb = api.VerbReplace
@@ -100,6 +100,18 @@ func (t triage) judge(node plan.NodeDiagnosis, since time.Time) verdict {
 		return verdict{status: say(fmt.Sprintf("; it will be %s at %s if that lasts", done, moment(due)), ""), due: due}
 	}
 	return verdict{measure: measure{verb, node.Name, trouble, done}}
+}
+
+// patience gives a stuck node longer while another is coming up, since that may be the cause, as
+// when a former leader returns and contests the lead.
+func (t triage) patience(node plan.NodeDiagnosis, policy policy) time.Duration {
+	comingUp := func(other plan.NodeDiagnosis) bool {
+		return other.Ailment == plan.Recovering || other.Ailment == plan.Changing
+	}
+	if node.Ailment == plan.Stuck && slices.ContainsFunc(t.diagnosis.Nodes, comingUp) {
+		return max(policy.after, restartPatience)
+	}
+	return policy.after
 }
 
 // cure returns the least that could help. A supervisor has already restarted a member that keeps exiting.
