@@ -56,9 +56,7 @@ type fixture struct {
 func newFixture(t *testing.T, adjust ...func(*Options)) *fixture {
 	t.Parallel()
 	dir := t.TempDir()
-	ctx, cancel := context.WithTimeout(t.Context(), giveUp)
-	t.Cleanup(cancel)
-	f := &fixture{t: t, ctx: ctx, yard: &yard{machines: map[string]*toyMachine{}}, program: filepath.Join(dir, "toy")}
+	f := &fixture{t: t, yard: &yard{machines: map[string]*toyMachine{}}, program: filepath.Join(dir, "toy")}
 	f.check(os.WriteFile(f.program, []byte(toyProgram), 0o755))
 	f.options = Options{
 		Home: filepath.Join(dir, "home"), Cache: filepath.Join(dir, "cache"), Database: testenv.Database(t),
@@ -68,6 +66,10 @@ func newFixture(t *testing.T, adjust ...func(*Options)) *fixture {
 	for _, change := range adjust {
 		change(&f.options)
 	}
+	// Starting PostgreSQL does not count.
+	ctx, cancel := context.WithTimeout(t.Context(), giveUp)
+	t.Cleanup(cancel)
+	f.ctx = ctx
 	t.Cleanup(func() {
 		if f.yard.open != 0 {
 			t.Errorf("%d connections were left open", f.yard.open)

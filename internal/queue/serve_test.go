@@ -3,7 +3,9 @@ package queue
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -114,9 +116,12 @@ func TestOperationsBeyondTheBoundWaitUntilOneGivesWay(t *testing.T) {
 		}
 		return ErrYield
 	}, func(q *Queue) { q.options.MaxRunning = 2 })
-	last := s.submit(names(3)...)
+	s.submit(names(2)...)
 	receive(t, s.jobs)
-	equal(t, receive(t, s.jobs).Crowded(), true)
+	second := receive(t, s.jobs)
+	equal(t, second.Crowded(), false)
+	last := s.submit("last")
+	equal(t, second.Crowded(), true)
 	equal(t, s.tenure(last).Stage, store.StageQueued)
 	giveWay <- struct{}{}
 	equal(t, receive(t, s.jobs).Operation, last)
@@ -183,6 +188,8 @@ func TestFrozenServerWakesToNothing(t *testing.T) {
 	heir := serve(t, home, nil)
 	must(frozen.Process.Signal(syscall.SIGSTOP))
 	equal(t, receive(t, heir.jobs).Operation, id)
+	must(heir.runner.sweep(t.Context()))
+	equal(t, heir.count("river_queue"), 1)
 	must(frozen.Process.Signal(syscall.SIGCONT))
 	equal(t, frozen.line(), "held: false saved: false")
 
@@ -226,6 +233,27 @@ func TestServerStopsOnceANewerOneHasMigrated(t *testing.T) {
 	ok(s.db.DB().Exec(`INSERT INTO goose_db_version (version_id, is_applied) VALUES (999, TRUE)`))
 	eventually(t, "it stops", func() bool { return s.Replicas() == 0 })
 	equal(t, api.HasCode(s.stop(), api.CodeFailed), true)
+}
+
+func TestCommandIsToldOnceANewerOneHasMigrated(t *testing.T) {
+	t.Parallel()
+	command := start(t, site{t.TempDir(), testenv.Postgres(t)}, nil)
+	command.submit("coord")
+	receive(t, command.jobs)
+	ok(command.db.DB().Exec(`INSERT INTO goose_db_version (version_id, is_applied) VALUES (999, TRUE)`))
+	eventually(t, "it is told", func() bool { return api.HasCode(command.Trouble(), api.CodeFailed) })
+}
+
+func TestRiverSaysEachThingOnceAMinute(t *testing.T) {
+	var text strings.Builder
+	logger := riverLogger(slog.New(slog.NewTextHandler(&text, nil))).With("part", "river")
+	logger.Info("routine")
+	logger.Error("producer: Error fetching queue settings")
+	for _, since := range []time.Duration{0, time.Second, repeatAfter} {
+		must(logger.Handler().Handle(t.Context(), slog.NewRecord(time.Unix(1, 0).Add(since), slog.LevelError, "cannot fetch", 0)))
+	}
+	equal(t, strings.Count(text.String(), "\n"), 2)
+	equal(t, strings.Count(text.String(), "cannot fetch"), 2)
 }
 
 // BenchmarkTakeover times from a server's SIGKILL to the start of its operation's work in another.

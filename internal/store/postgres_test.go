@@ -108,6 +108,16 @@ func TestCommitThatIsCutOffIsInDoubt(t *testing.T) {
 	equal(t, InDoubt(err), true)
 }
 
+func TestClusterSecretSurvivesAnUpdateThatRunsAgain(t *testing.T) {
+	ctx, s := t.Context(), open(t, postgresHome(t))
+	id := save(t, s, newRecord("coord")).Cluster.ID
+	ok(s.DB().Exec(`CREATE SEQUENCE tries; CREATE FUNCTION cut() RETURNS trigger LANGUAGE plpgsql AS
+		$$ BEGIN IF nextval('tries') = 1 THEN PERFORM pg_terminate_backend(pg_backend_pid()), pg_sleep(60); END IF; RETURN NULL; END $$;
+		CREATE TRIGGER cut AFTER INSERT ON cluster_secret FOR EACH ROW EXECUTE FUNCTION cut()`))
+	equal(t, string(ok(s.ClusterSecret(ctx, id, "ca", func() ([]byte, error) { return []byte("key"), nil }))), "key")
+	equal(t, string(ok(s.ClusterSecret(ctx, id, "ca", nil))), "key")
+}
+
 func TestCommitsWakeOtherProcesses(t *testing.T) {
 	home := postgresHome(t)
 	listener, writer := open(t, home), open(t, home)
@@ -152,8 +162,9 @@ func TestReplicaNeedsTheOthersKey(t *testing.T) {
 	must(t, os.WriteFile(path, formatKeys(randomKey()), privateFile))
 	_, err = tryServing(t, second)
 	refused(t, err, api.CodeFailed, path, "another database")
-	serving(t, twin(t, first))
+	homes := ok(serving(t, twin(t, first)).OtherHomes(t.Context()))
 	equal(t, len(ok(first.Servers(t.Context()))), 2)
+	equal(t, len(homes) == 1 && strings.HasPrefix(homes[0], string(first.home)), true)
 }
 
 func TestMachinesInAHomeNeedThatHome(t *testing.T) {
