@@ -52,7 +52,7 @@ func schemathesis(t *testing.T) string {
 
 // simulated starts a server whose one kind of software has no source, and whose machines are in
 // memory. It has a cluster, a stopped one, and a rollout that waits for approval.
-func simulated(t *testing.T) (server *daemon.Daemon, admin string) {
+func simulated(t *testing.T) (server *daemon.Daemon, admin api.IssuedToken) {
 	t.Helper()
 	machines, ctx := farm.New(), t.Context()
 	server, err := daemon.Start(ctx, daemon.Options{
@@ -81,7 +81,7 @@ func simulated(t *testing.T) (server *daemon.Daemon, admin string) {
 		"change": {"config": {"a": "b"}}, "waves": [{"size": "rest", "approval": true}]}`), &rollout))
 	_, err = client.StartRollout(ctx, rollout)
 	harness.Must(t, err)
-	return server, issued.Secret
+	return server, issued
 }
 
 // adminsPaths are those that an operator may not call, or not with every method. None of them can
@@ -95,14 +95,14 @@ func TestSchemathesisFindsNoServerError(t *testing.T) {
 	var seen answers
 	t.Run("as an operator", func(t *testing.T) {
 		server, admin := simulated(t)
-		client := api.NewClient(server.URL, nil).WithToken(admin)
+		client := api.NewClient(server.URL, nil).WithToken(admin.Secret)
 		_, err := client.ChangeProject(t.Context(), api.DefaultProject, api.ProjectChange{
 			Allow: &api.Allowances{Providers: []string{api.LocalProvider}}, Quota: &api.Quota{Nodes: new(100)},
 		})
 		harness.Must(t, err)
 		operator, err := client.CreateToken(t.Context(), api.TokenRequest{Name: "fuzzer", Role: api.RoleOperator})
 		harness.Must(t, err)
-		url := seen.front(t, server, operator.Secret, "")
+		url := seen.front(t, server, operator, "")
 		fuzz(t, url, naming("m-00001"), "--include-path-regex", `/clusters/\{cluster\}/`, "--phases", "coverage")
 		fuzz(t, url, naming("m-00000"))
 	})
@@ -158,7 +158,7 @@ type visit struct{ method, path string }
 
 // front returns a URL that adds a token to requests whose paths match. It ends each event stream
 // at once, since the fuzzer would wait for that.
-func (a *answers) front(t *testing.T, server *daemon.Daemon, token, paths string) string {
+func (a *answers) front(t *testing.T, server *daemon.Daemon, token api.IssuedToken, paths string) string {
 	t.Helper()
 	target, err := url.Parse(server.URL)
 	harness.Must(t, err)
@@ -167,8 +167,10 @@ func (a *answers) front(t *testing.T, server *daemon.Daemon, token, paths string
 		Rewrite: func(r *httputil.ProxyRequest) {
 			r.SetURL(target)
 			r.Out.URL.RawQuery = r.In.URL.RawQuery
+			// The fuzzer learns IDs from answers, and would revoke its own token.
+			r.Out.URL.Path = strings.ReplaceAll(r.Out.URL.Path, token.ID, "spared")
 			if r.Out.Header.Del("Authorization"); granted.MatchString(r.In.URL.EscapedPath()) {
-				r.Out.Header.Set("Authorization", "Bearer "+token)
+				r.Out.Header.Set("Authorization", "Bearer "+token.Secret)
 			}
 		},
 		ModifyResponse: func(response *http.Response) error {
