@@ -23,7 +23,7 @@ import (
 const settle = 2 * time.Second
 
 // BenchmarkZooKeeperRoll sets drover restart beside the least that a script would do to the same
-// servers: followers first, each stopped, started, seen to serve, and left to settle.
+// servers: followers first, each stopped and started, and all seen to serve and left to settle.
 func BenchmarkZooKeeperRoll(b *testing.B) {
 	c := newCluster(harness.New(b), "zookeeper", "3.9.6", nil)
 	c.Spec.Update = api.Update{Settle: api.Duration(settle.String())}
@@ -62,7 +62,9 @@ func scriptedRoll(c *harness.Cluster) time.Duration {
 	for _, s := range slices.Concat(servers[leader+1:], servers[:leader+1]) {
 		s.stop()
 		s.start(c.T)
-		s.await(c.T)
+		for _, each := range servers {
+			each.await(c.T)
+		}
 		time.Sleep(settle)
 	}
 	return time.Since(began)

@@ -64,6 +64,8 @@ type Loop struct {
 	shared map[string]bool
 	// moved is when a step last began or ended.
 	moved time.Time
+	// settled is when the next member will have settled, if one is settling.
+	settled time.Time
 }
 
 // An Outcome says what follows a turn.

@@ -133,6 +133,9 @@ func (t *turn) outcome(advanced bool) Outcome {
 	case len(t.setbacks) > 0:
 		return Outcome{Rest: max(rest, setbackRest)}
 	}
+	if !t.settled.IsZero() {
+		rest = min(rest, t.settled.Sub(t.Now()))
+	}
 	return Outcome{Rest: max(rest, shortestRest)}
 }
 

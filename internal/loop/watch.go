@@ -25,6 +25,7 @@ func (l *Loop) watch(view *model.View) {
 	now, first := l.Now(), l.watches == nil
 	settle, timeout := plan.Settle(view.Target.Spec), plan.Timeout(view.Target.Spec)
 	watches := make(map[model.MemberID]watch, len(view.Facts.Members))
+	l.settled = time.Time{}
 	for id, facts := range view.Facts.Members {
 		if facts.Process.State != model.ProcessRunning {
 			continue
@@ -48,6 +49,9 @@ func (l *Loop) watch(view *model.View) {
 		watches[id] = seen
 		facts.Faltering = !seen.healthy && now.Sub(seen.served) < falteringTime
 		facts.Settling = seen.healthy && now.Sub(seen.since) < settle
+		if end := seen.since.Add(settle); facts.Settling && (l.settled.IsZero() || end.Before(l.settled)) {
+			l.settled = end
+		}
 		facts.Stalled = !seen.healthy && now.Sub(seen.since) >= timeout
 		view.Facts.Members[id] = facts
 	}
