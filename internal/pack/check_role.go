@@ -28,6 +28,7 @@ func (r *reader) role(at, name string, role *Role) {
 		oneOf(r, at+".guard", role.Guard, AllButOne, Quorum)
 	}
 	r.command(at+".run", role.Run)
+	r.scriptVariables(at+".run", role.Run.Script, role, processVariables(role))
 	r.variables(at+".env", role.Env)
 	for _, port := range role.Ports.Names {
 		r.label(at+".ports."+port, port)
@@ -101,7 +102,10 @@ func (r *reader) file(at, name string, role *Role, file *File) {
 		r.failf(at+".from", "the package has no file %q; %s", file.From, model.Suggest(file.From, sortedKeys(r.pkg.Content)))
 	case len(entry.Data) > maxOutputBytes:
 		r.failf(at+".from", "is larger than %d MiB; ship its folder as an artifact", maxOutputBytes>>20)
+	case r.fileBytes+len(entry.Data) > MaxBytes:
+		r.failf(at+".from", "the roles' files together are larger than %d MiB", MaxBytes>>20)
 	default:
+		r.fileBytes += len(entry.Data)
 		file.Text = &Template{text: string(entry.Data), file: file.From, line: 1, column: 1, multiline: true}
 		if strings.HasSuffix(file.From, templateSuffix) {
 			r.parse(file.Text)
@@ -130,6 +134,7 @@ func (r *reader) probes(at string, role *Role) {
 func (r *reader) probe(at string, role *Role, probe *Probe) {
 	r.limit(at+".timeout", probe.Timeout, longestProbeLimit)
 	if probe.Run != "" {
+		r.scriptVariables(at, probe.Run, role, r.probeVariables(role))
 		if r.scriptText(at, probe.Run); probe.Port != "" || probe.Send != nil || probe.HTTP != "" || probe.TLS {
 			r.failf(at, "has both run and a port to ask; keep one")
 		}
@@ -176,6 +181,7 @@ func (r *reader) hook(at string, name HookName, role *Role, hook *Hook) {
 
 func (r *reader) script(at string, role *Role, hook *Hook, places ...Place) {
 	r.scriptText(at, hook.Run)
+	r.scriptVariables(at, hook.Run, role, r.hookVariables(role))
 	r.limit(at+".timeout", hook.Timeout, longestHookLimit)
 	switch {
 	case hook.On != "" && len(places) == 0:

@@ -19,14 +19,18 @@ import (
 
 const (
 	maxManifestBytes = 1 << 20
-	// maxValues bounds what aliases can expand to.
-	maxValues = 50_000
+	// maxValues bounds what aliases can expand to. A long text counts as several.
+	maxValues     = 50_000
+	bytesPerValue = 64
 )
 
 type place struct{ line, column int }
 
 // A reader turns a package's files into a Package, and collects what is wrong with them.
 type reader struct {
+	// These count a file again for each use.
+	templateBytes, fileBytes int
+
 	pkg *Package
 	// places says where each dotted path is written.
 	places    map[string]place
@@ -78,14 +82,15 @@ func (r *reader) decodeManifest() bool {
 }
 
 func (r *reader) decode(path string, node *yaml.Node, into reflect.Value) {
-	if r.values++; r.values > maxValues {
-		if r.values == maxValues+1 {
-			r.failf("", "has more than %d values once its aliases are expanded", maxValues)
-		}
+	if r.values > maxValues {
 		return
 	}
 	if node.Kind == yaml.AliasNode {
 		node = node.Alias
+	}
+	if r.values += 1 + len(node.Value)/bytesPerValue; r.values > maxValues {
+		r.failf(path, "the file is too large once its aliases are expanded")
+		return
 	}
 	if into.Kind() == reflect.Pointer {
 		into.Set(reflect.New(into.Type().Elem()))

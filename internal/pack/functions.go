@@ -15,7 +15,7 @@ func functions() template.FuncMap {
 	refuse := func(...any) (string, error) { return "", errors.New("it is not available; use printf or quote") }
 	return template.FuncMap{
 		"printf": printf, "print": refuse, "println": refuse, "html": refuse, "js": refuse, "urlquery": refuse, "call": refuse,
-		"join": join, "quote": quote, "addresses": addresses, "first": first,
+		"join": join, "quote": quote, "escape": escape, "addresses": addresses, "first": first,
 		"add":      func(a, b int) int { return a + b },
 		"sub":      func(a, b int) int { return a - b },
 		"mul":      func(a, b int) int { return a * b },
@@ -34,7 +34,14 @@ func printf(format string, args ...any) (string, error) {
 			return "", errTooLong
 		}
 	}
-	return fmt.Sprintf(format, args...), nil
+	return bounded(fmt.Sprintf(format, args...))
+}
+
+func bounded(text string) (string, error) {
+	if len(text) > maxOutputBytes {
+		return "", errTooLong
+	}
+	return text, nil
 }
 
 func join(separator string, items []string) (string, error) {
@@ -47,13 +54,19 @@ func join(separator string, items []string) (string, error) {
 	return strings.Join(items, separator), nil
 }
 
-// quote writes a JSON string. A secret in it is escaped when it is filled in.
+// quote writes a JSON string.
 func quote(value any) (string, error) {
-	text := fmt.Sprint(value)
-	if len(text) > maxOutputBytes {
-		return "", errTooLong
+	text, err := escape(value)
+	return `"` + text + `"`, err
+}
+
+// escape writes what is between a JSON string's quotes. A secret in it is escaped when it is filled in.
+func escape(value any) (string, error) {
+	text, err := bounded(fmt.Sprint(value))
+	if err != nil {
+		return "", err
 	}
-	return `"` + strings.ReplaceAll(model.Escape(text), plainSuffix, quotedSuffix) + `"`, nil
+	return bounded(strings.ReplaceAll(model.Escape(text), plainSuffix, quotedSuffix))
 }
 
 // addresses returns ADDRESS:PORT for each node.

@@ -2,6 +2,7 @@ package pack_test
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 	"testing"
 	"testing/fstest"
@@ -53,6 +54,9 @@ func TestFaultsHaveTheirLines(t *testing.T) {
 		{"echo joined", "echo {{ .Settings.mode }}", ":18:", "not a template"},
 		{"echo joined", "{run: x, timeout: soon}", ":18:", "not a duration"},
 		{"echo joined", "", ":18:", "needs a command"},
+		{"echo joined", "echo $DROVER_SUBJECT_ADRESS", ":18:", `did you mean "DROVER_SUBJECT_ADDRESS"`},
+		{"echo joined", "echo ${DROVER_SETTING_SISE}", ":18:", `did you mean "DROVER_SETTING_SIZE"`},
+		{`[demo, "{{ .Settings.size }}"]`, "exec demo $DROVER_SETTING_SIZE", ":14:", "is not given $DROVER_SETTING_SIZE"},
 		{"Settings.size", "Settings.sise", ":14:", `did you mean "size"`},
 		{`"{{ .Settings.size }}"`, `'{{ index .Settings "mod" }}'`, ":14:", `did you mean "mode"`},
 		{"Settings.size", "Settings.max-size", ":14:", "index .Settings"},
@@ -67,6 +71,7 @@ func TestFaultsHaveTheirLines(t *testing.T) {
 		{"name: demo", "name: demo\nartifacts: {x: {conda: {name: --help}}}", ":3:", "not a name"},
 		{"name: demo", "name: demo\nartifacts: {x: {conda: {name: x, keep: [../..]}}}", ":3:", "stays in its folder"},
 		{"name: demo", "name: demo\nartifacts: {x: {url: 'https://example.com/x', program: x}}", ":3:", "sha256"},
+		{"name: demo", "name: demo\nsettings: {required: [&long " + strings.Repeat("x", 100<<10) + strings.Repeat(", *long", 40) + "]}", ":3:", "aliases are expanded"},
 		{"name: demo", "name: demo\nendpoints: &loop {client: *loop}", ":3:", "unknown field"},
 	} {
 		t.Run(c.says, func(t *testing.T) {
@@ -91,15 +96,17 @@ func TestNoLineCanBeLeftOutOrEmptiedToAPanic(t *testing.T) {
 
 func TestTemplatesAreConfined(t *testing.T) {
 	for text, says := range map[string]string{
-		`{{ readFile "/etc/passwd" }}`:                                         "not defined",
-		`{{ env "HOME" }}`:                                                     "not defined",
-		`{{ .Nod.Name }}`:                                                      "Nod",
-		`{{ range 9000000000 }}{{ end }}`:                                      "runs too long",
-		`{{ range 9000000000 }}{{ continue }}{{ end }}`:                        "runs too long",
-		`{{ range 9000000000 }}0123456789{{ end }}`:                            "more than 1 MiB",
-		`{{ printf "%999999d" 1 }}`:                                            "three digits",
-		`{{ $s := "x" }}{{ range 99 }}{{ $s = printf "%s%s" $s $s }}{{ end }}`: "more than 1 MiB",
-		`{{ div 1 0 }}`:                                                        "divide by zero",
+		`{{ readFile "/etc/passwd" }}`:                                               "not defined",
+		`{{ env "HOME" }}`:                                                           "not defined",
+		`{{ .Nod.Name }}`:                                                            "Nod",
+		`{{ range 9000000000 }}{{ end }}`:                                            "runs too long",
+		`{{ range 9000000000 }}{{ continue }}{{ end }}`:                              "runs too long",
+		`{{ range 9000000000 }}0123456789{{ end }}`:                                  "more than 1 MiB",
+		`{{ printf "%999999d" 1 }}`:                                                  "three digits",
+		`{{ $s := "x" }}{{ range 99 }}{{ $s = printf "%s%s" $s $s }}{{ end }}`:       "more than 1 MiB",
+		`{{ div 1 0 }}`:                                                              "divide by zero",
+		`{{ eq "x" ` + strings.Repeat(`(quote "x") `, 200) + `}}`:                    "200 words",
+		strings.Repeat(`{{ with quote "x" }}`, 51) + strings.Repeat(`{{ end }}`, 51): "50 levels",
 	} {
 		_, err := load(sound, text)
 		requireProblem(t, err, "app.conf.tmpl:1:", says)
@@ -108,6 +115,21 @@ func TestTemplatesAreConfined(t *testing.T) {
 	requireProblem(t, err, "app.conf.tmpl:2:", "Adress")
 	_, err = load(sound, `{{ define "a" }}{{ template "a" }}{{ end }}{{ template "a" }}`)
 	requireProblem(t, err, "app.conf.tmpl:1:", "not available")
+}
+
+func TestManyFilesAreLimitedTogether(t *testing.T) {
+	var uses strings.Builder
+	for i := range 20 {
+		fmt.Fprintf(&uses, "      f%d: {from: app.conf.tmpl}\n", i)
+	}
+	for text, says := range map[string]string{
+		`{{ range 1000 }}` + strings.Repeat("x", 999) + `{{ end }}`: "more than 16 MiB of text",
+		`{{ 1 }}` + strings.Repeat("x", 100<<10):                    "together have more than 1 MiB",
+		strings.Repeat("x", 1<<20):                                  "together are larger than 16 MiB",
+	} {
+		_, err := load(strings.Replace(sound, "    hooks:", uses.String()+"    hooks:", 1), text)
+		requireProblem(t, err, says)
+	}
 }
 
 func TestTemplatesSeeTypedSettingsAndPeers(t *testing.T) {
@@ -129,6 +151,7 @@ func TestSettingsAreChecked(t *testing.T) {
 	for _, c := range [][3]string{
 		{"size", "1.5", "not a whole number"}, {"size", "0", "less than 1"}, {"mode", "fats", "not allowed"}, {"debug", "no", "neither true nor false"},
 		{"sise", "1", `did you mean "size"`}, {"key", "hunter22", "is a secret"}, {"mode", "safe\nroot=yes", "line break"},
+		{"mode", "safe\u2028root: yes", "line break"},
 	} {
 		if err := loaded.Settings.Check(c[0], c[1]); err == nil || !strings.Contains(err.Error(), c[2]) || strings.Contains(err.Error(), "hunter22") {
 			t.Errorf("%s=%s: got %v, want %q", c[0], c[1], err, c[2])

@@ -19,6 +19,9 @@ type Scope struct {
 	Links    map[string]Link
 	// Endpoints is set only for a package's env.
 	Endpoints map[string][]string
+
+	// spent is why a scope is for one goroutine.
+	spent *tally
 }
 
 // A Node is a member as templates see it.

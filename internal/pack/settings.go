@@ -105,7 +105,7 @@ func (s *Setting) Check(value string) error {
 
 func (s *Setting) checkText(value string) string {
 	forbidden := func(r rune) bool {
-		return unicode.IsControl(r) && r != '\t' && (!s.Multiline || r != '\n' && r != '\r')
+		return unicode.In(r, unicode.Cc, unicode.Zl, unicode.Zp) && r != '\t' && (!s.Multiline || r != '\n' && r != '\r')
 	}
 	switch length := utf8.RuneCountInString(value); {
 	case len(value) > maxValueBytes:

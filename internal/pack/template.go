@@ -15,11 +15,23 @@ import (
 // Limits on one template and one rendering of it.
 const (
 	maxTemplateBytes = 256 << 10
-	maxVariables     = 100
+	maxVariables     = 100 // These three bound the values that are held at once.
+	maxWords         = 200
+	maxNesting       = 50
 	maxOutputBytes   = 1 << 20
 	maxSteps         = 2_000_000
 	maxRenderTime    = 10 * time.Second
 )
+
+// Limits on a package's templates together, and on all that is rendered for one member.
+const (
+	maxAllTemplateBytes = 1 << 20
+	maxAllOutputBytes   = 16 << 20
+	maxAllSteps         = 4 * maxSteps
+)
+
+// A tally counts what the renderings for one scope have cost.
+type tally struct{ bytes, steps int }
 
 // A Template is Go's text/template, with no way to reach anything but its Scope.
 type Template struct {
@@ -44,7 +56,10 @@ func (t *Template) Render(scope *Scope) (string, error) {
 	if t.parsed == nil {
 		return t.text, nil
 	}
-	output := budget{deadline: time.Now().Add(maxRenderTime)}
+	if scope.spent == nil {
+		scope.spent = &tally{}
+	}
+	output := budget{deadline: time.Now().Add(maxRenderTime), all: scope.spent}
 	if err := t.parsed.Execute(&output, scope); err != nil {
 		return "", Problems{t.problem(err)}
 	}
@@ -81,15 +96,19 @@ type budget struct {
 	strings.Builder
 	steps    int
 	deadline time.Time
+	all      *tally
 }
 
 func (b *budget) Write(data []byte) (int, error) {
 	b.steps++
+	b.all.steps, b.all.bytes = b.all.steps+1, b.all.bytes+len(data)
 	switch {
 	case b.Len()+len(data) > maxOutputBytes:
 		return 0, errTooLong
 	case b.steps > maxSteps || b.steps%64 == 0 && time.Now().After(b.deadline):
 		return 0, errors.New("the template runs too long")
+	case b.all.bytes > maxAllOutputBytes || b.all.steps > maxAllSteps:
+		return 0, fmt.Errorf("the templates together run too long, or make more than %d MiB of text", maxAllOutputBytes>>20)
 	}
 	return b.Builder.Write(data)
 }
@@ -98,6 +117,10 @@ var errTooLong = fmt.Errorf("the template makes more than %d MiB of text", maxOu
 
 func (r *reader) parse(t *Template) {
 	if !strings.Contains(t.text, "{{") {
+		return
+	}
+	if r.templateBytes += len(t.text); r.templateBytes > maxAllTemplateBytes {
+		r.problems = append(r.problems, t.at(1, fmt.Sprintf("the templates together have more than %d MiB", maxAllTemplateBytes>>20)))
 		return
 	}
 	if err := t.parse(); err != nil {
@@ -122,6 +145,8 @@ func (t *Template) parse() error {
 		return errors.New("define, block and template are not available")
 	case w.variables > maxVariables:
 		return fmt.Errorf("a template has at most %d variables", maxVariables)
+	case w.mostWords > maxWords || w.deepest > maxNesting:
+		return fmt.Errorf("a template has at most %d words between two pairs of braces, and %d levels of if, with and range", maxWords, maxNesting)
 	}
 	t.parsed = parsed
 	return nil
@@ -132,6 +157,8 @@ type walker struct {
 	*Template
 	variables int
 	calls     bool
+	// words counts those of the present action.
+	words, mostWords, depth, deepest int
 }
 
 func (w *walker) walk(node parse.Node) {
@@ -156,6 +183,8 @@ func (w *walker) walk(node parse.Node) {
 		}
 		for _, command := range node.Cmds {
 			w.indexed(command.Args)
+			w.words += len(command.Args)
+			w.mostWords = max(w.mostWords, w.words)
 			for _, argument := range command.Args {
 				w.walk(argument)
 			}
@@ -182,8 +211,11 @@ func (w *walker) indexed(args []parse.Node) {
 
 func (w *walker) branch(node parse.BranchNode) {
 	w.walk(node.Pipe)
+	w.depth++
+	w.deepest = max(w.deepest, w.depth)
 	w.list(node.List)
 	w.list(node.ElseList)
+	w.depth--
 }
 
 func (w *walker) list(list *parse.ListNode) {
@@ -193,6 +225,7 @@ func (w *walker) list(list *parse.ListNode) {
 	tick := &parse.TextNode{NodeType: parse.NodeText}
 	counted := []parse.Node{tick}
 	for _, node := range list.Nodes {
+		w.words = 0
 		w.walk(node)
 		if counted = append(counted, node); node.Type() != parse.NodeText {
 			counted = append(counted, tick)

@@ -81,9 +81,11 @@ func (r *reader) tryTemplates() {
 	}
 	// One peer is what a template sees when Drover asks whether its change needs a restart.
 	for _, peers := range []int{1, defaultCount} {
+		scope := p.StandIn(peers)
 		for _, role := range p.Roles.All {
 			if len(r.problems) == 0 {
-				r.tryRole(role, p.StandIn(peers))
+				clear(scope.Ports)
+				r.tryRole(role, scope)
 			}
 		}
 	}
