@@ -151,6 +151,7 @@ func TestShortValkey(t *testing.T) {
 	settings, err := redis.StringMap(client.do("CONFIG", "GET", "maxmemory", "databases"))
 	harness.Must(t, err)
 	harness.Equal(c.Home, "settings", settings["maxmemory"]+" "+settings["databases"], "67108864 8")
+	c.Run("run", c.Name, "cli", "command=config get maxmemory").Says("67108864")
 
 	l.pause()
 	c.Do("destroy")

@@ -2,6 +2,7 @@ package app_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -103,7 +104,7 @@ func TestOnlyWhatAChangeAffectsIsTouched(t *testing.T) {
 func TestSpecIsCheckedAgainstThePackage(t *testing.T) {
 	r := newRig(t, builtIn("zookeeper"), 3)
 	spec := r.view.Target.Spec
-	spec.Version, spec.Metrics, spec.Links = "3.4.0", &api.Metrics{Port: 1}, map[string]api.Link{"db": {Cluster: "other"}}
+	spec.Version, spec.Links = "3.4.0", map[string]api.Link{"db": {Cluster: "other"}}
 	spec.Config = map[string]string{"tickTime": "soon", "superPassword": "hunter2"}
 	spec.Pools = map[string]api.Pool{"main": {Count: 11, Config: map[string]string{"clientPort": "1"}, Volumes: map[string]api.Volume{"logs": {}}}}
 	_, problems := r.Complete(spec)
@@ -111,9 +112,29 @@ func TestSpecIsCheckedAgainstThePackage(t *testing.T) {
 	for _, problem := range problems {
 		paths = append(paths, problem.Path)
 	}
-	const want = "version metrics config.superPassword config.tickTime links.db pools.main.volumes.logs pools.main.config.clientPort pools.main.count"
+	const want = "version config.superPassword config.tickTime links.db pools.main.volumes.logs pools.main.config.clientPort pools.main.count"
 	if got := strings.Join(paths, " "); got != want || strings.Contains(fmt.Sprint(problems), "hunter2") {
 		t.Errorf("got %v", problems)
+	}
+}
+
+func TestMetricsNeedAPort(t *testing.T) {
+	for name, refusals := range map[string]int{"zookeeper": 0, "valkey": 1} {
+		r := newRig(t, builtIn(name), 3)
+		r.view.Target.Spec.Metrics = &api.Metrics{Port: 9100}
+		if _, problems := r.Complete(r.view.Target.Spec); len(problems) != refusals {
+			t.Errorf("%s: got %v", name, problems)
+		}
+	}
+}
+
+func TestZooKeeperSettingsStayOnTheirLinesAndItsLogInItsVolume(t *testing.T) {
+	r := newRig(t, builtIn("zookeeper"), 3)
+	r.view.Target.Spec.Config = map[string]string{"note": `a\nb\`, "dataLogDir": "/elsewhere"}
+	files := r.goal().Members[0].Bundle.Live
+	text := files[slices.IndexFunc(files, func(file model.File) bool { return file.Path == "zoo.cfg" })].Text
+	if !strings.Contains(text, `note=a\\nb\\`+"\n") || !strings.HasPrefix(text[strings.LastIndex(text, "dataLogDir="):], "dataLogDir=volumes/data\n") {
+		t.Errorf("zoo.cfg is:\n%s", text)
 	}
 }
 

@@ -116,6 +116,12 @@ env:
 example: valkey-cli -u "valkey://$VALKEY_PRIMARY" set greeting hello
 
 actions:
+  cli:
+    description: Gives a command to valkey-cli on the primary.
+    on: leader
+    params: {command: INFO replication}
+    run: |
+      printf '%s\n' "$DROVER_PARAM_COMMAND" | valkey-cli -h "$DROVER_ADDRESS" -p "$DROVER_PORT_CLIENT"
   failover:
     description: Passes the primary's place to a replica, and loses no acknowledged write.
     on: leader

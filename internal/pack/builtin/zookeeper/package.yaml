@@ -25,6 +25,7 @@ artifacts:
         io.netty:netty-handler: 4.1.137.Final
         io.netty:netty-resolver: 4.1.137.Final
         io.netty:netty-transport: 4.1.137.Final
+        io.prometheus.jmx:jmx_prometheus_javaagent: 1.0.1
         org.slf4j:slf4j-api: 2.0.13
         org.xerial.snappy:snappy-java: 1.1.10.7
   java: {java: 17}
@@ -50,7 +51,7 @@ roles:
   server:
     count: {max: 9}
     guard: quorum
-    ports: {client: "{{ .Settings.clientPort }}", quorum: 2888, election: 3888}
+    ports: {client: "{{ .Settings.clientPort }}", quorum: 2888, election: 3888, metrics: 0}
     volumes: [data]
     env:
       CLASSPATH: software/zookeeper/lib/*
@@ -59,11 +60,12 @@ roles:
     run: |
       . live/zookeeper.sh
       write_config
-      exec java "-Xmx$HEAP" -XX:+ExitOnOutOfMemoryError -XX:-UsePerfData -Dlogback.configurationFile=live/logback.xml \
+      exec java "-Xmx$HEAP" $(exporter) -XX:+ExitOnOutOfMemoryError -XX:-UsePerfData -Dlogback.configurationFile=live/logback.xml \
         org.apache.zookeeper.server.quorum.QuorumPeerMain "$config"
     files:
       zoo.cfg: {from: zoo.cfg.tmpl}
       logback.xml: {from: logback.xml}
+      metrics.yaml: {from: metrics.yaml, change: reload}
       zookeeper.sh: {from: zookeeper.sh, change: reload}
       # ZooKeeper keeps the membership itself from here on.
       data/myid: {change: once, text: "{{ .Node.ID }}\n"}
@@ -74,9 +76,10 @@ roles:
           {{ range .Peers }}{{ if or .Joined (eq .ID $.Node.ID) -}}
           server.{{ .ID }}={{ .Address }}:2888:3888:participant;{{ .Address }}:{{ $.Ports.client }}
           {{ end }}{{ end }}
+    # One connection answers all four.
     probes:
       ready: {send: srvr, expect: "Mode: (leader|follower)"}
-      health: {send: ruok, expect: imok}
+      health: {send: srvr, expect: "Zoo[Kk]eeper"}
       leader: {send: srvr, expect: "Mode: leader"}
       version: {send: srvr, expect: 'version: (\d+\.\d+\.\d+)'}
     hooks:
@@ -101,6 +104,12 @@ env:
 example: zkCli.sh -server "$ZOOKEEPER_CONNECT" ls /
 
 actions:
+  cli:
+    description: Gives a command to ZooKeeper's own client, as the user super.
+    params: {command: ls /}
+    run: |
+      . live/zookeeper.sh
+      as_super "$DROVER_PARAM_COMMAND"
   members:
     description: Prints the membership as ZooKeeper has it.
     run: |

@@ -15,8 +15,19 @@ write_config() {
 
 super_digest() {
 	for byte in $(printf 'super:%s' "$SUPER_PASSWORD" | sha1sum | cut -c 1-40 | sed 's/../& /g'); do
-		printf "\\$(printf %o "0x$byte")"
+		printf "\\$((0x$byte / 64))$((0x$byte / 8 % 8))$((0x$byte % 8))"
 	done | base64
+}
+
+# exporter prints the option that opens the metrics port, if there is one.
+exporter() {
+	[ "$DROVER_PORT_METRICS" != 0 ] || return 0
+	case $DROVER_ADDRESS in
+	*:*) host="[$DROVER_ADDRESS]" ;;
+	*) host=$DROVER_ADDRESS ;;
+	esac
+	set -- software/zookeeper/lib/*jmx_prometheus_javaagent*.jar
+	echo "-javaagent:$1=$host:$DROVER_PORT_METRICS:live/metrics.yaml"
 }
 
 tool() {
