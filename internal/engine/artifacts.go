@@ -97,7 +97,7 @@ func (g *gathering) addCluster(ctx context.Context, c *change) error {
 	if err != nil || unknown != nil || reached == running {
 		return err
 	}
-	for _, stone := range steppingStones(kind.Packages()[0], running, reached) {
+	for _, stone := range steppingStones(driver.PackagesOf(kind, spec)[0], running, reached) {
 		spec.Version, spec.Source = stone.String(), artifact.AccessorySource(spec.Source)
 		// Only an early patch needs a step within its own series.
 		if _, err := g.addSpec(ctx, kind, c, spec); err != nil && (stone.Series() != running.Series() || !api.HasCode(err, api.CodeInvalid)) {
@@ -149,6 +149,11 @@ func (g *gathering) addSpec(ctx context.Context, kind driver.Driver, c *change, 
 	err := g.planning.readFile(ctx, kind, fresh)
 	if err != nil {
 		return model.Version{}, err
+	}
+	// A package may require that a secret is named, though none is read here.
+	fresh.ask.File.SecretConfig = map[string]*api.Secret{}
+	for name := range c.ask.File.SecretConfig {
+		fresh.ask.File.SecretConfig[name] = &api.Secret{Ref: "unread"}
 	}
 	fresh.ask.Now = g.planning.now()
 	if fresh.proposal, err = plan.Propose(kind, fresh.record, model.Facts{}, fresh.ask); err != nil {

@@ -93,7 +93,7 @@ func (o *offer) link(ctx context.Context, producer model.Cluster, name string, w
 	}
 	for _, value := range credentials.Secrets {
 		if len(value) > 0 {
-			secrets = append(secrets, []byte(value))
+			secrets = append(secrets, []byte(value), []byte(model.Escape(value))) // A template may have quoted it.
 		}
 	}
 	return link, o.sealAccess(ctx, &link, model.LinkFolder(name), access, secrets)

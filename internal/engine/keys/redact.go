@@ -26,7 +26,7 @@ type Redactor struct {
 	keyText *regexp.Regexp
 }
 
-// NewRedactor returns one that hides the values: whole, line by line, and in base64.
+// NewRedactor returns one that hides the values: whole, quoted, line by line, and in base64.
 func NewRedactor(values [][]byte) *Redactor {
 	// A shorter piece of a secret says nothing, and would blot out ordinary words.
 	const shortestPiece = 8
@@ -36,7 +36,7 @@ func NewRedactor(values [][]byte) *Redactor {
 		if whole == "" {
 			continue
 		}
-		needles = append(needles, whole, base64.StdEncoding.EncodeToString(value))
+		needles = append(needles, whole, model.Escape(whole), base64.StdEncoding.EncodeToString(value))
 		for line := range strings.Lines(whole) {
 			if line = strings.TrimSpace(line); len(line) >= shortestPiece && !strings.HasPrefix(line, "-----") {
 				needles = append(needles, line)

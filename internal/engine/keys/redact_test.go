@@ -20,8 +20,9 @@ func TestRedactorHidesEveryForm(t *testing.T) {
 		body       = "MHcCAQEEIAbcdefghijklmnopqrstuvwxyz0123456789"
 		digest     = "0123456789abcdef0123456789abcdef"
 	)
-	redactor := NewRedactor([][]byte{[]byte(secret), []byte("pw1"), nil})
+	redactor := NewRedactor([][]byte{[]byte(secret), []byte("pw1"), []byte(`a"b\c`), nil})
 	for text, want := range map[string]string{
+		`requirepass "a\"b\\c"`:                                      `requirepass "[redacted]"`,
 		"password pw1 refused\n":                                     "password [redacted] refused\n",
 		`{"a": "first-secret-line\nsecond-secret-line"}`:             `{"a": "[redacted]\n[redacted]"}`,
 		base64.StdEncoding.EncodeToString([]byte(secret)):            "[redacted]",
