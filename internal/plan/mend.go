@@ -79,6 +79,9 @@ func (m *member) mayReload() bool {
 
 func (m *member) reload() model.Step {
 	step := m.step(model.Reload, "new certificates or live settings")
+	if m.Scripted {
+		step.Reason = "new peers, links, CAs or live settings"
+	}
 	step.Final, step.Mends = false, m.brokenBefore()
 	// Software that is told to reload may refuse, so it is on trial as after a restart.
 	step.Tries = (m.Bundle.Run.ReloadSignal != "" || m.Reloads) && m.running() && m.current() && !step.Mends

@@ -42,6 +42,20 @@ func TestTranscripts(t *testing.T) {
 	}
 }
 
+// scripted is the stream kind as a package would run it: by hooks, and one member at a time.
+type scripted struct{ Stream }
+
+func (s scripted) Goal(view *model.View, pass model.Pass) (model.Goal, error) {
+	goal, err := s.Stream.Goal(view, pass)
+	for i := range goal.Roles {
+		goal.Roles[i].Serial = true
+	}
+	for i := range goal.Members {
+		goal.Members[i].Scripted, goal.Members[i].Reloads = true, true
+	}
+	return goal, err
+}
+
 type script struct {
 	trial
 	*Cluster
@@ -53,6 +67,9 @@ func play(t *testing.T, name, text string) string {
 	s := &script{trial: trial{T: t, kind: etcdKind(), seed: 1}, spec: api.Spec{Kind: "etcd", Version: "3.6.17"}}
 	if strings.HasPrefix(name, "stream") {
 		s.kind, s.spec = streamKind(), api.Spec{Kind: "stream", Version: "1.0.0"}
+	}
+	if strings.HasPrefix(name, "stream-scripted") {
+		s.kind.rules = scripted{}
 	}
 	s.Cluster, s.spec.Config, s.spec.Pools = s.cluster(), map[string]string{}, map[string]api.Pool{}
 	var blocks []string
