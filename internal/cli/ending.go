@@ -61,13 +61,16 @@ func (a *app) introduction(ctx context.Context, service api.Service, cluster str
 	lines = append(lines, "  "+a.command(`eval "$(drover env %s)"`, cluster))
 
 	next := [][]screen.Text{{a.command("drover status %s", cluster), screen.Faint.Of("# see its nodes")}}
+	first := slices.IndexFunc(status.Nodes, func(node api.NodeStatus) bool {
+		return !slices.ContainsFunc(node.Members, func(member api.MemberStatus) bool { return member.Role == api.BalancerRole })
+	})
 	switch {
-	case len(status.Nodes) == 0:
-	case status.Nodes[0].Host != "":
+	case first < 0:
+	case status.Nodes[first].Host != "":
 		// More nodes would need more of the user's hosts.
-		next = append(next, []screen.Text{a.command("drover ssh %s %s", cluster, status.Nodes[0].Name), screen.Faint.Of("# open a shell on a host")})
+		next = append(next, []screen.Text{a.command("drover ssh %s %s", cluster, status.Nodes[first].Name), screen.Faint.Of("# open a shell on a host")})
 	default:
-		pool, nodes := status.Nodes[0].Pool, 0
+		pool, nodes := status.Nodes[first].Pool, 0
 		for _, node := range status.Nodes {
 			if node.Pool == pool {
 				nodes++
