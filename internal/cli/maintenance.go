@@ -81,7 +81,7 @@ func (a *app) maintenanceStartCommand() *cobra.Command {
 		c.again = "drover operation watch " + upkeep.Operation
 		err = a.follow(ctx, service, result.Operations, after, c.timeout.length())
 		a.report(ctx, service, c, result)
-		return a.finish(ctx, result, verdict(ctx, c, result.Operations, err))
+		return a.finish(ctx, result, a.verdict(ctx, c, result.Operations, err))
 	})
 }
 
