@@ -78,31 +78,32 @@ func TestConsulExampleKeepsItsData(t *testing.T) {
 	c := &harness.Cluster{Home: h, Name: "consul"}
 	h.Run("apply", "-f", h.Path("consul.yaml"), "--yes")
 	h.Run("run", c.Name, "put", "key=kept", "value=first")
-	requireOnAll(c, 3, "first")
+	requireOnAll(c, 3)
 
 	pids := c.PIDs()
 	h.Run("apply", "-f", h.Write("consul.yaml", []byte(strings.Replace(manifest, "524288", "4096", 1))), "--yes")
 	c.RequireRestarted(pids)
-	requireOnAll(c, 3, "first")
+	requireOnAll(c, 3)
 
 	for _, count := range []int{5, 3} {
 		h.Run("scale", c.Name, "main", fmt.Sprint(count), "--yes")
-		requireOnAll(c, count, "first")
+		requireOnAll(c, count)
 	}
 
 	backup := harness.JSON[api.Backup](h, "backup", "create", c.Name)
 	h.Run("run", c.Name, "put", "key=kept", "value=second")
 	h.Run("run", c.Name, "get", "key=kept").Says("second")
 	h.Run("backup", "restore", c.Name, backup.ID, "--allow", "data-loss", "--yes")
-	requireOnAll(c, 3, "first")
+	requireOnAll(c, 3)
 
 	h.Run("destroy", c.Name, "--yes")
 	h.RequireEmpty()
 }
 
 // requireOnAll asks each member, with Consul's own client, for its own copy of the key and for the voters.
-func requireOnAll(c *harness.Cluster, members int, want string) {
+func requireOnAll(c *harness.Cluster, members int) {
 	c.T.Helper()
+	const want = "first"
 	nodes := c.Status().Nodes
 	harness.Equal(c.Home, "nodes", len(nodes), members)
 	for _, node := range nodes {

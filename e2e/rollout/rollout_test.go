@@ -100,7 +100,7 @@ func tour(h *harness.Home) {
 	const good = "change: {config: {snapshot-count: 20000}}\nwaves: [{size: 1}, {size: rest, approval: true}]\n"
 	h.Run(starting(h, "tune", good, "--dry-run")...).Says("Needs consent (2)", "outage")
 	h.Try(starting(h, "tune", good)...).Complains(harness.Consent, "allow: [outage]")
-	h.Try(starting(h, "typo", "change: {verison: 3}\nwaves: [{size: 0%}]")...).Complains(harness.BadInput, "typo.yaml:4:10", "typo.yaml:5:10")
+	h.Try(starting(h, "typo", "change: {versoon: 3}\nwaves: [{size: 0%}]")...).Complains(harness.BadInput, "typo.yaml:4:10", "typo.yaml:5:10")
 
 	h.Try(starting(h, "bad", bad+"allow: [outage]")...).Exits(harness.Failed).Says("failure budget", "snapshot-cuont")
 	requireOnce(h, "bad", 1)

@@ -126,7 +126,7 @@ func nodes(count int) func(*api.Spec) {
 	return func(spec *api.Spec) { spec.Pools = farm.Spec(count).Pools }
 }
 
-func version(text string) func(*api.Spec) { return func(spec *api.Spec) { spec.Version = text } }
+func upgraded(spec *api.Spec) { spec.Version = "1.1.0" }
 
 func (r *rig) submit(request api.Request) (api.Accepted, error) {
 	return r.Submit(r.ctx, api.Submission{Request: request, Allow: []string{"data-loss", "outage"}})

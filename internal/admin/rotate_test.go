@@ -32,7 +32,7 @@ func withSecrets(spec *api.Spec) {
 func TestARotationChangesNoPlanAndStopsNoReader(t *testing.T) {
 	r := newRig(t)
 	r.apply("a", withSecrets)
-	id, old, starts := r.id("a"), r.read(r.keyFile()), r.farm.Counts().Starts
+	id, old, starts := r.id(), r.read(r.keyFile()), r.farm.Counts().Starts
 	ref, err := r.Store().SecretRef(r.ctx, []byte("secret-marker"))
 	must(t, err)
 	ctx, stop := context.WithCancel(r.ctx)

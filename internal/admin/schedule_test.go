@@ -52,11 +52,11 @@ func (r *rig) scheduled(name string) []api.Backup {
 }
 
 // next lets an hour pass, and waits for its backup.
-func (r *rig) next(name string, advance func(time.Duration)) {
+func (r *rig) next(advance func(time.Duration)) {
 	r.t.Helper()
-	last := r.scheduled(name)[0].ID
+	last := r.scheduled("a")[0].ID
 	advance(time.Hour)
-	eventually(r.t, "the next backup is taken", func() bool { return r.scheduled(name)[0].ID != last })
+	eventually(r.t, "the next backup is taken", func() bool { return r.scheduled("a")[0].ID != last })
 }
 
 func hourly(keep int, folder string) func(*api.Spec) {
@@ -75,7 +75,7 @@ func TestReplicasTakeOneBackupEachDueTimeEvenWhileAnOperationWaits(t *testing.T)
 	eventually(t, "the first backup is taken", func() bool { return len(r.scheduled("a")) > 0 })
 	r.stall("a")
 	for range 3 {
-		r.next("a", advance)
+		r.next(advance)
 	}
 	ages, err := r.Store().BackupAges(r.ctx)
 	must(t, err)
@@ -89,7 +89,7 @@ func TestABackupWhoseTakerWasReplacedIsNotRecorded(t *testing.T) {
 	r.apply("a", hourly(1, ""))
 	db, now := r.Store(), time.Now()
 	take := func(after time.Duration, want bool) store.DueBackup {
-		due, taken, err := db.TakeBackup(r.ctx, r.id("a"), now.Add(after), now.Add(after+time.Minute))
+		due, taken, err := db.TakeBackup(r.ctx, r.id(), now.Add(after), now.Add(after+time.Minute))
 		if err != nil || taken != want {
 			t.Fatalf("after %s, taking gives %v: %v", after, taken, err)
 		}
@@ -120,7 +120,7 @@ func TestRetentionInAFolderSparesManualBackupsAndThoseRestored(t *testing.T) {
 	used := r.scheduled("a")[0]
 	r.do(api.Command{Cluster: "a", Verb: api.VerbRestore, Backup: used.ID})
 	for range 3 {
-		r.next("a", advance)
+		r.next(advance)
 	}
 	eventually(t, "four files are left, all in the folder", func() bool {
 		files, _ := filepath.Glob(filepath.Join(folder, "default", "a", "*", "*"))
@@ -146,12 +146,12 @@ func TestRetentionSparesTheLastBackupOfADestroyedNamesake(t *testing.T) {
 	r.apply("a", hourly(2, ""))
 	advance := r.schedule(1)
 	eventually(t, "the first backup is taken", func() bool { return len(r.scheduled("a")) > 0 })
-	r.next("a", advance)
+	r.next(advance)
 	last := r.scheduled("a")[0].ID
 	r.do(api.Command{Cluster: "a", Verb: api.VerbDestroy})
 	r.apply("a", hourly(1, ""))
 	eventually(t, "the new cluster is backed up", func() bool { return r.scheduled("a")[0].ID != last })
-	r.next("a", advance)
+	r.next(advance)
 	eventually(t, "one of each cluster is left", func() bool {
 		left := r.scheduled("a")
 		return len(left) == 2 && left[1].ID == last

@@ -20,10 +20,10 @@ func TestATakeoverKeepsWhatIsNewer(t *testing.T) {
 	r.apply("same")
 	backup := r.backUp()
 	r.apply("a", nodes(5))
-	r.apply("a", version("1.1.0"))
+	r.apply("a", upgraded)
 	r.do(api.Command{Cluster: "a", Verb: api.VerbRotateCA})
 	r.apply("a", nodes(4))
-	access, err := r.Store().ClusterSecret(r.ctx, r.id("a"), "ca-2", nil)
+	access, err := r.Store().ClusterSecret(r.ctx, r.id(), "ca-2", nil)
 	must(t, err)
 
 	r.restore(backup)
@@ -39,7 +39,7 @@ func TestATakeoverKeepsWhatIsNewer(t *testing.T) {
 	}
 	r.settled("a")
 	r.settled("same")
-	if again, err := r.Store().ClusterSecret(r.ctx, r.id("a"), "ca-2", nil); err != nil || !slices.Equal(again, access) {
+	if again, err := r.Store().ClusterSecret(r.ctx, r.id(), "ca-2", nil); err != nil || !slices.Equal(again, access) {
 		t.Errorf("the CA that was made after the backup is lost: %v", err)
 	}
 	if history, err := r.History(r.ctx, "a"); err != nil || len(history) != 4 {
@@ -52,9 +52,9 @@ func TestATakeoverKeepsWhatIsNewer(t *testing.T) {
 	r.takeOver(results{})
 }
 
-func (r *rig) id(name string) string {
+func (r *rig) id() string {
 	r.t.Helper()
-	record, err := r.Store().Record(r.ctx, name)
+	record, err := r.Store().Record(r.ctx, "a")
 	must(r.t, err)
 	return record.Cluster.ID
 }
@@ -104,8 +104,8 @@ func TestSilentMachinesFreezeOnlyTheirCluster(t *testing.T) {
 		r.apply(name)
 	}
 	backup := r.backUp()
-	r.apply("one", version("1.1.0"))
-	r.apply("two", version("1.1.0"))
+	r.apply("one", upgraded)
+	r.apply("two", upgraded)
 	cut := func(cut bool) {
 		r.farm.Cut("one", "main-1", cut)
 		for _, name := range []string{"two", "accepted"} {
@@ -134,7 +134,7 @@ func TestMachinesWithoutRecordsAreOnlyBelievedIfTheyAgree(t *testing.T) {
 	backup := r.backUp()
 	r.apply("grown", nodes(5))
 	r.apply("retuned", func(spec *api.Spec) { spec.Config = map[string]string{"other": "setting"} })
-	r.apply("upgraded", version("1.1.0"))
+	r.apply("upgraded", upgraded)
 	r.apply("unknown")
 	r.farm.DropRecords()
 
@@ -154,7 +154,7 @@ func TestMachinesWithoutRecordsAreOnlyBelievedIfTheyAgree(t *testing.T) {
 func (r *rig) stall(name string) string {
 	r.t.Helper()
 	r.farm.Cut(name, "main-3", true)
-	r.edit(name, version("1.1.0"))
+	r.edit(name, upgraded)
 	id := r.begin(r.manifest(name))
 	eventually(r.t, "the operation waits", func() bool { return r.operation(id).State == api.OperationWaiting })
 	return id
@@ -203,7 +203,7 @@ func TestAChangeThatWasUnderWayWhenTheDatabaseWasLost(t *testing.T) {
 	r := newRig(t)
 	r.apply("a")
 	backup := r.backUp()
-	r.edit("a", version("1.1.0"), func(spec *api.Spec) { spec.Update.Settle = "1s" })
+	r.edit("a", upgraded, func(spec *api.Spec) { spec.Update.Settle = "1s" })
 	id := r.begin(r.manifest("a"))
 	eventually(t, "a member is upgraded", func() bool { return r.farm.Counts().Starts > 3 })
 	r.restore(backup)

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"cmp"
 	"context"
+	"errors"
 	"io"
 	"slices"
 	"strings"
@@ -130,11 +131,10 @@ type lineReader struct {
 
 func (r *lineReader) Read(p []byte) (int, error) {
 	if len(r.line) == 0 && r.err == nil {
-		switch r.line, r.err = r.from.ReadSlice('\n'); r.err { //nolint:errorlint // bufio wraps neither.
-		case nil, io.EOF:
-		case bufio.ErrBufferFull:
+		switch r.line, r.err = r.from.ReadSlice('\n'); {
+		case errors.Is(r.err, bufio.ErrBufferFull):
 			r.err = nil
-		default:
+		case r.err != nil && !errors.Is(r.err, io.EOF):
 			r.line = nil
 		}
 	}

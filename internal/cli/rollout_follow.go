@@ -120,7 +120,7 @@ func (a *app) followRollout(ctx context.Context, fleet api.Fleet, rollout api.Ro
 	if err != nil || !atRest(last) {
 		cause := context.Cause(ctx)
 		stop(nil)
-		<-ran
+		<-ran //nolint:errcheck // One that matters is the cause above.
 		if err != nil && cause != nil {
 			err = cause
 		}

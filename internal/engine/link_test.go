@@ -118,8 +118,8 @@ func (f *fixture) inOrder(texts ...string) {
 }
 
 // given returns the addresses that a consumer's first member runs with.
-func (f *fixture) given(consumer, link string) string {
-	addresses, _, _ := strings.Cut(string(f.machine(consumer, "main-1").bundle.Files[link]), " ")
+func (f *fixture) given(consumer string) string {
+	addresses, _, _ := strings.Cut(string(f.machine(consumer, "main-1").bundle.Files["db"]), " ")
 	return addresses
 }
 
@@ -147,7 +147,7 @@ func TestAConsumerIsCreatedAfterItsProducerAndDestroyedBeforeIt(t *testing.T) {
 	}
 	f.do(request)
 	f.inOrder("db ended", "web step-started create main-1", "web ended", "edge step-started create main-1")
-	if got := f.given("web", "db"); got != "main-1,main-2" {
+	if got := f.given("web"); got != "main-1,main-2" {
 		t.Errorf("web has the addresses %q", got)
 	}
 	if link := must(f.store.Record(f.ctx, "edge")).Cluster.Target.Links["web"]; link.Pending() || len(link.Refs()) > 0 {
@@ -236,13 +236,13 @@ func TestAConsumerFollowsBeforeAnAddressGoes(t *testing.T) {
 	}
 	key := f.machine("web", "main-1").bundle.Live["links/db/key"]
 	f.do(scale)
-	if got := f.given("web", "db"); got != "main-1,main-2,main-3" || !bytes.Equal(key, f.machine("web", "main-1").bundle.Live["links/db/key"]) {
+	if got := f.given("web"); got != "main-1,main-2,main-3" || !bytes.Equal(key, f.machine("web", "main-1").bundle.Live["links/db/key"]) {
 		t.Errorf("after the producer's own operation, web has %q, or another key", got)
 	}
 	f.do(commands(api.Command{Verb: api.VerbReplace, Cluster: "db", Node: "main-1"}))
 	f.inOrder("db step-started start main-4", "web accepted began: follow db", "web ended", "db step-started stop main-1")
 	f.do(commands(verb(api.VerbStart, "idle")))
-	if got := f.given("idle", "db"); got != "main-2,main-3,main-4" {
+	if got := f.given("idle"); got != "main-2,main-3,main-4" {
 		t.Errorf("a consumer that was stopped has %q", got)
 	}
 }
@@ -332,7 +332,7 @@ func TestLinkedClustersAreKeptRecoveredAndPurgedInOrder(t *testing.T) {
 	f.refused(second(f.Plan(f.ctx, commands(verb(api.VerbRecover, "web")))), api.CodeInvalid, "drover recover db")
 	f.do(commands(verb(api.VerbRecover, "db")))
 	f.do(commands(verb(api.VerbRecover, "web")))
-	if got := f.given("web", "db"); got != "main-1,main-2" {
+	if got := f.given("web"); got != "main-1,main-2" {
 		t.Errorf("web has %q", got)
 	}
 	f.do(commands(keep("web")))

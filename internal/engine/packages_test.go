@@ -132,7 +132,7 @@ func TestTheServerReadsNoPackageThatWasNotSent(t *testing.T) {
 	forged := f.sending(mine)
 	forged.Manifest.Packages[mine.Digest()] = packageOf("mine", "1.0.0", "forged").Pack()
 	f.refused(second(f.Plan(f.ctx, forged)), api.CodeInvalid, "not the one that it is named by")
-	broken := archive.Files{"package.yaml": {Data: []byte("apiVersion: drover/v1\nnmae: x\n")}}
+	broken := archive.Files{"package.yaml": {Data: []byte("apiVersion: drover/v1\nnaame: x\n")}}
 	f.refused(second(f.Plan(f.ctx, f.sending(broken))), api.CodeInvalid, "package.yaml:2:1: ")
 
 	f.check(f.publish(f.ctx, mine))

@@ -77,34 +77,9 @@ func (p *planning) attempt(ctx context.Context, submission api.Submission, chang
 	if len(changes) == 0 && len(submission.HostKeys) == 0 && p.terms.Within == nil {
 		return accepted, nil
 	}
-	err := p.queue.Update(ctx, func(tx *queue.Tx) error {
-		accepted.Operations = accepted.Operations[:0]
-		if err := p.terms.begin(ctx, tx.Tx); err != nil {
+	err := p.queue.Update(ctx, func(tx *queue.Tx) (err error) {
+		if accepted.Operations, err = p.acceptAll(ctx, tx, changes, submission.Detach && !p.queue.Serving()); err != nil || p.terms.Within == nil {
 			return err
-		}
-		if err := p.checkLinks(ctx, tx.Reader, changes); err != nil {
-			return err
-		}
-		if err := prepareAcceptance(ctx, tx.Tx, changes); err != nil {
-			return err
-		}
-		for _, c := range changes {
-			operation, err := p.accept(ctx, tx.Tx, c)
-			if err != nil {
-				return err
-			}
-			if operation == nil {
-				continue
-			}
-			detach := submission.Detach && !p.queue.Serving()
-			if !detach && !operation.State.Ended() {
-				tx.Run(operation.ID)
-			}
-			operation.Interrupted = operation.Interrupted && detach && !operation.State.Ended()
-			accepted.Operations = append(accepted.Operations, operation.Operation)
-		}
-		if p.terms.Within == nil {
-			return nil
 		}
 		return p.terms.Within(ctx, tx.Tx, accepted)
 	})
@@ -112,6 +87,35 @@ func (p *planning) attempt(ctx context.Context, submission api.Submission, chang
 		return api.Accepted{}, err
 	}
 	return accepted, nil
+}
+
+// acceptAll stores the changes, and returns their operations.
+func (p *planning) acceptAll(ctx context.Context, tx *queue.Tx, changes []*change, detach bool) ([]api.Operation, error) {
+	if err := p.terms.begin(ctx, tx.Tx); err != nil {
+		return nil, err
+	}
+	if err := p.checkLinks(ctx, tx.Reader, changes); err != nil {
+		return nil, err
+	}
+	if err := prepareAcceptance(ctx, tx.Tx, changes); err != nil {
+		return nil, err
+	}
+	operations := []api.Operation{}
+	for _, c := range changes {
+		operation, err := p.accept(ctx, tx.Tx, c)
+		if err != nil {
+			return nil, err
+		}
+		if operation == nil {
+			continue
+		}
+		if !detach && !operation.State.Ended() {
+			tx.Run(operation.ID)
+		}
+		operation.Interrupted = operation.Interrupted && detach && !operation.State.Ended()
+		operations = append(operations, operation.Operation)
+	}
+	return operations, nil
 }
 
 // prepareAcceptance does what a submission's changes have in common.

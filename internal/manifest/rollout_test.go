@@ -51,7 +51,7 @@ func TestARolloutsFaultsComeAtOnceWithTheirPlaces(t *testing.T) {
 	_, err := readRollout(`apiVersion: drover/v1
 rollout: Up
 select: {include: [{kind: etdc, name: "*"}]}
-change: {verison: 3, maintenance: {zone: Mars/Base}}
+change: {versoon: 3, maintenance: {zone: Mars/Base}}
 waves: [{size: rest}, {size: 101%, soak: soon, gate: {query: up}}]
 failureBudget: -1
 start: tomorrow
@@ -60,7 +60,7 @@ notify: [{webhook: "ftp://x", secret: {env: UNSET}}]
 `)
 	faults, _ := errors.AsType[Faults](err)
 	want := []string{
-		"2:1: rollout", "3:21: select.include.0.kind", "3:33: select.include.0.name", "4:10: change.verison", "4:36: change.maintenance.zone",
+		"2:1: rollout", "3:21: select.include.0.kind", "3:33: select.include.0.name", "4:10: change.versoon", "4:36: change.maintenance.zone",
 		"5:10: waves.0.size", "5:24: waves.1.size", "5:36: waves.1.soak", "5:48: waves.1.gate", "6:1: failureBudget", "7:1: start", "8:9: allow.0",
 		"9:11: notify.0.webhook", "9:31: notify.0.secret",
 	}

@@ -64,7 +64,7 @@ func TestADestroyedMachineIsReplacedInItsZone(t *testing.T) {
 	r.farm.Destroy("c", "main-2")
 	r.breakAndWait()
 	r.did("c", "repair: replace main-2")
-	equal(r, "nodes", r.nodes("c"), "main-1@a main-3@c main-4@b")
+	equal(r, "nodes", r.nodes(), "main-1@a main-3@c main-4@b")
 }
 
 func TestTheSickestGoesFirst(t *testing.T) {
@@ -73,7 +73,7 @@ func TestTheSickestGoesFirst(t *testing.T) {
 	r.hang("c", "main-1")
 	r.farm.Destroy("c", "main-5")
 	r.breakAndWait()
-	first := r.awaitWaitFor("c", "main-1")
+	first := r.awaitWaitFor("main-1")
 	equal(r, "the first repair", first.Cause, "repair: replace main-5")
 	r.eventually("the second joins the first", func() bool {
 		r.pass(time.Second)
@@ -99,7 +99,7 @@ func TestTwoLostMachinesAreBothReplaced(t *testing.T) {
 	r.farm.Destroy("c", "main-1")
 	r.farm.Destroy("c", "main-2")
 	r.heals("c")
-	equal(r, "nodes", r.nodes("c"), "main-3@c main-4@a main-5@b main-6@a main-7@b")
+	equal(r, "nodes", r.nodes(), "main-3@c main-4@a main-5@b main-6@a main-7@b")
 }
 
 func TestADeadMemberIsStartedSoThatALostOneCanBeReplaced(t *testing.T) {
@@ -108,7 +108,7 @@ func TestADeadMemberIsStartedSoThatALostOneCanBeReplaced(t *testing.T) {
 	r.farm.Destroy("c", "main-1")
 	r.farm.Crash("c", "main-2")
 	r.heals("c")
-	equal(r, "nodes", r.nodes("c"), "main-2@b main-3@c main-4@a")
+	equal(r, "nodes", r.nodes(), "main-2@b main-3@c main-4@a")
 }
 
 func TestAStuckNodeIsGivenTimeWhileAnotherComesUp(t *testing.T) {
@@ -178,7 +178,7 @@ func TestAFailedReplacementIsTakenUpAgain(t *testing.T) {
 	refuses.Store(false)
 	r.breakAndWait()
 	r.did("c", "repair: start main-4")
-	equal(r, "nodes", r.nodes("c"), "main-2@b main-3@c main-4@a")
+	equal(r, "nodes", r.nodes(), "main-2@b main-3@c main-4@a")
 	equal(r, "the state", r.status("c").State, api.Ready)
 }
 
@@ -215,7 +215,7 @@ func TestRefusals(t *testing.T) {
 		"canceled": {repairing(3, modeReplace, ""), func(r *rig) {
 			r.farm.Destroy("c", "main-1")
 			r.command(api.Command{Verb: api.VerbRestart, Cluster: "c"})
-			_, err := r.engine.Cancel(r.ctx, r.awaitWaitFor("c", "main-1").ID)
+			_, err := r.engine.Cancel(r.ctx, r.awaitWaitFor("main-1").ID)
 			r.must(err)
 		}, "left unfinished"},
 	} {
@@ -289,7 +289,7 @@ func TestRepairCuresAWaitingOperationAndLeavesItTheUsers(t *testing.T) {
 	r.farm.Cut("c", "main-2", true)
 	spec.Version = "1.1.0"
 	r.submit("c", spec)
-	waiting := r.awaitWaitFor("c", "main-2")
+	waiting := r.awaitWaitFor("main-2")
 	r.must(r.engine.Store().Update(r.ctx, func(tx *store.Tx) error {
 		record, err := tx.Record(r.ctx, "c")
 		if err != nil {
@@ -299,7 +299,7 @@ func TestRepairCuresAWaitingOperationAndLeavesItTheUsers(t *testing.T) {
 		return tx.Save(r.ctx, record, nil)
 	}))
 	r.farm.Destroy("c", "main-2")
-	r.awaitWaitFor("c", "main-2")
+	r.awaitWaitFor("main-2")
 	r.breakAndWait()
 	ended := r.succeeds("c")
 	equal(r, "the operation", fmt.Sprint(ended.ID, ended.Cause, ended.Type, ended.By), fmt.Sprint(waiting.ID, waiting.Cause, waiting.Type, "alice"))
@@ -439,7 +439,7 @@ func TestAHostIsReplacedInItsZoneAndWipedWhenItReturns(t *testing.T) {
 	r.farm.Cut("c", "main-2", true)
 	r.breakAndWait()
 	r.did("c", "repair: replace main-2")
-	equal(r, "nodes", r.nodes("c"), "main-1@a main-3@c main-4@b")
+	equal(r, "nodes", r.nodes(), "main-1@a main-3@c main-4@b")
 
 	r.pass(time.Minute)
 	r.farm.Cut("c", "main-2", false)

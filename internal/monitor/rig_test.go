@@ -105,10 +105,10 @@ func repairing(nodes int, repair mode, after api.Duration) api.Spec {
 }
 
 // submit applies a manifest of one cluster, without waiting.
-func (r *rig) submit(name string, spec api.Spec, allow ...string) {
+func (r *rig) submit(name string, spec api.Spec) {
 	r.Helper()
 	file := &api.Manifest{APIVersion: api.Version, Name: name, Providers: r.providers, Clusters: map[string]api.Spec{name: spec}}
-	_, err := r.engine.Submit(r.ctx, api.Submission{Request: api.Request{Manifest: file}, Allow: allow})
+	_, err := r.engine.Submit(r.ctx, api.Submission{Request: api.Request{Manifest: file}})
 	r.must(err)
 }
 
@@ -154,10 +154,10 @@ func (r *rig) await(cluster string, state api.OperationState) (operation model.O
 	return operation
 }
 
-func (r *rig) awaitWaitFor(cluster, node string) (operation model.Operation) {
+func (r *rig) awaitWaitFor(node string) (operation model.Operation) {
 	r.Helper()
 	r.eventually("it waits for "+node, func() bool {
-		operation = r.operations(cluster)[0]
+		operation = r.operations("c")[0]
 		return waitsFor(&operation, node)
 	})
 	return operation
@@ -204,9 +204,9 @@ func (r *rig) status(cluster string) api.Status {
 	return status
 }
 
-func (r *rig) nodes(cluster string) string {
+func (r *rig) nodes() string {
 	var nodes []string
-	for _, node := range r.status(cluster).Nodes {
+	for _, node := range r.status("c").Nodes {
 		nodes = append(nodes, node.Name+"@"+node.Zone)
 	}
 	return strings.Join(nodes, " ")

@@ -28,20 +28,20 @@ func (r *rig) withWindow(spec api.Spec, in time.Duration) api.Spec {
 	return spec
 }
 
-func (r *rig) upkeepIs(cluster string, state api.UpkeepState, reason string) {
+func (r *rig) upkeepIs(state api.UpkeepState, reason string) {
 	r.Helper()
 	upkeep := api.Upkeep{State: api.UpkeepNone}
-	if shown := r.status(cluster).Maintenance; shown != nil {
+	if shown := r.status("c").Maintenance; shown != nil {
 		upkeep = *shown
 	}
 	if upkeep.State != state || !strings.Contains(upkeep.Reason, reason) {
-		r.Fatalf("maintenance is %+v, want %s and %q\n%s", upkeep, state, reason, r.story(cluster))
+		r.Fatalf("maintenance is %+v, want %s and %q\n%s", upkeep, state, reason, r.story("c"))
 	}
 }
 
-func (r *rig) setUpkeep(cluster string, request api.UpkeepRequest) {
+func (r *rig) setUpkeep(request api.UpkeepRequest) {
 	r.Helper()
-	_, err := r.engine.SetUpkeep(r.ctx, cluster, request)
+	_, err := r.engine.SetUpkeep(r.ctx, "c", request)
 	r.must(err)
 }
 
@@ -54,16 +54,16 @@ func TestCertificatesAreRenewedInTheWindow(t *testing.T) {
 	r.create(r.withWindow(withCertificates(farm.Spec(3)), 5*time.Hour), "c")
 	equal(r, "the stored expiry", r.stored("c").Expire.Equal(r.status("c").CertificatesExpire), true)
 	r.pass(59 * day)
-	r.upkeepIs("c", api.UpkeepNone, "")
+	r.upkeepIs(api.UpkeepNone, "")
 	r.pass(day + time.Hour)
-	r.upkeepIs("c", api.UpkeepPending, "they expire at")
+	r.upkeepIs(api.UpkeepPending, "they expire at")
 	r.pass(3 * time.Hour)
 	equal(r, "operations before the window", len(r.operations("c")), 1)
 	r.pass(time.Hour)
 	equal(r, "it is upkeep", r.did("c", renewal).Upkeep, true)
 	r.told("c", "planned maintenance (renew-certificates) is under way", 1)
 	r.pass(time.Minute)
-	r.upkeepIs("c", api.UpkeepNone, "")
+	r.upkeepIs(api.UpkeepNone, "")
 	equal(r, "renewed", r.renewed("c"), true)
 	equal(r, "the stored expiry", r.stored("c").Expire.Equal(r.status("c").CertificatesExpire), true)
 	equal(r, "operations", len(r.operations("c")), 2)
@@ -75,7 +75,7 @@ func TestCertificatesNearTheirEndWaitForNoWindowOrHold(t *testing.T) {
 	_, err := r.engine.Hold(r.ctx, "c", api.HoldRequest{})
 	r.must(err)
 	r.pass(61*day + 5*time.Hour)
-	r.upkeepIs("c", api.UpkeepPending, "")
+	r.upkeepIs(api.UpkeepPending, "")
 	r.pass(15*day + 5*time.Hour)
 	r.did("c", renewal)
 	r.told("c", "unplanned maintenance (renew-certificates) is under way", 1)
@@ -86,12 +86,12 @@ func TestCertificatesAreRenewedWhileAnOperationWaits(t *testing.T) {
 	r.create(withCertificates(repairing(3, modeOff, "")), "c")
 	r.farm.Cut("c", "main-3", true)
 	r.command(api.Command{Verb: api.VerbRestart, Cluster: "c"})
-	waiting := r.awaitWaitFor("c", "main-3")
+	waiting := r.awaitWaitFor("main-3")
 	r.pass(61 * day)
 	r.eventually("they are renewed", func() bool { return r.renewed("c") })
 	r.pass(time.Minute)
-	r.upkeepIs("c", api.UpkeepNone, "")
-	still := r.awaitWaitFor("c", "main-3")
+	r.upkeepIs(api.UpkeepNone, "")
+	still := r.awaitWaitFor("main-3")
 	equal(r, "the operation", fmt.Sprint(still.ID, still.Cause, still.Upkeep), fmt.Sprint(waiting.ID, "restart", false))
 	equal(r, "starts", r.farm.Counts().Starts, 3)
 }
@@ -105,7 +105,7 @@ func TestCertificatesNeedTheUserAfterAChangeWasLeftPaused(t *testing.T) {
 	r.submit("c", spec)
 	r.await("c", api.OperationPaused)
 	r.pass(80 * day)
-	r.upkeepIs("c", api.UpkeepActionNeeded, "is paused")
+	r.upkeepIs(api.UpkeepActionNeeded, "is paused")
 	equal(r, "the operation", r.operations("c")[0].State, api.OperationPaused)
 }
 
@@ -116,25 +116,25 @@ func TestCertificatesCannotOutlastTheirCA(t *testing.T) {
 		r.pass(max(3640*day-time.Duration(r.ahead.Load()), 8*day))
 		r.succeeds("c")
 	}
-	r.upkeepIs("c", api.UpkeepActionNeeded, "with their CA")
+	r.upkeepIs(api.UpkeepActionNeeded, "with their CA")
 }
 
 func TestAnAdminAnnouncesAsksAndStarts(t *testing.T) {
 	r := newRig(t, Options{})
 	r.create(r.withWindow(farm.Spec(3), 5*time.Hour), "c")
-	r.setUpkeep("c", api.UpkeepRequest{State: api.UpkeepPending, Task: api.UpkeepDefragment, Reason: "yearly", NotBefore: r.now().Add(day)})
+	r.setUpkeep(api.UpkeepRequest{State: api.UpkeepPending, Task: api.UpkeepDefragment, Reason: "yearly", NotBefore: r.now().Add(day)})
 	r.pass(5 * time.Hour)
-	r.upkeepIs("c", api.UpkeepPending, "yearly")
+	r.upkeepIs(api.UpkeepPending, "yearly")
 	r.pass(day)
 	r.did("c", "maintenance: defragment")
 	r.told("c", " planned maintenance (defragment) is under way: yearly", 1)
-	r.upkeepIs("c", api.UpkeepNone, "")
+	r.upkeepIs(api.UpkeepNone, "")
 
-	r.setUpkeep("c", api.UpkeepRequest{State: api.UpkeepActionNeeded, Reason: "open port 22"})
+	r.setUpkeep(api.UpkeepRequest{State: api.UpkeepActionNeeded, Reason: "open port 22"})
 	r.pass(day)
-	r.upkeepIs("c", api.UpkeepActionNeeded, "open port 22")
-	r.setUpkeep("c", api.UpkeepRequest{State: api.UpkeepNone})
-	r.setUpkeep("c", api.UpkeepRequest{State: api.UpkeepUnplanned, Task: api.UpkeepAgent})
+	r.upkeepIs(api.UpkeepActionNeeded, "open port 22")
+	r.setUpkeep(api.UpkeepRequest{State: api.UpkeepNone})
+	r.setUpkeep(api.UpkeepRequest{State: api.UpkeepUnplanned, Task: api.UpkeepAgent})
 	r.did("c", "maintenance: upgrade-agent")
 	r.told("c", "unplanned maintenance (upgrade-agent) is under way", 1)
 	equal(r, "starts", r.farm.Counts().Starts, 3)
@@ -173,7 +173,7 @@ func TestFailedUpkeepLeavesTheClustersStateAlone(t *testing.T) {
 	r.create(farm.Spec(3), "c")
 	fails.Store(true)
 	defragment := api.UpkeepRequest{State: api.UpkeepUnplanned, Task: api.UpkeepDefragment}
-	r.setUpkeep("c", defragment)
+	r.setUpkeep(defragment)
 	failed := r.await("c", api.OperationFailed)
 	status := r.status("c")
 	equal(r, "the state", status.State, api.Ready)
@@ -186,12 +186,12 @@ func TestFailedUpkeepLeavesTheClustersStateAlone(t *testing.T) {
 	r.command(api.Command{Verb: api.VerbDefragment, Cluster: "c"})
 	r.await("c", api.OperationFailed)
 	equal(r, "the state after the user's own", r.status("c").State, api.Failed)
-	r.setUpkeep("c", defragment)
+	r.setUpkeep(defragment)
 	r.await("c", api.OperationFailed)
 	equal(r, "the state that it had", r.status("c").State, api.Failed)
 
 	fails.Store(false)
-	r.setUpkeep("c", defragment)
+	r.setUpkeep(defragment)
 	r.succeeds("c")
 	equal(r, "maintenance after a success", r.status("c").Maintenance, nil)
 }
@@ -200,14 +200,14 @@ func TestUpkeepThatWaitsForABrokenNodeNeedsTheUser(t *testing.T) {
 	r := newRig(t, Options{})
 	r.create(farm.Spec(3), "c")
 	r.farm.Destroy("c", "main-2")
-	r.setUpkeep("c", api.UpkeepRequest{State: api.UpkeepUnplanned, Task: api.UpkeepDefragment})
-	r.awaitWaitFor("c", "main-2")
-	r.upkeepIs("c", api.UpkeepUnplanned, "")
+	r.setUpkeep(api.UpkeepRequest{State: api.UpkeepUnplanned, Task: api.UpkeepDefragment})
+	r.awaitWaitFor("main-2")
+	r.upkeepIs(api.UpkeepUnplanned, "")
 	r.pass(time.Minute)
-	r.upkeepIs("c", api.UpkeepActionNeeded, "drover replace c main-2")
+	r.upkeepIs(api.UpkeepActionNeeded, "drover replace c main-2")
 	r.command(api.Command{Verb: api.VerbReplace, Cluster: "c", Node: "main-2"})
 	r.succeeds("c")
-	r.upkeepIs("c", api.UpkeepNone, "")
+	r.upkeepIs(api.UpkeepNone, "")
 }
 
 // oldAgents are outdated until an operation reaches them.
@@ -241,7 +241,7 @@ func TestOutdatedAgentsAreUpgradedOnceADayAtMost(t *testing.T) {
 	equal(r, "outdated", old.Load(), false)
 	old.Store(true)
 	r.pass(time.Hour)
-	r.upkeepIs("c", api.UpkeepPending, "another build")
+	r.upkeepIs(api.UpkeepPending, "another build")
 	r.pass(day)
 	r.succeeds("c")
 	equal(r, "operations", len(r.operations("c")), 3)

@@ -54,7 +54,7 @@ func TestFaultsHaveTheirLines(t *testing.T) {
 		{"echo joined", "echo {{ .Settings.mode }}", ":18:", "not a template"},
 		{"echo joined", "{run: x, timeout: soon}", ":18:", "not a duration"},
 		{"echo joined", "", ":18:", "needs a command"},
-		{"echo joined", "echo $DROVER_SUBJECT_ADRESS", ":18:", `did you mean "DROVER_SUBJECT_ADDRESS"`},
+		{"echo joined", "echo $DROVER_SUBJECT_ADDRSS", ":18:", `did you mean "DROVER_SUBJECT_ADDRESS"`},
 		{"echo joined", "echo ${DROVER_SETTING_SISE}", ":18:", `did you mean "DROVER_SETTING_SIZE"`},
 		{`[demo, "{{ .Settings.size }}"]`, "exec demo $DROVER_SETTING_SIZE", ":14:", "is not given $DROVER_SETTING_SIZE"},
 		{"Settings.size", "Settings.sise", ":14:", `did you mean "size"`},
@@ -111,8 +111,8 @@ func TestTemplatesAreConfined(t *testing.T) {
 		_, err := load(sound, text)
 		requireProblem(t, err, "app.conf.tmpl:1:", says)
 	}
-	_, err := load(sound, "first\n{{ .Node.Adress }}")
-	requireProblem(t, err, "app.conf.tmpl:2:", "Adress")
+	_, err := load(sound, "first\n{{ .Node.Addrss }}")
+	requireProblem(t, err, "app.conf.tmpl:2:", "Addrss")
 	_, err = load(sound, `{{ define "a" }}{{ template "a" }}{{ end }}{{ template "a" }}`)
 	requireProblem(t, err, "app.conf.tmpl:1:", "not available")
 }

@@ -22,7 +22,7 @@ func pinKey(t *testing.T, s *Store, key string) error {
 
 func TestADatabaseFromBeforeHostKeysTakesThem(t *testing.T) {
 	ctx, home := t.Context(), t.TempDir()
-	db := ok(openPool(createEmpty(t, filepath.Join(home, databaseFile)), draftOptions, 1))
+	db := openPool(createEmpty(t, filepath.Join(home, databaseFile)), draftOptions, 1)
 	ok(ok(rivermigrate.New(riversqlite.New(db), nil)).Migrate(ctx, rivermigrate.DirectionUp, nil))
 	ok(ok(goose.NewProvider(goose.DialectSQLite3, db, ok(fs.Sub(migrations, "migrations")), goose.WithDisableGlobalRegistry(true))).UpTo(ctx, 2))
 	ok(db.Exec(`INSERT INTO setting VALUES ('installation', 'old')`))

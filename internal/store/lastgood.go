@@ -68,10 +68,7 @@ func (s *Store) refreshCopy() {
 		if _, err := s.readers.ExecContext(ctx, `VACUUM INTO $1`, draft); err != nil {
 			return err
 		}
-		db, err := openPool(draft, draftOptions, 1)
-		if err != nil {
-			return err
-		}
+		db := openPool(draft, draftOptions, 1)
 		return errors.Join(markCopy(ctx, db), useLog(ctx, db), db.Close())
 	})
 }

@@ -70,10 +70,7 @@ func (s *Store) isCurrent(ctx context.Context) (bool, error) {
 
 // initialize turns an empty file into a database.
 func initialize(ctx context.Context, path, installation string) (err error) {
-	db, err := openPool(path, draftOptions, 1)
-	if err != nil {
-		return err
-	}
+	db := openPool(path, draftOptions, 1)
 	defer func() { err = errors.Join(err, db.Close()) }()
 	if err := migrate(ctx, db); err != nil {
 		return err

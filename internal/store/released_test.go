@@ -16,7 +16,7 @@ import (
 func TestReleasedDatabaseOpensWhole(t *testing.T) {
 	ctx, dir := t.Context(), sqliteHome(t)
 	must(t, home(dir).make())
-	db := ok(openPool(createEmpty(t, filepath.Join(dir, databaseFile)), draftOptions, 1))
+	db := openPool(createEmpty(t, filepath.Join(dir, databaseFile)), draftOptions, 1)
 	must(t, migrateQueue(ctx, riversqlite.New(db)))
 	ok(ok(goose.NewProvider(goose.DialectSQLite3, db, ok(fs.Sub(migrations, "migrations")), goose.WithDisableGlobalRegistry(true))).UpTo(ctx, 3))
 	master, record := key(randomKey()), in(api.OperationRunning, newRecord("coord"))

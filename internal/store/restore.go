@@ -75,10 +75,7 @@ func sqliteSuffixes() []string { return []string{"", "-wal", "-shm"} }
 
 // unpack fills an empty file with the tables as they were, and then migrates them.
 func unpack(ctx context.Context, path string, file *snapshot.Reader) (err error) {
-	db, err := openPool(path, draftOptions, 1)
-	if err != nil {
-		return err
-	}
+	db := openPool(path, draftOptions, 1)
 	defer func() { err = cmp.Or(err, db.Close()) }()
 	if file.Schema < 1 {
 		return snapshot.Damaged("it names no schema")

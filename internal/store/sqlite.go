@@ -24,22 +24,16 @@ const (
 )
 
 // openPools does no I/O.
-func openPools(path string) (readers, writer *sql.DB, err error) {
-	if readers, err = openPool(path, readerOptions, maxReaders); err != nil {
-		return nil, nil, err
-	}
-	if writer, err = openPool(path, writerOptions, 1); err != nil {
-		return nil, nil, errors.Join(err, readers.Close())
-	}
-	return readers, writer, nil
+func openPools(path string) (readers, writer *sql.DB) {
+	return openPool(path, readerOptions, maxReaders), openPool(path, writerOptions, 1)
 }
 
-func openPool(path, options string, size int) (*sql.DB, error) {
+func openPool(path, options string, size int) *sql.DB {
 	name := url.URL{Scheme: "file", Path: path, RawQuery: options}
 	db := sql.OpenDB(connector(name.String()))
 	db.SetMaxOpenConns(size)
 	db.SetMaxIdleConns(size)
-	return db, nil
+	return db
 }
 
 // inList tests membership of the JSON array of strings in parameter n, which can hold any number.

@@ -98,7 +98,7 @@ func Open(ctx context.Context, options Options) (*Store, error) {
 	if options.Database != "" {
 		err = s.openPostgres(options.Database, cmp.Or(options.answerLimit, answerLimit))
 	} else {
-		s.readers, s.writer, err = openPools(s.home.path(databaseFile))
+		s.readers, s.writer = openPools(s.home.path(databaseFile))
 	}
 	if err != nil {
 		return nil, err

@@ -95,4 +95,3 @@ func (f *family) send(ctx context.Context, to chan<- prometheus.Metric) {
 		}
 	}
 }
-

@@ -119,9 +119,9 @@ func TestTheClientOutlastsALostAnswerARateLimitAndARestart(t *testing.T) {
 		}
 		return response, err
 	})
-	setbacks := make(chan error, 1)
+	setbacks := make(chan struct{}, 1)
 	client := api.NewClient(r.daemon.URL, &http.Client{Transport: flaky}).WithToken(r.token).
-		WithRetries(api.Retries{For: time.Minute, Notify: func(err error) { setbacks <- err }})
+		WithRetries(api.Retries{For: time.Minute, Notify: func(error) { setbacks <- struct{}{} }})
 	r.done(client.CreateCluster(r.ctx, cluster("one", 1), plainly()))
 	equal(t, "tries", tries, 3)
 	<-setbacks

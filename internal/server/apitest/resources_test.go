@@ -109,10 +109,10 @@ func TestAManifestIsAResource(t *testing.T) {
 	equal(t, "the ETag of the change", header.Get("ETag"), etag)
 	r.call(304, "GET", "/manifests/m/spec", "", "If-None-Match", etag)
 	delete(file.Clusters, "m-00001")
-	r.refused(api.CodeConsent)(r.PutManifest(r.ctx, file, plainly()))
+	_ = r.refused(api.CodeConsent)(r.PutManifest(r.ctx, file, plainly()))
 	consent := api.ChangeOptions{Allow: []string{"data-loss:m-00001"}, IfMatch: etag}
 	r.done(r.PutManifest(r.ctx, file, consent))
-	r.refused(api.CodePrecondition)(r.DeleteManifest(r.ctx, "m", consent))
+	_ = r.refused(api.CodePrecondition)(r.DeleteManifest(r.ctx, "m", consent))
 
 	status, err := r.ManifestStatus(r.ctx, "m")
 	must(t, err)
@@ -133,7 +133,7 @@ func TestOneOfManyChangesWinsAnETag(t *testing.T) {
 		const racers = 6
 		var arrived atomic.Int32
 		all := make(chan struct{})
-		gate := func() error {
+		gate := func() error { //nolint:unparam // The hook takes this type.
 			if arrived.Add(1) == racers {
 				close(all)
 			}
