@@ -25,7 +25,7 @@ func TestTheGuideGivesAServerThatComesBackAndSparesItsMembers(t *testing.T) {
 	program := os.Getenv("DROVER_E2E_PROGRAM")
 	host := lab.New(t).Host(lab.Options{Systemd: true, Share: []string{shared, etcd, filepath.Dir(program)}})
 	steps := regexp.MustCompile("(?s)## With systemd.*?```sh\n(.*?)```").FindSubmatch(h.Read("../../docs/server.md"))[1]
-	printed := host.Run(fmt.Sprintf("set -e; mkdir -p /root/work/bin; cd /root/work; cp -r %s .; cp %s bin/drover; cp -r %s /opt/etcd; chmod -R a+rX /opt/etcd\n%s",
+	printed := host.Run(fmt.Sprintf("set -e; mkdir -p /root/checkout/bin; cd /root/checkout; cp -r %s .; cp %s bin/drover; cp -r %s /opt/etcd; chmod -R a+rX /opt/etcd\n%s",
 		shared, program, etcd, steps))
 	token := printed[strings.LastIndexAny(strings.TrimSpace(printed), "\n")+1:]
 	drover := "DROVER_SERVER=http://127.0.0.1:7420 DROVER_TOKEN=" + strings.TrimSpace(token) + " drover "

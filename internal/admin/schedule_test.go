@@ -190,7 +190,7 @@ func TestBadSchedulesAreRefused(t *testing.T) {
 		"keepFor: must be more":    {Every: "1h", KeepFor: "0s"},
 		"absolute":                 {Folder: "here"},
 		"both folder and s3":       {Folder: "/a", S3: &api.S3{}},
-		"secretKey: is required":   {S3: &api.S3{}},
+		"secretKey: is required":   {S3: &api.S3{AccessKey: key}},
 		"endpoint: is not an http": bucket("127.0.0.1:1", "good", ""),
 		"holds credentials":        bucket("http://a:b@127.0.0.1:1", "good", ""),
 		"not a bucket's name":      bucket("http://127.0.0.1:1", "a/b", ""),

@@ -70,10 +70,9 @@ func (r Reader) fillDossier(ctx context.Context, d *Dossier, master key) (err er
 	if d.Pins, err = r.Pins(ctx, d.Cluster.ID); err != nil {
 		return err
 	}
-	if d.Revisions, err = r.Revisions(ctx, d.Cluster.ID); err != nil {
+	if d.Revisions, err = r.newestRevisions(ctx, d.Cluster.ID, dossierRevisions); err != nil {
 		return err
 	}
-	d.Revisions = d.Revisions[:min(len(d.Revisions), dossierRevisions)]
 	if slices.ContainsFunc(d.Cluster.Target.Nodes, func(node model.Node) bool { return node.Host != "" }) {
 		if d.HostKeys, err = r.HostKeys(ctx); err != nil {
 			return err

@@ -89,12 +89,16 @@ func (r Reader) operations(ctx context.Context, rest string, args ...any) ([]mod
 
 // Revisions lists a cluster's, newest first, without their Changes.
 func (r Reader) Revisions(ctx context.Context, clusterID string) ([]api.Revision, error) {
+	return r.newestRevisions(ctx, clusterID, 0)
+}
+
+func (r Reader) newestRevisions(ctx context.Context, clusterID string, limit int) ([]api.Revision, error) {
 	return list(ctx, r, func(rows *sql.Rows) (revision api.Revision, err error) {
 		var created int64
 		err = rows.Scan(&revision.Number, &created, &revision.Cause, &revision.Converged, fromJSON(&revision.Spec))
 		revision.Created = time.UnixMilli(created).UTC()
 		return revision, err
-	}, `SELECT number, created, cause, converged, data FROM revision WHERE cluster_id = $1 ORDER BY number DESC`, clusterID)
+	}, `SELECT number, created, cause, converged, data FROM revision WHERE cluster_id = $1 ORDER BY number DESC LIMIT $2`, clusterID, orAll(limit))
 }
 
 func orAll(limit int) int {
