@@ -42,18 +42,18 @@ const settings = `global: {scrape_interval: 1s, evaluation_interval: 1s}
 rule_files: [%[1]q]
 scrape_configs:
   - job_name: drover
-    authorization: {credentials: %[2]q}
+    authorization: {type: Bearer, credentials: %[2]q}
     static_configs: [{targets: [%[3]q]}]
   - job_name: members
     http_sd_configs:
       - url: http://%[3]s/v1/scrape-targets
-        authorization: {credentials: %[2]q}
+        authorization: {type: Bearer, credentials: %[2]q}
         refresh_interval: 1s
 `
 
 // watch starts Prometheus, and returns a function that waits for a query to have a result.
 func watch(t *testing.T, h *harness.Home, server *harness.Server) func(query string) {
-	token := strings.TrimSpace(h.Run("token", "create", "prometheus", "--role", "viewer").Stdout)
+	token := strings.TrimSpace(h.Run("token", "create", "prometheus", "--role", "viewer", "--all-projects").Stdout)
 	absolute, err := filepath.Abs(rules)
 	harness.Must(t, err)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
@@ -108,7 +108,7 @@ func TestPrometheusFindsMembersAndRaisesAlerts(t *testing.T) {
 	await(`ALERTS{alertname="DroverClusterDegraded",project="default"}`)
 	await(`up{node="main-2"} == 0`)
 
-	// A rule on a metric that does not exist would never fire. Rollouts have none until there is one.
+	// A rule on a metric that does not exist would never fire.
 	for _, name := range regexp.MustCompile(`drover_\w+`).FindAllString(string(h.Read(rules)), -1) {
 		await(name)
 	}

@@ -89,6 +89,9 @@ func errorClass(code api.Code) string {
 func (s *scrape) unfinished(ctx context.Context) ([]*family, error) {
 	count := newFamily("drover_operations_unfinished", "Operations that have not ended.", "state")
 	oldest := newFamily("drover_operation_oldest_seconds", "The age of the oldest operation that has not ended.", "state")
+	// An idle server has both metrics too.
+	count.add(0, api.DefaultProject, string(api.OperationPending))
+	oldest.add(0, api.DefaultProject, string(api.OperationPending))
 	operations, err := s.db.UnfinishedOperations(ctx)
 	for _, operation := range operations {
 		state := string(cmp.Or(operation.State, api.OperationPending))
