@@ -44,9 +44,9 @@ func (r *rig) schedule(replicas int) (advance func(time.Duration)) {
 	return func(span time.Duration) { ahead.Add(int64(span)) }
 }
 
-func (r *rig) scheduled(name string) []api.Backup {
+func (r *rig) scheduled() []api.Backup {
 	r.t.Helper()
-	all, err := r.Backups(r.ctx, name)
+	all, err := r.Backups(r.ctx, "a")
 	must(r.t, err)
 	return slices.DeleteFunc(all, func(backup api.Backup) bool { return backup.Cause != backups.CauseSchedule })
 }
@@ -54,9 +54,9 @@ func (r *rig) scheduled(name string) []api.Backup {
 // next lets an hour pass, and waits for its backup.
 func (r *rig) next(advance func(time.Duration)) {
 	r.t.Helper()
-	last := r.scheduled("a")[0].ID
+	last := r.scheduled()[0].ID
 	advance(time.Hour)
-	eventually(r.t, "the next backup is taken", func() bool { return r.scheduled("a")[0].ID != last })
+	eventually(r.t, "the next backup is taken", func() bool { return r.scheduled()[0].ID != last })
 }
 
 func hourly(keep int, folder string) func(*api.Spec) {
@@ -72,14 +72,14 @@ func TestReplicasTakeOneBackupEachDueTimeEvenWhileAnOperationWaits(t *testing.T)
 		t.Error("a schedule restarted members")
 	}
 	advance := r.schedule(3)
-	eventually(t, "the first backup is taken", func() bool { return len(r.scheduled("a")) > 0 })
+	eventually(t, "the first backup is taken", func() bool { return len(r.scheduled()) > 0 })
 	r.stall("a")
 	for range 3 {
 		r.next(advance)
 	}
 	ages, err := r.Store().BackupAges(r.ctx)
 	must(t, err)
-	if got := r.scheduled("a"); len(got) != 4 || len(ages) != 1 || ages[0].Last.UnixMilli() != got[0].Created.UnixMilli() {
+	if got := r.scheduled(); len(got) != 4 || len(ages) != 1 || ages[0].Last.UnixMilli() != got[0].Created.UnixMilli() {
 		t.Errorf("four due times gave %+v, with the ages %+v", got, ages)
 	}
 }
@@ -116,8 +116,8 @@ func TestRetentionInAFolderSparesManualBackupsAndThoseRestored(t *testing.T) {
 	manual, err := r.CreateBackup(r.ctx, "a")
 	must(t, err)
 	advance := r.schedule(1)
-	eventually(t, "the first backup is taken", func() bool { return len(r.scheduled("a")) > 0 })
-	used := r.scheduled("a")[0]
+	eventually(t, "the first backup is taken", func() bool { return len(r.scheduled()) > 0 })
+	used := r.scheduled()[0]
 	r.do(api.Command{Cluster: "a", Verb: api.VerbRestore, Backup: used.ID})
 	for range 3 {
 		r.next(advance)
@@ -145,15 +145,15 @@ func TestRetentionSparesTheLastBackupOfADestroyedNamesake(t *testing.T) {
 	r := newRig(t)
 	r.apply("a", hourly(2, ""))
 	advance := r.schedule(1)
-	eventually(t, "the first backup is taken", func() bool { return len(r.scheduled("a")) > 0 })
+	eventually(t, "the first backup is taken", func() bool { return len(r.scheduled()) > 0 })
 	r.next(advance)
-	last := r.scheduled("a")[0].ID
+	last := r.scheduled()[0].ID
 	r.do(api.Command{Cluster: "a", Verb: api.VerbDestroy})
 	r.apply("a", hourly(1, ""))
-	eventually(t, "the new cluster is backed up", func() bool { return r.scheduled("a")[0].ID != last })
+	eventually(t, "the new cluster is backed up", func() bool { return r.scheduled()[0].ID != last })
 	r.next(advance)
 	eventually(t, "one of each cluster is left", func() bool {
-		left := r.scheduled("a")
+		left := r.scheduled()
 		return len(left) == 2 && left[1].ID == last
 	})
 }
