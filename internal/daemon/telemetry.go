@@ -15,8 +15,6 @@ func (d *Daemon) instrument(ctx context.Context) (err error) {
 	}
 	d.metrics = telemetry.NewMetrics(logger)
 	d.options.Engine.Logger, d.options.Engine.Tracer = logger, d.traces
-	if d.options.Engine.QueueDelay == nil {
-		d.options.Engine.QueueDelay = d.metrics.QueueDelay
-	}
+	d.options.Engine.QueueDelay = d.metrics.QueueDelay
 	return nil
 }
