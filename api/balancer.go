@@ -16,6 +16,7 @@ type Balancer struct {
 	Protocol      string         `json:"protocol,omitempty" doc:"Only tcp is served."`
 	ProxyProtocol bool           `json:"proxyProtocol,omitempty" doc:"Tells the target each client's address, by the PROXY protocol."`
 	Sticky        bool           `json:"sticky,omitempty" doc:"Sends each client's connections to the same member while that is healthy."`
+	DNS           *DNS           `json:"dns,omitempty" doc:"A name that is kept pointing at those nodes."`
 }
 
 // A BalancerTarget says where connections go. In JSON it is a name, or {"pools", "port"}.

@@ -11,6 +11,9 @@ const (
 	LocalProvider   = "local"
 	SandboxProvider = "sandbox"
 	SSHProvider     = "ssh"
+	HetznerProvider = "hetzner"
+	EC2Provider     = "ec2"
+	ExecProvider    = "exec"
 )
 
 // A Provider is a source of machines.
@@ -28,7 +31,28 @@ type Provider struct {
 	// Hosts is a pointer so that providers can be compared with ==. AllHosts and WithHosts hide that.
 	Hosts *[]Host `json:"hosts,omitempty" doc:"Your hosts, from which pools choose. Each holds one node."`
 
-	Systemd bool `json:"systemd,omitempty" doc:"Boots each machine with systemd, for the kind sandbox."`
+	Systemd bool   `json:"systemd,omitempty" doc:"Boots each machine with systemd, for the kind sandbox."`
+	Subnet  string `json:"subnet,omitempty" doc:"The range of the private network that Drover makes, as in 10.42.0.0/16. By default it picks one."`
+
+	Endpoint     string  `json:"endpoint,omitempty" doc:"The URL of the cloud's API, in place of the usual one."`
+	Token        *Secret `json:"token,omitempty" doc:"An API token that may read and write, for the kind hetzner."`
+	Region       string  `json:"region,omitempty" doc:"The region, for the kind ec2. By default your AWS settings say."`
+	Profile      string  `json:"profile,omitempty" doc:"A profile in your AWS settings, for the kind ec2."`
+	AccessKey    *Secret `json:"accessKey,omitempty" doc:"An access key's ID, for the kind ec2. Without it the usual AWS credential chain is used."`
+	SecretKey    *Secret `json:"secretKey,omitempty" doc:"The secret of accessKey."`
+	SessionToken *Secret `json:"sessionToken,omitempty" doc:"The token that goes with a temporary accessKey."`
+	Network      string  `json:"network,omitempty" doc:"The ID of a private network or VPC of your own to put machines in. By default each cluster gets one."`
+
+	// These are pointers so that providers can be compared with ==.
+	Command     string              `json:"command,omitempty" manifest:"path" doc:"The program that makes machines, for the kind exec, relative to the manifest."`
+	Args        *[]string           `json:"args,omitempty" doc:"The program's arguments."`
+	Settings    *map[string]string  `json:"settings,omitempty" doc:"Values that the program gets with each request."`
+	Credentials *map[string]*Secret `json:"secrets,omitempty" doc:"Secret values that the program gets with each request."`
+}
+
+// OnDemand reports whether the provider makes machines in a cloud.
+func (p Provider) OnDemand() bool {
+	return p.Kind == HetznerProvider || p.Kind == EC2Provider || p.Kind == ExecProvider
 }
 
 // A Host is one of the user's own machines.
@@ -86,9 +110,19 @@ func (p Provider) Host(id string) (Host, bool) {
 // Secrets returns the provider's secrets by field path. Changing one changes the provider.
 func (p Provider) Secrets() map[string]*Secret {
 	found := map[string]*Secret{}
-	for path, secret := range map[string]*Secret{"key": p.Key, "passphrase": p.Passphrase} {
+	for path, secret := range map[string]*Secret{
+		"key": p.Key, "passphrase": p.Passphrase, "token": p.Token,
+		"accessKey": p.AccessKey, "secretKey": p.SecretKey, "sessionToken": p.SessionToken,
+	} {
 		if secret != nil {
 			found[path] = secret
+		}
+	}
+	if p.Credentials != nil {
+		for name, secret := range *p.Credentials {
+			if secret != nil {
+				found["secrets."+name] = secret
+			}
 		}
 	}
 	return found

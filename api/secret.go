@@ -38,6 +38,11 @@ func (s Spec) Secrets() map[string]*Secret {
 		add("backups.s3.accessKey", s.Backups.S3.AccessKey)
 		add("backups.s3.secretKey", s.Backups.S3.SecretKey)
 	}
+	for name, balancer := range s.Balancers {
+		for path, secret := range balancer.DNS.secrets() {
+			add("balancers."+name+".dns."+path, secret)
+		}
+	}
 	if s.TLS == nil {
 		return found
 	}

@@ -42,6 +42,9 @@ type Spec struct {
 	Balancers    map[string]Balancer `json:"balancers,omitempty" doc:"TCP load balancers, by name."`
 	Links        map[string]Link     `json:"links,omitempty" doc:"Other clusters that this one uses, each under a name of your choice. It is created after them and destroyed before them, and a package gets their endpoints and credentials."`
 	SSHKeys      []string            `json:"sshKeys,omitempty" doc:"Public keys that may log in to every node, each as a line of authorized_keys."`
+	Network      string              `json:"network,omitempty" doc:"With wireguard, an encrypted mesh carries all traffic between nodes. By default the providers' own networks do."`
+	Mesh         *Mesh               `json:"mesh,omitempty" doc:"Settings for the network wireguard."`
+	Firewall     *Firewall           `json:"firewall,omitempty" doc:"Who may reach machines in a cloud, besides the cluster's own."`
 }
 
 // SourceKind says how software is obtained.
@@ -121,6 +124,8 @@ type Window struct {
 // A Pool is a group of like nodes.
 type Pool struct {
 	Count       int               `json:"count" doc:"The number of nodes."`
+	Autoscale   *Autoscale        `json:"autoscale,omitempty" doc:"Lets a server change the number of nodes."`
+	Machine     *Machine          `json:"machine,omitempty" doc:"What its machines are like, in a cloud."`
 	Roles       []string          `json:"roles,omitempty" doc:"What each node does, for kinds with several roles."`
 	Provider    string            `json:"provider,omitempty" doc:"The provider of its machines. Default local."`
 	Zones       []string          `json:"zones,omitempty" doc:"Failure zones to spread the nodes over."`
@@ -140,6 +145,8 @@ type Pool struct {
 // A Volume is a place for a member's data.
 type Volume struct {
 	Path string `json:"path,omitempty" doc:"An existing folder or mount on the machine, in which each member gets a folder of its own. By default data stays in the machine's folder."`
+	Size Size   `json:"size,omitempty" doc:"In a cloud, gives the volume a disk of its own, such as 50Gi. It can grow and cannot shrink."`
+	Type string `json:"type,omitempty" doc:"The cloud's type of disk, such as gp3."`
 }
 
 // Tuning holds the settings of a single node.

@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/drover/drover/api"
@@ -13,6 +14,8 @@ type Machine struct {
 	Node Node   `json:"node"`
 	// Provider lists no host but the node's own.
 	Provider api.Provider `json:"provider"`
+	// Shape is what a provider on demand was last asked for. It is stored before the provider is called.
+	Shape Shape `json:"shape,omitzero"`
 	// Created is set once the provider has answered with a Location.
 	Created  bool     `json:"created,omitempty"`
 	Location Location `json:"location,omitzero"`
@@ -54,7 +57,14 @@ type Location struct {
 	// Folder is the agent's, on the machine.
 	Folder string `json:"folder"`
 	Traits Traits `json:"traits,omitzero"`
+	// Public is where the machine is reached from outside its provider's network, if that is not Address.
+	Public string `json:"public,omitempty"`
+	// Translated is set if Public is on none of the machine's interfaces, and leads to Address.
+	Translated bool `json:"translated,omitempty"`
 }
+
+// Outward returns the address at which those outside the provider's network reach the machine.
+func (l Location) Outward() string { return cmp.Or(l.Public, l.Address) }
 
 // Traits are what software must know of the machine that it runs on.
 type Traits struct {

@@ -1,0 +1,34 @@
+package provider
+
+import (
+	"context"
+
+	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/model"
+)
+
+// OnDemand is implemented by providers that make machines in a cloud. Their Ensure makes the
+// machine as its Shape says, on grounds that exist, and changes no machine that is already there.
+//
+// Each call can be repeated. One that waits on the cloud may answer *model.NotYet with the reason.
+type OnDemand interface {
+	// Abilities does no I/O.
+	Abilities(config api.Provider) Abilities
+	// EnsureGrounds makes them, or brings the firewall and zones in line.
+	EnsureGrounds(ctx context.Context, grounds model.Grounds) error
+	// DeleteGrounds removes them, even if they were only half made.
+	DeleteGrounds(ctx context.Context, grounds model.Grounds) error
+	// Reshape brings a machine to its Shape: its type, for which it powers off and on, the sizes of
+	// its disks and their file systems, and its power. Unless that is off, the agent then answers.
+	// The addresses may have changed. It answers ErrGone as Connect does.
+	Reshape(ctx context.Context, machine model.Machine) (model.Location, error)
+	// Inventory lists all that is tagged as this installation's.
+	Inventory(ctx context.Context, config api.Provider) ([]api.CloudItem, error)
+	// Sweep removes one item of the inventory. One that does not exist counts as removed.
+	Sweep(ctx context.Context, config api.Provider, item api.CloudItem) error
+}
+
+// Abilities say what Reshape can do. Anything else takes a new machine, but for power.
+type Abilities struct {
+	Resize, GrowDisks, Power bool
+}
