@@ -54,7 +54,7 @@ type Command struct {
 	Verb    Verb   `json:"verb"`
 	Cluster string `json:"cluster"`
 	// Node is for replace, node-out, node-in, forget-host and, optionally, restart. Its host's
-	// address will do as well as its name.
+	// address will do as well as its name. For scale it may name the first to go.
 	Node string `json:"node,omitempty"`
 	// Reboot is for restart: the machines are rebooted too.
 	Reboot bool `json:"reboot,omitempty"`

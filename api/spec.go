@@ -123,7 +123,7 @@ type Window struct {
 
 // A Pool is a group of like nodes.
 type Pool struct {
-	Count       int               `json:"count" doc:"The number of nodes."`
+	Count       int               `json:"count" doc:"The number of nodes. With autoscale it is the number to start with, by default min."`
 	Autoscale   *Autoscale        `json:"autoscale,omitempty" doc:"Lets a server change the number of nodes."`
 	Machine     *Machine          `json:"machine,omitempty" doc:"What its machines are like, in a cloud."`
 	Roles       []string          `json:"roles,omitempty" doc:"What each node does, for kinds with several roles."`

@@ -47,6 +47,8 @@ type Status struct {
 	Maintenance *Upkeep       `json:"maintenance,omitempty"`
 	// Backups is set for a cluster that has them on a schedule.
 	Backups *BackupStatus `json:"backups,omitempty"`
+	// Autoscale lists the pools that a server may scale.
+	Autoscale []PoolScaling `json:"autoscale,omitempty"`
 	// LastRoll is when an operation that restarted members last succeeded.
 	LastRoll time.Time `json:"lastRoll,omitzero"`
 	// Operation is the unfinished one, if any.

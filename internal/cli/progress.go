@@ -78,7 +78,7 @@ func (p *progress) event(event api.Event) {
 		mark = screen.Red.Of("✗")
 	case api.EventUndoing:
 		mark = screen.Yellow.Of("!")
-	case api.EventNote, api.EventHealth, api.EventRepair, api.EventHold, api.EventUpkeep:
+	case api.EventNote, api.EventHealth, api.EventRepair, api.EventHold, api.EventUpkeep, api.EventAutoscale:
 	}
 	p.add(mark, event.Cluster, p.eventText(event))
 }

@@ -71,6 +71,7 @@ func (c *checker) run(manifest api.Manifest, faulted *pathSet, yield func(api.Pr
 		c.label(join("clusters", name), name, maxLabel)
 		c.cluster(join("clusters", name), spec)
 	}
+	c.dnsNames(manifest)
 	c.links(manifest)
 }
 
@@ -129,10 +130,15 @@ func (c *checker) cluster(path string, spec api.Spec) {
 	}
 	fits := c.pools(path+".pools", spec.Pools)
 	c.reach(path, spec)
+	c.mesh(path, spec)
 	if !fits || !known || c.faulted.touches(path+".package") {
 		return
 	}
+	spec, _ = withCounts(spec, api.Pool.FirstCount)
 	_, problems := rules.Complete(spec)
+	if !slices.ContainsFunc(problems, func(problem api.Problem) bool { return !problem.Warning }) {
+		c.extremes(path, rules, spec)
+	}
 	for _, problem := range problems {
 		problem.Path = printable(strings.TrimSuffix(path+"."+problem.Path, "."))
 		if !c.faulted.touches(problem.Path) {

@@ -14,6 +14,8 @@ func (c *checker) pools(path string, pools map[string]api.Pool) bool {
 	for name, pool := range inOrder(pools) {
 		path := join(path, name)
 		c.label(path, name, maxPoolName)
+		c.autoscale(path, pool)
+		pool.Count = pool.FirstCount()
 		c.pool(path, name, pool)
 		switch {
 		case pool.Count < 0:

@@ -97,7 +97,7 @@ func (d *decoder) structure(e entry, path string, target reflect.Value) {
 		}
 	}
 	for _, f := range fields {
-		if f.required {
+		if f.required && !leftToAutoscale(target, f) {
 			d.require(e, join(path, f.name), f.name)
 		}
 	}

@@ -83,7 +83,7 @@ func (w *writer) structure(value reflect.Value, path string) *yaml.Node {
 	for _, f := range w.catalog.fields(value.Type()) {
 		inner := value.FieldByIndex(f.index)
 		collection := inner.Kind() == reflect.Map || inner.Kind() == reflect.Slice
-		if empty := inner.IsZero() || collection && inner.Len() == 0; f.required || !empty {
+		if empty := inner.IsZero() || collection && inner.Len() == 0; f.required && !leftToAutoscale(value, f) || !empty {
 			mapping.Content = append(mapping.Content, w.text(f.name, path), w.write(inner, join(path, f.name)))
 		}
 	}

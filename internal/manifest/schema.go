@@ -125,6 +125,10 @@ func (g generator) structure(t reflect.Type) *schema {
 		property.Description = f.doc
 		object.Properties[f.name] = property
 	}
+	if is[api.Pool](t) {
+		object.Required = []string{}
+		object.AnyOf = []*schema{{Required: []string{"count"}}, {Required: []string{"autoscale"}}}
+	}
 	return object
 }
 
@@ -140,6 +144,8 @@ func (g generator) refine(field string, s *schema) *schema {
 		return enum(g.options.ProviderKinds)
 	case "Update.onFailure":
 		return enum(failureModes())
+	case "Spec.network":
+		return enum([]string{api.WireGuard})
 	case "Repair.mode":
 		return enum(repairModes())
 	case "Listener.security":
@@ -158,7 +164,7 @@ func (g generator) refine(field string, s *schema) *schema {
 		s.PropertyNames = label(maxLabel)
 	case "Spec.pools":
 		s.PropertyNames = label(maxPoolName)
-	case "Pool.count":
+	case "Pool.count", "Autoscale.min", "Autoscale.max":
 		s.Minimum, s.Maximum = new(0), new(api.MaxNodes)
 	case "Topic.partitions", "Topic.replicas":
 		s.Minimum = new(1)

@@ -146,9 +146,13 @@ func (d *draft) scale(name string, size int) error {
 	if size < 0 {
 		return invalid("pools."+name+".count", "a count cannot be negative")
 	}
+	if err := checkBounds(name, pool, size); err != nil {
+		return err
+	}
 	pool.Count = size
 	spec.Pools[name] = pool
-	d.cause = fmt.Sprintf("scale %s to %d", name, size)
+	d.dismiss(d.ask.Command.Node)
+	d.cause = cmp.Or(d.ask.Cause, fmt.Sprintf("scale %s to %d", name, size))
 	return d.override(spec)
 }
 
@@ -176,7 +180,7 @@ func (d *draft) rollback(number int) error {
 // rolledBackTo returns a revision's spec. Only a manifest lifts protection.
 func (d *draft) rolledBackTo(revision api.Revision) api.Spec {
 	revision.Spec.Protect = d.target.Spec.Protect
-	return revision.Spec
+	return stillScaled(revision.Spec, d.target.Spec)
 }
 
 // override sets a spec that a command made, and notes the fields that it holds against the file.

@@ -32,11 +32,12 @@ func (d *draft) applyFile() error {
 	} else if live := cluster.Target.Spec; live.Kind != "" && live.Kind != file.Kind {
 		return invalid("kind", fmt.Sprintf("%s is a cluster of kind %s, which cannot change; give the new cluster another name", cluster.Name, live.Kind))
 	}
-	d.file, d.cause = &file, "apply"
+	d.file, d.cause = asWritten(file, *d.ask.File), "apply"
 	spec, err := d.keepOverrides(file)
 	if err != nil {
 		return err
 	}
+	spec = d.keepScaled(file, spec)
 	if spec.Version, err = d.pinVersion(spec.Version); err != nil {
 		return err
 	}

@@ -23,7 +23,7 @@ func Timeout(spec api.Spec) time.Duration { return spec.Update.Timeout.Or(defaul
 // complete checks a spec and gives it one form for each meaning, so that spelling out a default
 // is no change.
 func complete(rules model.Rules, spec api.Spec) (api.Spec, []string, error) {
-	spec, problems := rules.Complete(spec)
+	spec, problems := rules.Complete(startPools(spec))
 	var warnings []string
 	var faults []api.Problem
 	for _, problem := range problems {

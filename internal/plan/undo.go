@@ -133,7 +133,7 @@ func undoTarget(cluster *model.Cluster, facts model.Facts) model.Target {
 			target.Overrides = append(target.Overrides, path)
 		}
 		pool.Count = size
-		target.Spec.Pools[name] = pool
+		target.Spec.Pools[name] = stretched(pool)
 	}
 	tidyNames(&target, known)
 	return target

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/driver"
 	"github.com/drover/drover/internal/model"
 	"github.com/drover/drover/internal/pack"
 )
@@ -216,6 +217,9 @@ func (r *review) checkCounts(pools map[string]api.Pool) {
 
 func (r *review) checkQuorums(pools map[string]api.Pool) {
 	for name, role := range r.pkg.Roles.All {
+		if role.Guard == pack.Quorum {
+			r.problems = append(r.problems, driver.CheckVoters(pools, name)...)
+		}
 		if total, path := size(pools, name); role.Guard == pack.Quorum && total > 0 && total%2 == 0 {
 			message := fmt.Sprintf("%d members survive no more failures than %d; use an odd number", total, total-1)
 			r.problems = append(r.problems, api.Problem{Path: path, Message: message, Warning: true})

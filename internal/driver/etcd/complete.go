@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/driver"
 	"github.com/drover/drover/internal/model"
 )
 
@@ -120,6 +121,7 @@ func (r *review) checkLayout(pools map[string]api.Pool) {
 		r.warn(path, "%d members survive no more failures than %d; use an odd number", total, total-1)
 	}
 	r.checkZones(pools, total)
+	r.problems = append(r.problems, driver.CheckVoters(pools, Role)...)
 }
 
 // checkZones warns of a zone that the quorum cannot do without, however nodes are dealt to zones.

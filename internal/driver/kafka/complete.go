@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/driver"
 	"github.com/drover/drover/internal/driver/kafka/catalog"
 	"github.com/drover/drover/internal/model"
 )
@@ -163,6 +164,7 @@ func (r *review) checkLayout(pools map[string]api.Pool) {
 		r.refuse(path, "Kafka needs at least 1 node with the role broker; to remove the cluster, use drover destroy")
 	}
 	r.checkRacks(pools)
+	r.problems = append(r.problems, driver.CheckVoters(pools, Controller)...)
 }
 
 // checkRacks warns of brokers without a zone among brokers that have one.

@@ -84,6 +84,9 @@ func (r *review) completePool(path string, pool api.Pool) api.Pool {
 	}
 	pool.Roles = r.completeRoles(path, pool)
 	control := slices.Contains(pool.Roles, node.ControlPlane)
+	if bounds := pool.Autoscale; control && bounds != nil && bounds.Min < bounds.Max {
+		r.refuse(path+".autoscale", "a control plane does not come and go with the load; give it a count, and autoscale a pool with roles: [%s]", node.Worker)
+	}
 	for _, name := range sortedKeys(pool.Volumes) {
 		switch {
 		case !control:
