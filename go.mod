@@ -83,6 +83,7 @@ require (
 	github.com/libdns/libdns v1.1.1 // indirect
 	github.com/libdns/rfc2136 v1.0.1 // indirect
 	github.com/libdns/route53 v1.6.2 // indirect
+	github.com/magiconair/properties v1.19.0 // indirect
 	github.com/mdlayher/genetlink v1.3.2 // indirect
 	github.com/miekg/dns v1.1.64 // indirect
 	github.com/minio/crc64nvme v1.1.1 // indirect

@@ -27,6 +27,10 @@ func Load(path string, stdin io.Reader, options Options) (*Loaded, error) {
 	if err != nil {
 		return nil, err
 	}
+	return load(files, options)
+}
+
+func load(files []*file, options Options) (*Loaded, error) {
 	var faults, warnings report
 	documents, err := parse(files, &faults)
 	var drafts []*draft
@@ -79,27 +83,31 @@ func parse(files []*file, faults *report) ([]*node, error) {
 	var all []*node
 	b := &builder{faults: faults}
 	for _, f := range files {
-		text, complete := f.text(faults)
-		if !complete {
-			continue
-		}
-		var documents []*node
-		err := screen(f, text)
-		switch {
-		case err != nil:
-		case isJSON(text):
-			documents, err = readJSON(b, f, text)
-		default:
-			documents, complete, err = readYAML(b, f, text)
-		}
+		documents, complete, err := parseFile(b, f)
 		if err != nil {
 			return nil, err
 		}
-		documents = slices.DeleteFunc(documents, func(n *node) bool { return n.shape == shapeNull })
 		if len(documents) == 0 && complete {
 			faults.addf(place{f, 1, 1}, "", "holds no manifest; one starts with apiVersion: %s", api.Version)
 		}
-		all, f.data = append(all, documents...), nil
+		all = append(all, documents...)
 	}
 	return all, nil
+}
+
+// parseFile also reports whether it could read to the file's end.
+func parseFile(b *builder, f *file) (documents []*node, complete bool, err error) {
+	text, complete := f.text(b.faults)
+	if !complete {
+		return nil, false, nil
+	}
+	f.data = nil
+	switch err = screen(f, text); {
+	case err != nil:
+	case isJSON(text):
+		documents, err = readJSON(b, f, text)
+	default:
+		documents, complete, err = readYAML(b, f, text)
+	}
+	return slices.DeleteFunc(documents, func(n *node) bool { return n.shape == shapeNull }), complete, err
 }

@@ -18,6 +18,8 @@ type Options struct {
 	ReadPackage func(path string) (digest string, content []byte, err error)
 	// NoBackups names the kinds that cannot be backed up.
 	NoBackups []string
+	// Oldest returns the oldest release of a kind that this build knows.
+	Oldest func(kind string) string
 }
 
 func (o Options) kinds() []string { return slices.Sorted(maps.Keys(o.Kinds)) }
