@@ -55,7 +55,9 @@ func manifestOptions() manifest.Options {
 	options := manifest.Options{Kinds: map[string]model.Rules{}, ProviderKinds: slices.Sorted(maps.Keys(providers("", "", nil, nil)))}
 	library := catalogue.NewLibrary(builtin.FS)
 	options.ReadPackage = library.ReadPath
-	for kind, rules := range drivers(library) {
+	all := drivers(library)
+	options.Oldest = func(kind string) string { return all[kind].Packages()[0].Known[0] }
+	for kind, rules := range all {
 		options.Kinds[kind] = rules
 		if _, can := rules.(driver.Backups); !can {
 			options.NoBackups = append(options.NoBackups, kind)

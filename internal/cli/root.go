@@ -37,7 +37,7 @@ drover status`,
 		}
 		root.AddCommand(commands...)
 	}
-	section("Manifests", a.withBundles(a.planCommand()), a.withBundles(a.applyCommand()), a.validateCommand(), a.schemaCommand(), a.exportCommand(), a.manifestCommand())
+	section("Manifests", a.withBundles(a.planCommand()), a.withBundles(a.applyCommand()), a.validateCommand(), a.schemaCommand(), a.exportCommand(), a.importCommand(), a.manifestCommand())
 	section("Looking at clusters", a.statusCommand(), a.whyCommand(), a.envCommand(), a.logsCommand(),
 		a.eventsCommand(), a.historyCommand(), a.sshCommand())
 	section("Changing clusters", a.scaleCommand(), a.replaceCommand(), a.nodeCommand(), a.restartCommand(),
