@@ -71,6 +71,10 @@ type NodeStatus struct {
 	Provider string `json:"provider"`
 	// Host is set for a node on one of the user's hosts.
 	Host string `json:"host,omitempty"`
+	// Type, Public and CloudID are set for a machine in a cloud, as far as they are known.
+	Type    string `json:"type,omitempty"`
+	Public  string `json:"publicAddress,omitempty"`
+	CloudID string `json:"cloudId,omitempty"`
 	// Folder is where the machine keeps the node's files.
 	Folder string `json:"folder,omitempty"`
 	// State is set in place of Members in a page of clusters: healthy, unhealthy, unreachable, lost,

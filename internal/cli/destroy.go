@@ -81,11 +81,11 @@ func (a *app) destroyAsks(in *input, order api.Command) (asks []ask) {
 	return asks
 }
 
-// logins returns a manifest's providers that list hosts, but for any whose secrets cannot be read.
+// logins returns a manifest's providers that list hosts or are clouds, but for any whose secrets cannot be read.
 func (a *app) logins(s ask, verb api.Verb) map[string]api.Provider {
 	logins, providers := map[string]api.Provider{}, s.request.Manifest.Providers
 	for _, name := range sortedKeys(providers) {
-		if verb != api.VerbDestroy || providers[name].Hosts == nil {
+		if verb != api.VerbDestroy || providers[name].Hosts == nil && !providers[name].OnDemand() {
 			continue
 		}
 		if err := s.loaded.ReadLogin(s.request.Manifest.Name, name, a.LookupEnv); err != nil {

@@ -55,6 +55,9 @@ type planning struct {
 	may     privilege.Set
 	patches fanout.Memo[string, string]
 	checks  fanout.Memo[string, struct{}]
+	// offers holds the platforms that clouds have named, and inventories what they have listed.
+	offers      fanout.Memo[string, string]
+	inventories fanout.Memo[string, []api.CloudItem]
 }
 
 // proposeAll fills in each change's proposal, or reports the faults of all clusters together.
@@ -145,7 +148,7 @@ func (p *planning) propose(c *change) error {
 	if err != nil {
 		return err
 	}
-	c.ask.Now, c.ask.Cause = p.now(), p.terms.Cause
+	c.ask.Now, c.ask.Cause, c.ask.Abilities = p.now(), p.terms.Cause, p.abilities
 	if c.retry != nil {
 		c.proposal, err = plan.Retry(kind, c.record, c.facts, *c.retry, c.ask.Now)
 	} else {
@@ -157,10 +160,16 @@ func (p *planning) propose(c *change) error {
 // checkMeans makes sure that the machines and the software of a proposal can be had.
 func (p *planning) checkMeans(ctx context.Context, c *change) error {
 	kind, err := p.driverFor(c)
-	if err != nil || c.proposal.Target.Delete || c.proposal.Plan.Action == api.PlanNone {
+	if err != nil || c.proposal.Plan.Action == api.PlanNone {
+		return err
+	}
+	if err := p.checkAccounts(ctx, c); err != nil || c.proposal.Target.Delete {
 		return err
 	}
 	if err := p.checkProviders(ctx, c); err != nil {
+		return err
+	}
+	if err := p.heedPlatforms(ctx, c); err != nil {
 		return err
 	}
 	return p.checkArtifacts(ctx, kind, c)

@@ -81,11 +81,9 @@ func (p *planning) sealProviders(ctx context.Context, changes []*change) error {
 
 // opened returns a machine with the values of those secrets that are not stored yet.
 func (s sealedProviders) opened(machine model.Machine) model.Machine {
-	for _, secret := range []**api.Secret{&machine.Provider.Key, &machine.Provider.Passphrase} {
-		if *secret != nil {
-			filled := **secret
-			filled.Value, *secret = s.values[filled.Ref], &filled
-		}
+	machine.Provider = model.OwnSecrets(machine.Provider)
+	for _, secret := range machine.Provider.Secrets() {
+		secret.Value = s.values[secret.Ref]
 	}
 	return machine
 }
@@ -126,6 +124,12 @@ func (p *planning) checkProviders(ctx context.Context, c *change) error {
 		source, ok := p.shared.Providers[config.Kind]
 		if !ok {
 			faults = append(faults, at("pools."+name+".provider", api.Errorf(api.CodeInvalid, "this build of Drover has no provider of kind %q", config.Kind)))
+			continue
+		}
+		if config.OnDemand() {
+			if err := p.checkCloud(ctx, c, name, config); err != nil {
+				faults = append(faults, at("pools."+name+".provider", err))
+			}
 			continue
 		}
 		platform, err := source.Check(ctx, config, pool)

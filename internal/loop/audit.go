@@ -30,6 +30,10 @@ func audit(view *model.View, grant model.Grant, steps []model.Step) error {
 		case model.DeleteMachine, model.Forsake:
 			_, stray := view.State.Strays[step.Node]
 			allowed = allowed && (doomed[step.Node] || step.Stray && stray)
+		case model.EnsureGrounds:
+			allowed = allowed && !view.Target.Delete
+		case model.PowerOff:
+			allowed = allowed && view.Target.Stopped
 		case model.Leave:
 			vote := view.Facts.Groups[step.Role].Seats[step.Member] == model.Seated
 			allowed = allowed && (!vote || doomed[step.Node])

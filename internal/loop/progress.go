@@ -47,7 +47,7 @@ func (t *turn) begin(step model.Step) {
 		t.shared[step.Node] = true
 	}
 	operation.Step++
-	operation.Rolls = operation.Rolls || step.Action == model.Restart
+	operation.Rolls = operation.Rolls || step.Action == model.Restart || step.Action == model.Resize
 	operation.Steps = max(operation.Steps, operation.Step)
 	progress := api.Progress{
 		Number: operation.Step, Action: key.action, Node: key.node, Member: key.member, Resource: key.resource,

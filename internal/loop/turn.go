@@ -97,7 +97,10 @@ func (t *turn) do(ctx context.Context, decision plan.Decision, steps []model.Ste
 			finished[keyOf(step)] = !observed(step.Action)
 			advanced = true
 		default:
-			if fatal := t.setBack(step, err); fatal != nil && failure == nil {
+			fatal := t.setBack(step, err)
+			if step.Action == model.Resize && !step.Mends {
+				t.giveUpResize(step, fatal)
+			} else if fatal != nil && failure == nil {
 				failure = &plan.Failure{Error: fatal}
 			}
 		}

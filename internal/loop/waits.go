@@ -1,6 +1,7 @@
 package loop
 
 import (
+	"cmp"
 	"errors"
 	"maps"
 	"time"
@@ -25,12 +26,13 @@ type setback struct {
 	reason, remedy string
 	unexplained    int
 	fatal          bool
+	since          time.Time
 }
 
 // setBack notes a step's error, and returns it if it fails the change.
 func (t *turn) setBack(step model.Step, err error) *api.Error {
 	key, typed := keyOf(step), api.AsError(err)
-	next := setback{reason: typed.Message, remedy: typed.Remedy}
+	next := setback{reason: typed.Message, remedy: typed.Remedy, since: cmp.Or(t.setbacks[key].since, t.Now())}
 	_, notYet := errors.AsType[*model.NotYet](err)
 	switch {
 	// A member that was broken already does not condemn the change.
@@ -47,6 +49,23 @@ func (t *turn) setBack(step model.Step, err error) *api.Error {
 	}
 	typed.Message = "could not " + plan.Title(step) + ": " + typed.Message
 	return typed
+}
+
+// giveUpResize has a machine put back as it was if the cloud refuses its new type, or puts it off
+// for too long, since its members are down meanwhile. The change fails once they are back.
+func (t *turn) giveUpResize(step model.Step, cause *api.Error) {
+	key := keyOf(step)
+	last, limit := t.setbacks[key], plan.Timeout(t.view.Target.Spec)
+	if cause == nil && t.Now().Sub(last.since) < limit {
+		return
+	}
+	if cause == nil {
+		cause = api.Errorf(api.CodeFailed, "could not %s within %s: %s", plan.Title(step), limit, last.reason).WithRemedy("%s", last.remedy)
+	}
+	plan.Refuse(&t.view, step, cause)
+	delete(t.setbacks, key)
+	t.record.Operation.Steps += 2
+	t.endSteps(func(open stepKey) (bool, string) { return open == key, cause.Message })
 }
 
 // showWaits puts the planner's waits and the steps' setbacks on the operation.

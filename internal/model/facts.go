@@ -29,12 +29,15 @@ type MachineFacts struct {
 	Reachable bool
 	// Gone is set when the provider is sure that the machine no longer exists.
 	Gone bool
+	// Off is set when it is known to be powered off.
+	Off bool
 	// Problem says why it did not answer.
 	Problem string
 	// Reboots is the count of the last reboot that the machine was asked for and has done.
 	Reboots int
 	// LoginKeys is the LoginKeysDigest of those that Drover has attached.
 	LoginKeys string
+	Mesh      MeshFacts
 }
 
 // ProcessState is what a supervisor says of a member.

@@ -93,6 +93,8 @@ type Member struct {
 	Scripted bool
 	// Reloads says that the driver has a part in a reload, which the member may refuse.
 	Reloads bool
+	// Published is set if clients find it in DNS. While it runs it is then drained before it goes.
+	Published bool
 	// Memory is the least that it needs, in bytes.
 	Memory int64
 }
@@ -102,6 +104,8 @@ type Phase string
 
 // The phases, in order.
 const (
+	// AtOnce, whatever else is under way, for what makes clients fail until it is done.
+	AtOnce Phase = "at-once"
 	// Before members are added or changed.
 	Before Phase = "before"
 	// Between the changing and the removing of members.
@@ -129,6 +133,8 @@ type Resource struct {
 	// DeleteEarly lets a dropped resource go before members change. Any other stays until all
 	// that may take over from it is in use.
 	DeleteEarly bool `json:"deleteEarly,omitempty"`
+	// Outside marks one that another service holds. A restore leaves it, and it is deleted with the cluster.
+	Outside bool `json:"outside,omitempty"`
 	// Task marks work that leaves nothing to delete when the goal drops it.
 	Task       bool     `json:"task,omitempty"`
 	EnsureRisk api.Risk `json:"ensureRisk,omitempty"`

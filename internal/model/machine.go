@@ -16,6 +16,13 @@ type Machine struct {
 	Provider api.Provider `json:"provider"`
 	// Shape is what a provider on demand was last asked for. It is stored before the provider is called.
 	Shape Shape `json:"shape,omitzero"`
+	// Had is the shape before that request, until the provider has answered it. Resizing is set
+	// meanwhile if the type may be changing, and no member may then run.
+	Had      *Shape   `json:"had,omitempty"`
+	Resizing bool     `json:"resizing,omitempty"`
+	Refusal  *Refusal `json:"refusal,omitempty"`
+	// Moved is the address with which it came back, if that is not the one by which its peers know it.
+	Moved string `json:"moved,omitempty"`
 	// Created is set once the provider has answered with a Location.
 	Created  bool     `json:"created,omitempty"`
 	Location Location `json:"location,omitzero"`
@@ -27,6 +34,8 @@ type Machine struct {
 	Rebooting bool `json:"rebooting,omitempty"`
 	// Vacated is set once it was wiped to make room for another, while its node has yet to be removed.
 	Vacated bool `json:"vacated,omitempty"`
+	// MeshKey is the public key that it was last seen to have.
+	MeshKey string `json:"meshKey,omitempty"`
 }
 
 // Through returns the machine as these providers say to reach it. Its host's entry stays as it
@@ -43,6 +52,9 @@ func (m Machine) Through(providers map[string]api.Provider) Machine {
 	}
 	if m.Provider.Kind != "" {
 		now.Folder, now.Systemd = m.Provider.Folder, m.Provider.Systemd // These say how it was made.
+		if now.Kind == api.SandboxProvider {
+			now.Subnet = m.Provider.Subnet
+		}
 	}
 	m.Provider = now
 	return m
@@ -61,6 +73,8 @@ type Location struct {
 	Public string `json:"public,omitempty"`
 	// Translated is set if Public is on none of the machine's interfaces, and leads to Address.
 	Translated bool `json:"translated,omitempty"`
+	// CloudID is the cloud's own name for the machine.
+	CloudID string `json:"cloudId,omitempty"`
 }
 
 // Outward returns the address at which those outside the provider's network reach the machine.

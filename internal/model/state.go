@@ -28,6 +28,8 @@ type State struct {
 	// Strays, by node, are machines that left the cluster while their hosts were out of reach.
 	// Each is wiped once it answers.
 	Strays map[string]Machine `json:"strays,omitempty"`
+	// Grounds, by provider, are recorded before the provider is called.
+	Grounds map[string]Site `json:"grounds,omitempty"`
 	// Founders start the cluster together. They are chosen once for each Generation.
 	Founders []MemberID `json:"founders,omitempty"`
 	// Generation is that of the last restore whose founders were chosen.
@@ -44,6 +46,8 @@ type State struct {
 	Narrowing bool `json:"narrowing,omitempty"`
 	// Resources, by ID, are recorded with no digest before they are first ensured.
 	Resources map[string]Resource `json:"resources,omitempty"`
+	// Mesh is what its machines were last told of their mesh.
+	Mesh MeshSettings `json:"mesh,omitzero"`
 	// Marks are the driver's own, from Goal.Marks.
 	Marks map[string]string `json:"marks,omitempty"`
 }

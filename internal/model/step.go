@@ -15,12 +15,35 @@ const (
 	DeleteMachine Action = "delete"
 )
 
+// Actions in a cloud.
+const (
+	EnsureGrounds Action = "set-up"
+	DeleteGrounds Action = "tear-down"
+	// These bring a machine to Shape. Only Resize needs its members stopped.
+	Resize    Action = "resize"
+	GrowDisks Action = "grow"
+	PowerOff  Action = "power-off"
+	PowerOn   Action = "power-on"
+)
+
+// Reshapes reports whether the action brings a machine to a step's Shape.
+func (a Action) Reshapes() bool {
+	return a == Resize || a == GrowDisks || a == PowerOff || a == PowerOn
+}
+
+// OnProvider reports whether a provider does the action.
+func (a Action) OnProvider() bool {
+	return a == CreateMachine || a == DeleteMachine || a == EnsureGrounds || a == DeleteGrounds || a.Reshapes()
+}
+
 // Actions on machines, done by an agent.
 const (
 	// Reboot reboots the machine unless it has done so for Count.
 	Reboot Action = "reboot"
 	// Authorize makes Keys the login keys that Drover has attached.
 	Authorize Action = "authorize"
+	// Weave gives the machine the part in the mesh that Mesh says.
+	Weave Action = "mesh"
 )
 
 // Actions on processes, done by an agent. They return once the request is durable, and their
@@ -96,6 +119,9 @@ type Step struct {
 	Marks    map[string]string
 	Count    int
 	Keys     []string
+	Shape    Shape
+	Grounds  *Grounds
+	Mesh     *MeshOrder
 	// Stray marks the deletion of a machine in State.Strays.
 	Stray bool
 	// Vacates marks the deletion of a machine that stays on record.

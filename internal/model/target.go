@@ -21,6 +21,10 @@ type Target struct {
 	Overrides []string `json:"overrides,omitempty"`
 	// Providers holds those that the pools name.
 	Providers map[string]api.Provider `json:"providers,omitempty"`
+	// Abilities are those of the providers on demand. Platforms holds the OS/ARCH of machine types,
+	// by PROVIDER/TYPE, where that has kept a machine from being resized.
+	Abilities map[string]Abilities `json:"abilities,omitempty"`
+	Platforms map[string]string    `json:"platforms,omitempty"`
 
 	// Links holds what the cluster has of each of Spec.Links, under the same name.
 	Links map[string]Link `json:"links,omitempty"`

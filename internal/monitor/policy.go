@@ -1,7 +1,6 @@
 package monitor
 
 import (
-	"slices"
 	"time"
 
 	"github.com/drover/drover/api"
@@ -28,7 +27,7 @@ type policy struct {
 // policyOf is for the nodes of one provider. Only a cloud's machines are replaced unasked.
 func policyOf(target *model.Target, provider string) policy {
 	p := policy{modeRestart, defaultAfter}
-	if slices.Contains([]string{"hetzner", "ec2"}, target.Providers[provider].Kind) {
+	if target.Providers[provider].OnDemand() {
 		p.mode = modeReplace
 	}
 	var given api.Repair

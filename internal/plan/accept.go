@@ -53,6 +53,7 @@ func Accept(record model.Record, proposal Proposal, operationID string, now time
 	cluster.Lifecycle = workingLifecycle(cluster)
 	cluster.State.Machines = reachedThrough(cluster.State.Machines, proposal.Target.Providers)
 	cluster.State.Strays = reachedThrough(cluster.State.Strays, proposal.Target.Providers)
+	cluster.State.Grounds = groundsThrough(cluster.State.Grounds, proposal.Target.Providers)
 
 	message := "began: " + proposal.cause
 	operation := model.Operation{Operation: api.Operation{ID: operationID, Cluster: cluster.Name, Created: now}, Before: before}

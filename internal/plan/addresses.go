@@ -30,11 +30,16 @@ func (d *draft) riskAddresses() {
 	}
 }
 
-// answering returns the nodes at which the cluster's own clients could be served.
+// answering returns the nodes and the names at which the cluster's own clients could be served.
 func answering(target *model.Target) map[string]bool {
 	nodes, fronts := map[string]bool{}, frontPools(target)
 	for _, node := range target.Nodes {
 		nodes[node.Name] = fronts[node.Pool] || !slices.Equal(node.Roles, []string{api.BalancerRole})
+	}
+	for _, balancer := range target.Spec.Balancers {
+		for _, name := range balancer.DNS.Names() {
+			nodes[name] = balancer.Target.Name != ""
+		}
 	}
 	return nodes
 }

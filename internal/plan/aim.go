@@ -19,6 +19,8 @@ type aim struct {
 	// places parallels goal.Members.
 	places []place
 	index  map[model.MemberID]int
+	// grounds are by provider.
+	grounds map[string]model.Grounds
 	// surveyed is reused by each decision, since a forecast makes many.
 	surveyed []member
 }
@@ -74,6 +76,7 @@ func newAim(rules model.Rules, view *model.View) (*aim, error) {
 	if len(goal.Members) > len(a.nodes) {
 		a.findNeighbours()
 	}
+	a.grounds = wantedGrounds(rules, view, a)
 	return a, nil
 }
 

@@ -165,6 +165,8 @@ func (p *planner) purpose(m *member) string {
 	switch {
 	case m.leaving:
 		return "remove"
+	case m.resizes:
+		return "resize"
 	case m.reboots:
 		return "reboot"
 	case m.out:
@@ -185,7 +187,9 @@ func (p *planner) changeStep(m *member) model.Step {
 	}
 	switch {
 	case m.mustDrain():
-		return m.step(model.Drain, "before it stops")
+		return m.drainStep("before it stops")
+	case m.resizes:
+		return m.step(model.Stop, "before its machine is resized")
 	case m.reboots:
 		return m.step(model.Stop, "before its machine reboots")
 	case m.out:

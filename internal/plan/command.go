@@ -267,7 +267,7 @@ func (d *draft) restore() error {
 	}
 	target.Stopped, target.Out = false, nil
 	for name, machine := range state.Machines {
-		if machine.Created && !d.facts.Machines[name].Reachable {
+		if machine.Created && (!d.facts.Machines[name].Reachable && !machine.Asleep() || machine.Moved != "") {
 			target.Replaced = append(target.Replaced, name)
 		}
 	}
@@ -310,7 +310,16 @@ func (d *draft) abandon() error {
 	d.abandons = true
 	for _, name := range sortedKeys(d.cluster.State.Machines) {
 		machine := d.cluster.State.Machines[name]
+		if machine.Provider.OnDemand() {
+			d.warn(fmt.Sprintf("left behind: %s at %s from %s, as the machine %s", name,
+				cmp.Or(machine.Location.Outward(), "no known address"), machine.Node.Provider, cmp.Or(machine.Location.CloudID, machine.ID)))
+			continue
+		}
 		d.warn(fmt.Sprintf("left behind: %s at %s from %s, in %s", name, machine.Location.Address, machine.Node.Provider, machine.Location.Folder))
+	}
+	d.plan.Warnings = append(d.plan.Warnings, leftBehind(&d.cluster.State)...)
+	for _, id := range outside(&d.cluster.State) {
+		d.warn("left behind: " + id)
 	}
 	return d.destroy()
 }

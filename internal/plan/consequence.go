@@ -55,7 +55,7 @@ func (d *draft) effectOnNodes(path string) string {
 	rest, inPool := strings.CutPrefix(path, "pools.")
 	pool, field, _ := strings.Cut(rest, ".")
 	field, _, _ = strings.Cut(field, ".")
-	if !inPool || !slices.Contains([]string{"count", "provider", "roles", "zones", "volumes", "hosts"}, field) {
+	if !inPool || !slices.Contains([]string{"count", "provider", "roles", "zones", "volumes", "hosts", "machine"}, field) {
 		return ""
 	}
 	added, removed := onlyIn(d.target.Nodes, d.cluster.Target.Nodes, pool), onlyIn(d.cluster.Target.Nodes, d.target.Nodes, pool)
@@ -66,6 +66,10 @@ func (d *draft) effectOnNodes(path string) string {
 		return "adds " + list(added)
 	case len(removed) > 0:
 		return "removes " + list(removed) + ", once the rest hold their data"
+	case field == "machine":
+		return d.effectOnMachines(pool, model.Resize)
+	case field == "volumes":
+		return d.effectOnMachines(pool, model.GrowDisks)
 	}
 	return ""
 }
@@ -88,6 +92,9 @@ func (d *draft) effectOnMembers(view *model.View, path string, without fields) s
 	}
 	if strings.HasPrefix(path, "sshKeys") || strings.HasPrefix(path, "pools.") && strings.Contains(path, ".sshKeys") {
 		return "changes who can log in, with no restart"
+	}
+	if strings.HasPrefix(path, "firewall.") {
+		return "changes the firewall, with no restart"
 	}
 	if d.proposed == nil {
 		d.proposed, _ = newAim(d.rules, view) // The forecast has reported any error.

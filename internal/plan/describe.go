@@ -66,6 +66,7 @@ func describeNodes(view *model.View) []api.NodeStatus {
 		nodes = append(nodes, api.NodeStatus{
 			Name: node.Name, Pool: node.Pool, Zone: node.Zone, Provider: node.Provider, Address: location.Address,
 			Host: node.Host, Folder: location.Folder, Config: "unknown", Out: out[node.Name], Leaving: i >= len(view.Target.Nodes),
+			Type: view.State.Machines[node.Name].Confirmed().Type, Public: location.Public, CloudID: location.CloudID,
 			Members: []api.MemberStatus{},
 		})
 	}
@@ -100,6 +101,9 @@ func (p *planner) describeMember(m *member) api.MemberStatus {
 	if m.lost != "" && !m.running() {
 		described.State = string(model.ProcessLost)
 	}
+	if m.lost == "" && dormant(p.view, m.node.Name) {
+		described.State, described.Health = string(model.ProcessStopped), string(model.Unhealthy)
+	}
 	if !m.running() && (m.reachable() || m.lost != "") {
 		described.Health = string(model.Unhealthy)
 	}
@@ -112,7 +116,7 @@ func (p *planner) describeMember(m *member) api.MemberStatus {
 func (p *planner) health() api.Health {
 	known, healthy, ailing := false, false, false
 	for m := range p.each {
-		known = known || m.reachable() || m.lost != ""
+		known = known || m.reachable() || dormant(p.view, m.node.Name) || m.lost != ""
 		healthy = healthy || m.healthy()
 		ailing = ailing || !m.healthy() && !m.leaving && m.marks.Given != ""
 	}

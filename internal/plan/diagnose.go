@@ -54,6 +54,8 @@ type Diagnosis struct {
 	Renew, Expire time.Time
 	// Returned names the strays that can be wiped now.
 	Returned []string
+	// Outside names the resources that other services hold, and that differ from the target.
+	Outside []string
 }
 
 // A NodeDiagnosis is one node's part of a Diagnosis.
@@ -99,6 +101,7 @@ func Diagnose(rules model.Rules, record model.Record, facts model.Facts) Diagnos
 		d.noteCertificate(link.Certificate.Renew, link.Certificate.Expire)
 	}
 	d.Health, d.Drifted, d.Leaderless = p.health(), idle && p.drifted(), p.leaderless()
+	d.Outside = p.strayedOutside()
 	if p.quorumLost() {
 		d.Hopeless = p.quorumRemedy()
 	}
@@ -126,7 +129,7 @@ func (p *planner) ailment(m *member, working bool) Ailment {
 	case m.reboots || !p.view.State.Bootstrapped:
 		return Changing
 	// A sandbox that is down boots once an operation reaches for it.
-	case m.created && !m.reachable() && p.view.State.Machines[m.node.Name].Provider.Kind != api.SandboxProvider:
+	case m.created && !m.reachable() && !dormant(p.view, m.node.Name) && p.view.State.Machines[m.node.Name].Provider.Kind != api.SandboxProvider:
 		return Unreachable
 	case working && (m.marks.Given == "" || m.marks.Trial != 0 || m.state == model.ProcessStopped) || m.state == model.ProcessSwitching:
 		return Changing

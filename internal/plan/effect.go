@@ -19,6 +19,8 @@ func (d *dryRun) effect(step model.Step) {
 			machine.LoginKeys = model.LoginKeysDigest(step.Keys)
 		}
 		facts.Machines[step.Node] = machine
+	case model.Resize, model.GrowDisks, model.PowerOff, model.PowerOn:
+		d.shapeEffect(step)
 	case model.Recall:
 		d.recalled = append(d.recalled, step.Node)
 	case model.Admit:
@@ -45,7 +47,7 @@ func (d *dryRun) effect(step model.Step) {
 		*facts = cloneFacts(model.Facts{Machines: facts.Machines})
 	case model.Stage, model.Start, model.Restart, model.Reload, model.Stop, model.SetAside, model.Drain, model.Resume:
 		d.memberEffect(step)
-	case model.DeleteMachine, model.Maintain, model.SetTrust, model.EndPass, model.Forsake, model.Forget:
+	case model.DeleteMachine, model.Maintain, model.SetTrust, model.EndPass, model.Forsake, model.Forget, model.EnsureGrounds, model.DeleteGrounds:
 	}
 }
 

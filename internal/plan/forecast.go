@@ -108,8 +108,12 @@ func (d *dryRun) assume(decision Decision) {
 	keepsGoal := true
 	for _, step := range decision.Steps {
 		Intend(&d.view, step)
-		// The address is unknown, but only members that are themselves new can depend on it.
-		Complete(&d.view, decision.Goal, step, model.Location{Address: step.Node + ".invalid"})
+		location := d.view.State.Machines[step.Node].Location
+		if step.Action == model.CreateMachine {
+			// The address is unknown, but only members that are themselves new can depend on it.
+			location = model.Location{Address: step.Node + ".invalid"}
+		}
+		Complete(&d.view, decision.Goal, step, location)
 		d.effect(step)
 		keepsGoal = keepsGoal && (step.Action == model.Stage || step.Action == model.Restart || step.Action == model.Reload)
 	}
@@ -141,7 +145,7 @@ func (d *dryRun) assumeRecovery(decision Decision) bool {
 		}
 	}
 	for _, m := range survey(&d.view, d.aim) {
-		if m.created && m.lost == "" && (!slices.Contains(d.view.Target.Forsaken, m.node.Name) || d.awaited(m.node.Host)) {
+		if m.created && m.lost == "" && !dormant(&d.view, m.node.Name) && (!slices.Contains(d.view.Target.Forsaken, m.node.Name) || d.awaited(m.node.Host)) {
 			d.recover(&m)
 		}
 	}

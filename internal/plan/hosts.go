@@ -236,6 +236,9 @@ func (d *draft) tooFewHosts(name string, suitable []api.Host, short int) error {
 func (d *draft) takeLogins() {
 	for name, given := range d.ask.Providers {
 		stored := d.target.Providers[name]
+		if stored.OnDemand() && given.Kind == stored.Kind {
+			d.target.Providers[name] = given
+		}
 		if stored.Kind != api.SSHProvider || given.Kind != stored.Kind {
 			continue
 		}

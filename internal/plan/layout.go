@@ -21,7 +21,7 @@ func layOut(target *model.Target, state *model.State, ailing map[string]bool) {
 		pool, ok := target.Spec.Pools[node.Pool]
 		machine, recorded := state.Machines[node.Name]
 		sameKind := !recorded || machine.Provider.Kind == target.Providers[node.Provider].Kind
-		if ok && sameKind && hosts.keeps(&node, pool, machine) && fits(node, pool) && !replaced[node.Name] && !machine.Leaving {
+		if ok && sameKind && hosts.keeps(&node, pool, machine) && fits(node, pool) && keepsShape(target, state, machine) && !replaced[node.Name] && !machine.Leaving {
 			byPool[node.Pool] = append(byPool[node.Pool], node)
 		}
 	}
@@ -65,7 +65,7 @@ func giveSlots(nodes, known []model.Node) {
 
 func fits(node model.Node, pool api.Pool) bool {
 	for name, volume := range node.Volumes {
-		if now, kept := pool.Volumes[name]; kept && now.Path != volume.Path {
+		if now, kept := model.Mounted(pool.Volumes)[name]; kept && now.Path != volume.Path {
 			return false
 		}
 	}
@@ -96,7 +96,7 @@ func shrink(nodes []model.Node, size int, claim func(model.Node) int) []model.No
 func grow(target *model.Target, name string, nodes []model.Node) []model.Node {
 	pool, inZone := target.Spec.Pools[name], map[string]int{}
 	for i := range nodes {
-		nodes[i].Volumes = pool.Volumes
+		nodes[i].Volumes = model.Mounted(pool.Volumes)
 		inZone[nodes[i].Zone]++
 	}
 	for len(nodes) < pool.Count {
@@ -117,7 +117,7 @@ func newNode(target *model.Target, name, zone string) model.Node {
 	target.Ordinals++
 	return model.Node{
 		Name: fmt.Sprintf("%s-%d", name, target.Numbers[name]), Pool: name, Zone: zone, Ordinal: target.Ordinals,
-		Provider: providerOf(pool), Roles: pool.Roles, Volumes: pool.Volumes,
+		Provider: providerOf(pool), Roles: pool.Roles, Volumes: model.Mounted(pool.Volumes),
 	}
 }
 

@@ -88,6 +88,10 @@ func Intend(view *model.View, step model.Step) {
 	switch step.Action {
 	case model.CreateMachine:
 		recordMachine(view, step.Node)
+	case model.EnsureGrounds, model.DeleteGrounds:
+		recordGrounds(state, step, false)
+	case model.Resize, model.GrowDisks, model.PowerOff, model.PowerOn:
+		intendShape(state, step)
 	case model.Start, model.Restart:
 		update(state, step.Member, func(marks *model.MemberMarks) {
 			if marks.Given == "" {
@@ -131,6 +135,7 @@ func recordMachine(view *model.View, name string) {
 
 func newMachine(clusterID, cluster string, target *model.Target, node model.Node) model.Machine {
 	machine := model.Machine{ID: strings.Join([]string{cluster, node.Name, clusterID}, "-"), Node: node, Reboots: rebootsOf(target, node.Name)}
+	machine.Shape = shapeOf(cluster, target, node)
 	return machine.Through(target.Providers)
 }
 
@@ -157,7 +162,7 @@ func release(state *model.State, step model.Step) {
 	}
 }
 
-// Complete stores that a step of the goal has succeeded. Location answers a step that made a machine.
+// Complete stores that a step of the goal has succeeded. Location answers a step that made or reshaped a machine.
 func Complete(view *model.View, goal *model.Goal, step model.Step, location model.Location) {
 	state := &view.State
 	if step.Scripted {
@@ -168,6 +173,10 @@ func Complete(view *model.View, goal *model.Goal, step model.Step, location mode
 		machine := state.Machines[step.Node]
 		machine.Created, machine.Location = true, location
 		state.Machines[step.Node] = machine
+	case model.EnsureGrounds, model.DeleteGrounds:
+		recordGrounds(state, step, true)
+	case model.Resize, model.GrowDisks, model.PowerOff, model.PowerOn:
+		completeShape(state, step, location)
 	case model.DeleteMachine, model.Forsake, model.Recall, model.Forget:
 		release(state, step)
 	case model.Start, model.Restart:
@@ -188,7 +197,7 @@ func Complete(view *model.View, goal *model.Goal, step model.Step, location mode
 		chooseFounders(view, step.Founders)
 		// What the new data holds must be looked at again, but upkeep that was done is not asked for anew.
 		gone := dropped(state, goal)
-		maps.DeleteFunc(state.Resources, func(id string, resource model.Resource) bool { return !resource.Task || gone[id].Task })
+		maps.DeleteFunc(state.Resources, func(id string, resource model.Resource) bool { return !resource.Task && !resource.Outside || gone[id].Task })
 	case model.SetTrust:
 		state.Trust, state.Narrowing = step.Trust, state.Bootstrapped
 	case model.EndPass:

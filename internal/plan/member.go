@@ -22,6 +22,8 @@ type member struct {
 	created bool
 	// out is set if it should be stopped for work on its host, and reboots if that work is Drover's reboot.
 	out, reboots bool
+	// resizes is set, with both of those, if the reboot is for its machine to take a new type.
+	resizes bool
 	// committed is set once its node's removal cannot be taken back.
 	committed bool
 	// lost says why it can never serve again, if so.
@@ -44,7 +46,7 @@ func resurvey(view *model.View, a *aim) []member {
 }
 
 func surveyInto(members []member, view *model.View, a *aim) []member {
-	out := setOf(view.Target.Out)
+	out, resizes := setOf(view.Target.Out), resizesDue(view, a)
 	for i := range members {
 		m := &members[i]
 		*m = member{Member: &a.goal.Members[i], place: &a.places[i]}
@@ -53,11 +55,15 @@ func surveyInto(members []member, view *model.View, a *aim) []member {
 		m.created, m.committed = machine.Created, machine.Leaving
 		m.out = out[m.node.Name]
 		m.reboots = m.created && !m.out && !m.leaving && !seen.Gone && len(view.Target.Reboots) > 0 && machine.Reboots < rebootsOf(&view.Target, m.node.Name)
+		m.resizes = resizes[m.node.Name] && !m.out
+		m.reboots = m.reboots || m.resizes
 		m.out = m.out || m.reboots
 		m.state = m.facts.Process.State
 		switch {
 		case m.created && (seen.Gone || machine.Vacated):
 			m.state, m.lost = model.ProcessUnknown, "its machine no longer exists"
+		case machine.Moved != "":
+			m.state, m.lost = model.ProcessUnknown, "its machine came back with the address "+machine.Moved+", and its peers know it as "+machine.Location.Address
 		case m.created && !seen.Reachable:
 			m.state = model.ProcessUnknown
 		default:
@@ -135,7 +141,7 @@ func drainsToRemove(role model.Role) bool  { return role.DrainToRemove }
 
 // holdsData reports whether the member must be drained before it goes.
 func (m *member) holdsData() bool {
-	return m.has(drainsToRemove) && (m.marks.HadData || m.marks.Joined) && !m.facts.Empty
+	return (m.has(drainsToRemove) && (m.marks.HadData || m.marks.Joined) || m.Published && m.running()) && !m.facts.Empty
 }
 
 func (m *member) step(action model.Action, reason string) model.Step {

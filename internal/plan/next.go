@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -70,6 +71,8 @@ type planner struct {
 	// inTheWay holds the old nodes whose hosts new ones wait for.
 	inTheWay   map[string]bool
 	lastCopies map[string]string
+	// unlaid holds the providers whose grounds are not ready for a new machine.
+	unlaid map[string]bool
 
 	// busy is set once the batch holds, or waits for, something that must end before a healthy
 	// member is touched.
@@ -107,13 +110,15 @@ func decide(view *model.View, a *aim, grant *model.Grant) Decision {
 
 // converge is the order of all work on a living cluster.
 func (p *planner) converge() {
-	if p.Failure = p.failedTrial(); p.Failure != nil {
+	if p.Failure = cmp.Or(p.failedTrial(), p.failedResize()); p.Failure != nil {
 		p.Steps = nil
 		return
 	}
+	p.ensureAtOnce()
 	p.prepare()
 	p.mend()
 	p.reboot()
+	p.reshape()
 	p.removeDead()
 	p.ensure(model.Before)
 	p.deleteResources(model.Before)
@@ -125,6 +130,7 @@ func (p *planner) converge() {
 	p.ensure(model.After)
 	p.deleteResources(model.After)
 	p.awaitMembers()
+	p.tidyGrounds()
 	p.endPass()
 }
 

@@ -123,7 +123,7 @@ func (p *planner) reboot() {
 	seen := map[string]bool{}
 	for m := range p.each {
 		name := m.node.Name
-		if !m.reboots || seen[name] {
+		if !m.reboots || m.resizes || seen[name] {
 			continue
 		}
 		seen[name] = true
@@ -133,6 +133,7 @@ func (p *planner) reboot() {
 			p.Waits = append(p.Waits, Wait{Brief: true, Wait: api.Wait{
 				Node: name, For: "for " + name, Reason: name + " is rebooting", Remedy: p.remedy(m),
 			}})
+		case dormant(p.view, name):
 		case !m.reachable():
 			p.Waits = append(p.Waits, p.trouble(m))
 		case !p.anyOnNode(m, func(m *member) bool { return m.shouldRun() || m.state == model.ProcessSwitching }):

@@ -24,6 +24,7 @@ func (p *planner) prepare() {
 }
 
 func (p *planner) createMachines() {
+	p.layGrounds()
 	holders := p.hostHolders()
 	for _, node := range p.nodes[:p.wanted] {
 		switch {
@@ -31,9 +32,13 @@ func (p *planner) createMachines() {
 			p.authorize(node)
 		case holders[node.Host] != "":
 			p.awaitHost(node, holders[node.Host])
+		case p.unlaid[node.Provider]:
 		default:
 			p.busy = true
 			reason := "a machine from " + node.Provider
+			if kind := typeOf(p.view.Target.Pool(node.Pool)); kind != "" {
+				reason = "a machine of type " + kind + " from " + node.Provider
+			}
 			if node.Host != "" {
 				reason = "on " + node.Host + " from " + node.Provider
 			}
@@ -75,7 +80,11 @@ func (m *member) staleLive() bool {
 
 // found brings a new or restored cluster to the point where its founders can start together.
 func (p *planner) found() {
+	if p.deleteUnused() {
+		return
+	}
 	p.createMachines()
+	p.wake()
 	// No old node has a part in what is founded, so one whose host is needed just goes.
 	for _, node := range p.nodes[p.wanted:] {
 		if p.inTheWay[node.Name] {

@@ -44,6 +44,9 @@ type Ask struct {
 	Links map[string]model.Link
 	// Published holds each set of nodes whose addresses clients were given.
 	Published [][]string
+	// Abilities may be nil, and Platforms adds to the target's.
+	Abilities func(config api.Provider, resizes [][2]string) model.Abilities
+	Platforms map[string]string
 	Now       time.Time
 }
 

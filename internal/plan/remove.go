@@ -164,7 +164,7 @@ func (p *planner) empty(m *member) {
 		p.act(m, m.step(model.Drain, "its data moves to the members that stay"))
 		return
 	}
-	step := m.step(model.Drain, "its work moves to the members that stay")
+	step := m.drainStep("its work moves to the members that stay")
 	if m.steady() {
 		if p.drainsEnough(m) {
 			return

@@ -19,7 +19,11 @@ func clearAway(view *model.View, grant *model.Grant) Decision {
 	for _, node := range leavingNodes(view) {
 		p.emit(p.deletion(node.Name))
 	}
+	p.deleteOutside()
 	p.clearStrays(false)
+	for _, name := range sortedKeys(view.State.Grounds) {
+		p.clearGrounds(name)
+	}
 	if p.Done() && !view.Target.Delete {
 		p.emit(model.Step{Action: model.BeginLife})
 	}
@@ -30,7 +34,7 @@ func clearAway(view *model.View, grant *model.Grant) Decision {
 func (p *planner) shutDown() {
 	p.stopAll("the cluster stops")
 	for m := range p.each {
-		if !m.created || m.reachable() || m.lost != "" || m.repeatsNeighbour(p.members) || slices.Contains(p.view.Target.Forsaken, m.node.Name) {
+		if !m.created || m.reachable() || dormant(p.view, m.node.Name) || m.lost != "" || m.repeatsNeighbour(p.members) || slices.Contains(p.view.Target.Forsaken, m.node.Name) {
 			continue
 		}
 		wait := p.trouble(m)
@@ -38,6 +42,9 @@ func (p *planner) shutDown() {
 			wait.Remedy = fmt.Sprintf("It goes on when the machine answers. If it is gone for good: drover purge %s, or drover recover %[1]s and then replace it", p.view.Name)
 		}
 		p.Waits = append(p.Waits, wait)
+	}
+	if p.Done() {
+		p.powerOff()
 	}
 	// With nothing running, a new CA needs no passes.
 	if p.Done() && !p.view.State.Trust.Equal(p.view.Target.Trust) {

@@ -14,7 +14,14 @@ import (
 func (d *draft) finish() (Proposal, error) {
 	d.renewCertificates()
 	d.target.Links = linksFor(d.target.Spec, d.ask.Links, d.target.Links)
+	d.learnClouds()
+	if err := d.checkGrounds(); err != nil {
+		return Proposal{}, err
+	}
 	layOut(&d.target, &d.cluster.State, d.ailing())
+	if err := d.checkDisks(); err != nil {
+		return Proposal{}, err
+	}
 	d.keepZone()
 	if err := d.placeNodes(); err != nil {
 		return Proposal{}, err

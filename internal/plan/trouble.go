@@ -16,7 +16,7 @@ func (p *planner) awaitMembers() {
 	var queued *member
 	for m := range p.each {
 		switch {
-		case m.taken || !m.created || m.repeatsNeighbour(p.members):
+		case m.taken || !m.created || m.repeatsNeighbour(p.members) || m.lost == "" && dormant(p.view, m.node.Name):
 		case m.state == model.ProcessSwitching:
 			p.Waits = append(p.Waits, p.trouble(m))
 		case m.out && m.lost == "" && (m.running() || m.reboots) && p.Done():
@@ -71,6 +71,10 @@ func (p *planner) condition(m *member) string {
 	switch {
 	case m.lost != "":
 		return fmt.Sprintf("%s is lost: %s, and it is never started blank", name, m.lost)
+	case p.view.State.Machines[m.node.Name].Resizing || m.resizes && m.state == model.ProcessStopped:
+		return name + " has stopped to be resized"
+	case dormant(p.view, m.node.Name):
+		return name + " is powered off"
 	case m.state == model.ProcessUnknown:
 		return name + " cannot be reached" + aside(p.view.Facts.Machines[name].Problem)
 	case m.reboots && !m.running():
@@ -105,6 +109,8 @@ func (p *planner) remedy(m *member) string {
 		return p.quorumRemedy()
 	case m.lost != "":
 		return fmt.Sprintf("Replace it: drover replace %s %s", cluster, name)
+	case dormant(p.view, name):
+		return fmt.Sprintf("drover start %[1]s powers it on. If the cloud cannot: drover replace %[1]s %[2]s", cluster, name)
 	case m.state == model.ProcessUnknown:
 		return fmt.Sprintf("It goes on when the machine answers. If it is gone for good: drover replace %s %s", cluster, name)
 	case m.out && !m.reboots && !m.running():

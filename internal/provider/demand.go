@@ -31,4 +31,6 @@ type OnDemand interface {
 // Abilities say what Reshape can do. Anything else takes a new machine, but for power.
 type Abilities struct {
 	Resize, GrowDisks, Power bool
+	// Fits, if set, says which changes of type Resize covers. It does no I/O, and the empty type is the default.
+	Fits func(from, to string) bool
 }

@@ -13,6 +13,9 @@ import (
 // ErrGone means that a machine surely no longer exists.
 var ErrGone = errors.New("the machine no longer exists")
 
+// ErrOff is the answer of Connect for a machine in a cloud that is powered off.
+var ErrOff = errors.New("the machine is powered off")
+
 // A Provider is one kind of source of machines. The secrets in what it is given have their values.
 type Provider interface {
 	// Check says at plan time why the provider cannot serve the pool, and returns the platform

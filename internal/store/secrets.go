@@ -160,6 +160,9 @@ func ProviderSecrets(providers map[string]api.Provider, state model.State) map[s
 			add(machine.Node.Provider, machine.Provider)
 		}
 	}
+	for name, site := range state.Grounds {
+		add(name, site.Provider)
+	}
 	return found
 }
 

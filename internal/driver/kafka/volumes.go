@@ -50,7 +50,7 @@ type volumeSet struct {
 }
 
 func volumesOf(view *model.View, node model.Node, stays bool) volumeSet {
-	set := volumeSet{wanted: view.Target.Pool(node.Pool).Volumes}
+	set := volumeSet{wanted: model.Mounted(view.Target.Pool(node.Pool).Volumes)}
 	machine, exists := view.State.Machines[node.Name]
 	if !exists {
 		set.mounted = set.wanted

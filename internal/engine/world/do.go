@@ -37,8 +37,8 @@ func (w *World) Do(ctx context.Context, view *model.View, goal *model.Goal, step
 		if err := w.owner.held(); err != nil {
 			return err
 		}
-		if step.Action == model.CreateMachine {
-			results[i].Location, err = b.createMachine(ctx, step)
+		if step.Action.OnProvider() {
+			results[i].Location, err = b.onMachines(ctx, step)
 			return err
 		}
 		return b.do(ctx, step)
@@ -47,7 +47,7 @@ func (w *World) Do(ctx context.Context, view *model.View, goal *model.Goal, step
 		if err == nil {
 			continue
 		}
-		if errors.Is(err, provider.ErrGone) {
+		if errors.Is(err, provider.ErrGone) || errors.Is(err, provider.ErrOff) {
 			// The next observation says so, and the planner knows what follows.
 			err = api.Errorf(api.CodeUnavailable, "%v", err)
 		}
@@ -83,8 +83,6 @@ func byNode(steps []model.Step, do func(index int, step model.Step) error) []err
 func (b batch) do(ctx context.Context, step model.Step) error {
 	name := step.Member.Name()
 	switch step.Action {
-	case model.DeleteMachine:
-		return b.deleteMachine(ctx, step)
 	case model.Reboot:
 		// The machine answers for a while yet, and the step stays open for as long as it is repeated.
 		err := b.onAgent(ctx, step, func(ctx context.Context, agent host.Host) error { return agent.Reboot(ctx, step.Count) })
@@ -124,7 +122,8 @@ func (b batch) do(ctx context.Context, step model.Step) error {
 		return err
 	case model.Admit, model.Promote, model.MoveLeader, model.Drain, model.Resume, model.Leave, model.Maintain:
 		return b.onSoftware(ctx, step)
-	case model.CreateMachine, model.Found, model.EndPass, model.SetTrust, model.BeginLife, model.Forsake, model.Recall, model.Forget:
+	case model.CreateMachine, model.DeleteMachine, model.EnsureGrounds, model.DeleteGrounds, model.Resize, model.GrowDisks, model.PowerOff, model.PowerOn:
+	case model.Found, model.EndPass, model.SetTrust, model.BeginLife, model.Forsake, model.Recall, model.Forget:
 	}
 	return api.Errorf(api.CodeInternal, "the step %q cannot be carried out here", step.Action)
 }

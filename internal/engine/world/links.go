@@ -2,6 +2,7 @@ package world
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -56,6 +57,10 @@ func (l *links) get(ctx context.Context, machine model.Machine) (host.Host, erro
 	for {
 		if err := l.owner.held(); err != nil {
 			return nil, err
+		}
+		if machine.Asleep() {
+			// Its public address may be someone else's by now.
+			return nil, fmt.Errorf("%w: %w", provider.ErrOff, api.Errorf(api.CodeUnavailable, "%s has stopped", machine.Node.Name))
 		}
 		l.mu.Lock()
 		agent, attempt := l.open[machine.ID], l.connecting[machine.ID]

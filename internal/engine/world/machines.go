@@ -55,7 +55,7 @@ func (w *World) ask(ctx context.Context, machines []model.Machine, patience time
 
 func machineFacts(state host.State, err error) model.MachineFacts {
 	if err != nil {
-		return model.MachineFacts{Gone: errors.Is(err, provider.ErrGone), Problem: api.AsError(err).Message}
+		return model.MachineFacts{Gone: errors.Is(err, provider.ErrGone), Off: errors.Is(err, provider.ErrOff), Problem: api.AsError(err).Message}
 	}
 	return model.MachineFacts{Reachable: true, Reboots: state.Reboots, LoginKeys: state.LoginKeys}
 }
@@ -68,18 +68,18 @@ func (s Shared) WithProvider(ctx context.Context, machine model.Machine, use fun
 		return api.Errorf(api.CodeFailed, "%s comes from a provider of kind %q, which this build of Drover lacks", machine.Node.Name, machine.Provider.Kind)
 	}
 	var lost error
-	for _, secret := range []**api.Secret{&machine.Provider.Key, &machine.Provider.Passphrase} {
-		if *secret == nil || len((*secret).Value) > 0 {
+	machine.Provider = model.OwnSecrets(machine.Provider)
+	for _, secret := range machine.Provider.Secrets() {
+		if len(secret.Value) > 0 {
 			continue
 		}
-		filled := **secret
-		if filled.Value, lost = s.Store.Secret(ctx, filled.Ref); lost != nil {
+		if secret.Value, lost = s.Store.Secret(ctx, secret.Ref); lost != nil {
 			machine.Provider.Key, machine.Provider.Passphrase = nil, nil
 			break
 		}
-		*secret = &filled
 	}
-	if lost != nil && !api.HasCode(lost, api.CodeFailed) && !api.HasCode(lost, api.CodeNotFound) {
+	// A cloud's other way in may lead to another account.
+	if lost != nil && (machine.Provider.OnDemand() || !api.HasCode(lost, api.CodeFailed) && !api.HasCode(lost, api.CodeNotFound)) {
 		return lost
 	}
 	err := use(source, machine)

@@ -68,6 +68,7 @@ type World struct {
 	session driver.Session
 
 	artifacts fanout.Memo[string, host.Artifact]
+	pacer     pacer
 
 	mu sync.Mutex
 	// machines are those of the last view, for the session to dial.

@@ -1,0 +1,61 @@
+package haproxy
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/model"
+)
+
+// Openings lists the ports of a pool's balancers, and those that they pass connections to on its
+// nodes. Audience says who may reach a target that the kind offers.
+func (b Balancers) Openings(view *model.View, pool string, audience func(target string) model.Audience) []model.Opening {
+	var openings []model.Opening
+	spec := view.Target.Spec
+	for _, name := range slices.Sorted(maps.Keys(spec.Balancers)) {
+		balancer := spec.Balancers[name]
+		if slices.Contains(balancer.Target.Pools, pool) {
+			openings = append(openings, model.Opening{Purpose: "behind balancer " + name, Port: balancer.Target.Port, Audience: model.Peers})
+		}
+		if balancer.Pool != pool {
+			continue
+		}
+		opening := model.Opening{Purpose: "balancer " + name, Port: balancer.Port, Audience: model.AnyClients}
+		if balancer.Target.Name != "" {
+			opening.Audience = audience(balancer.Target.Name)
+		}
+		openings = append(openings, opening)
+	}
+	if described := view.Target.Pool(pool); slices.Contains(described.Roles, api.BalancerRole) && spec.Metrics != nil {
+		openings = append(openings, model.Opening{Purpose: "metrics", Port: b.metricsPort(spec, described), Audience: model.Scrapers})
+	}
+	return openings
+}
+
+// Openings implements model.Exposer. A balancer is no more open than what is behind it.
+func (f *front) Openings(view *model.View, pool string) []model.Opening {
+	exposer, ok := f.kind.(model.Exposer)
+	if !ok {
+		return f.balancers.Openings(view, pool, func(string) model.Audience { return model.TrustedClients })
+	}
+	inner := hide(view)
+	openings := f.balancers.Openings(view, pool, func(target string) model.Audience { return audienceOf(f.kind, exposer, inner, target) })
+	if !slices.Equal(view.Target.Pool(pool).Roles, []string{api.BalancerRole}) {
+		openings = append(openings, exposer.Openings(inner, pool)...)
+	}
+	return openings
+}
+
+// audienceOf goes by the port of the target's backends, or before there are any, by all of the kind's ports.
+func audienceOf(offer Offer, exposer model.Exposer, view *model.View, target string) model.Audience {
+	backends := offer.Service(view, target).Backends
+	for pool := range view.Target.Spec.Pools {
+		for _, opening := range exposer.Openings(view, pool) {
+			if opening.Audience == model.TrustedClients && (len(backends) == 0 || backends[0].Port == opening.Port) {
+				return model.TrustedClients
+			}
+		}
+	}
+	return model.AnyClients
+}
