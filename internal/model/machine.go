@@ -73,6 +73,8 @@ type Location struct {
 	Public string `json:"public,omitempty"`
 	// Translated is set if Public is on none of the machine's interfaces, and leads to Address.
 	Translated bool `json:"translated,omitempty"`
+	// SSH is the ADDRESS[:PORT] of a cloud machine's sshd, if that is not Outward.
+	SSH string `json:"ssh,omitempty"`
 	// CloudID is the cloud's own name for the machine.
 	CloudID string `json:"cloudId,omitempty"`
 }
