@@ -20,7 +20,7 @@ const (
 type Provider struct {
 	Kind string `json:"kind" doc:"Where the machines come from."`
 
-	User       string  `json:"user,omitempty" doc:"Who to log in as, for the kind ssh. By default your SSH settings say, or else it is your own name."`
+	User       string  `json:"user,omitempty" doc:"Who to log in as. For the kind ssh your SSH settings say by default, or else it is your own name. In a cloud Drover makes the user, by default drover."`
 	Key        *Secret `json:"key,omitempty" doc:"A private key to log in with. It is tried before those of your ssh-agent and SSH settings."`
 	Passphrase *Secret `json:"passphrase,omitempty" doc:"The key's passphrase, if it has one."`
 	KnownHosts string  `json:"knownHosts,omitempty" manifest:"path" doc:"A file of host keys to trust. By default your SSH settings say, or else it is ~/.ssh/known_hosts."`
@@ -46,9 +46,22 @@ type Provider struct {
 	// These are pointers so that providers can be compared with ==.
 	Command     string              `json:"command,omitempty" manifest:"path" doc:"The program that makes machines, for the kind exec, relative to the manifest."`
 	Args        *[]string           `json:"args,omitempty" doc:"The program's arguments."`
+	Can         *[]string           `json:"can,omitempty" doc:"What the program does besides ensure, list and delete: check, grounds, resize, grow and power."`
 	Settings    *map[string]string  `json:"settings,omitempty" doc:"Values that the program gets with each request."`
 	Credentials *map[string]*Secret `json:"secrets,omitempty" doc:"Secret values that the program gets with each request."`
 }
+
+// What the program of an exec provider may say that it can do.
+const (
+	CanCheck   = "check"
+	CanGrounds = "grounds"
+	CanResize  = "resize"
+	CanGrow    = "grow"
+	CanPower   = "power"
+)
+
+// ExecAbilities lists the values of Provider.Can.
+func ExecAbilities() []string { return []string{CanCheck, CanGrounds, CanResize, CanGrow, CanPower} }
 
 // OnDemand reports whether the provider makes machines in a cloud.
 func (p Provider) OnDemand() bool {

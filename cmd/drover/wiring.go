@@ -26,6 +26,8 @@ import (
 	"github.com/drover/drover/internal/model"
 	"github.com/drover/drover/internal/pack/builtin"
 	"github.com/drover/drover/internal/provider"
+	"github.com/drover/drover/internal/provider/cloud"
+	"github.com/drover/drover/internal/provider/exec"
 	"github.com/drover/drover/internal/provider/local"
 	"github.com/drover/drover/internal/provider/sandbox"
 	"github.com/drover/drover/internal/provider/ssh"
@@ -44,8 +46,13 @@ func drivers(library *catalogue.Library) map[string]driver.Driver {
 
 // providers lists the kinds of provider. Making one does no I/O.
 func providers(home, executable string, agents map[string]string, ledger *engine.Ledger) map[string]provider.Provider {
+	hosts := ssh.New(ssh.Options{Installation: ledger.Installation, HostKeys: ledger, Executable: executable, Agents: agents})
+	inCloud := func(source cloud.Cloud) provider.Provider {
+		return cloud.New(source, cloud.Options{Hosts: hosts, Ledger: ledger})
+	}
 	return map[string]provider.Provider{
-		api.SSHProvider:     ssh.New(ssh.Options{Installation: ledger.Installation, HostKeys: ledger, Executable: executable, Agents: agents}),
+		api.SSHProvider:     hosts,
+		api.ExecProvider:    inCloud(exec.New()),
 		api.LocalProvider:   local.New(local.Options{Dir: filepath.Join(home, "machines"), Executable: executable}),
 		api.SandboxProvider: sandbox.New(sandbox.Options{Dir: filepath.Join(home, "sandbox"), Executable: executable, Hide: []string{home}}),
 	}

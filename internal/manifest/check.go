@@ -130,6 +130,7 @@ func (c *checker) cluster(path string, spec api.Spec) {
 	}
 	fits := c.pools(path+".pools", spec.Pools)
 	c.reach(path, spec)
+	c.firewall(path, spec)
 	c.mesh(path, spec)
 	if !fits || !known || c.faulted.touches(path+".package") {
 		return

@@ -44,6 +44,7 @@ func (c *checker) pool(path, name string, pool api.Pool) {
 	c.distinct(path+".zones", pool.Zones)
 	c.named(path+".hosts", pool.Hosts)
 	c.placement(path, pool)
+	c.cloudPool(path, pool)
 	c.loginKeys(path+".sshKeys", pool.SSHKeys)
 	c.named(path+".config", pool.Config)
 	for variable := range inOrder(pool.Env) {

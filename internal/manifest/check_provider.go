@@ -18,6 +18,12 @@ func providerFields(kind string) []string {
 		return []string{"user", "key", "passphrase", "knownHosts", "bastion", "folder", "hosts"}
 	case api.SandboxProvider:
 		return []string{"systemd"}
+	case api.HetznerProvider:
+		return []string{"token", "endpoint", "subnet", "network", "user", "bastion"}
+	case api.EC2Provider:
+		return []string{"region", "profile", "accessKey", "secretKey", "sessionToken", "endpoint", "subnet", "network", "user", "bastion"}
+	case api.ExecProvider:
+		return []string{"command", "args", "can", "settings", "secrets", "endpoint", "subnet", "network", "user", "bastion"}
 	default:
 		return nil
 	}
@@ -40,6 +46,9 @@ func (c *checker) provider(path, name string, provider api.Provider) {
 	if provider.Kind == api.SSHProvider {
 		c.sshProvider(path, provider)
 	}
+	if provider.OnDemand() {
+		c.cloudProvider(path, provider)
+	}
 }
 
 func (c *checker) foreignFields(path string, provider api.Provider) {
@@ -48,7 +57,7 @@ func (c *checker) foreignFields(path string, provider api.Provider) {
 		if value.FieldByIndex(f.index).IsZero() || slices.Contains(providerFields(provider.Kind), f.name) {
 			continue
 		}
-		for _, kind := range []string{api.SSHProvider, api.SandboxProvider} {
+		for _, kind := range []string{api.SSHProvider, api.SandboxProvider, api.HetznerProvider, api.EC2Provider, api.ExecProvider} {
 			if slices.Contains(providerFields(kind), f.name) {
 				c.failf(join(path, f.name), "is for providers of the kind %s, and this one is %s; remove it", kind, provider.Kind)
 			}

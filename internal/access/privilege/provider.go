@@ -12,6 +12,9 @@ import (
 
 // Machines checks all that a provider's machines rest on, as it stands.
 func (s Set) Machines(provider api.Provider) error {
+	if provider.OnDemand() {
+		return s.cloudProvider(provider, api.Provider{})
+	}
 	if provider.Kind != api.SSHProvider {
 		return s.Provider(provider.Kind)
 	}
@@ -25,6 +28,9 @@ func (s Set) Machines(provider api.Provider) error {
 // use the server's SSH settings. Held is the one of its name on which the cluster runs already, if
 // any. One that is no wider than that passes, and is used as that is.
 func (s Set) Settle(given, held api.Provider) (api.Provider, error) {
+	if given.OnDemand() && !within(given, held) {
+		return given, s.cloudProvider(given, held) // Even a plan calls it.
+	}
 	if given.Kind != api.SSHProvider || s.all && !held.Isolated && (!s.remote || given.KnownHosts == "") {
 		return given, nil
 	}

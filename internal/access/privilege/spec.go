@@ -36,7 +36,7 @@ func refusals(uses func(api.Spec) []use, wanted api.Spec, held []api.Spec) (refu
 		}
 	}
 	slices.SortFunc(refused, func(a, b Refusal) int { return cmp.Compare(a.Path, b.Path) })
-	return refused
+	return slices.CompactFunc(refused, func(a, b Refusal) bool { return a.Path == b.Path && a.Cause.Error() == b.Cause.Error() })
 }
 
 // Reach checks the paths and addresses that a spec would have the server read, write or call.
@@ -71,7 +71,7 @@ func (s Set) reachOf(spec api.Spec) (uses []use) {
 			uses = append(uses, use{"backups.s3", "cloud " + place, s.Cloud()})
 		}
 	}
-	return uses
+	return append(uses, s.dnsUses(spec)...)
 }
 
 // Widening checks the change of a cluster on machines that the caller could not have chosen, for
@@ -123,6 +123,13 @@ func powersOf(spec api.Spec) (uses []use) {
 		config(path, pool.Config)
 		each(path+"sshKeys", "login "+pool.Provider, pool.SSHKeys)
 		each(path+"jvmOptions", "jvm", pool.JVMOptions)
+		if pool.Machine != nil {
+			for _, zone := range append([]string{""}, pool.Zones...) {
+				if image := pool.Machine.ImageIn(zone); image != "" {
+					add(path+"machine.image", "image "+pool.Provider+" "+image)
+				}
+			}
+		}
 		for node, tuning := range pool.Nodes {
 			config(path+"nodes."+node+".", tuning.Config)
 		}

@@ -98,6 +98,20 @@ func (s site) ask(ctx context.Context, job script.Job) (script.Answer, error) {
 	return answer, s.explain(err)
 }
 
+// Ask runs one job as root on the machine's host, claimed or not. One that fails gives a *script.Failure.
+func (p *Provider) Ask(ctx context.Context, machine model.Machine, job script.Job) (script.Answer, error) {
+	s, err := p.siteOf(ctx, machine)
+	if err != nil {
+		return nil, err
+	}
+	talk, err := s.begin(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer talk.Close()
+	return talk.Ask(ctx, job, nil)
+}
+
 // whileOurs begins a job that runs only if the host's claim is the machine's.
 func (s site) whileOurs() script.Job { return script.Call("require", s.owner, s.machineID) }
 

@@ -123,6 +123,10 @@ func reshapes(r *trial) {
 	if now.ID != first.ID || now.Private != first.Private {
 		r.t.Fatalf("the machine was %+v, and is now %+v", first, now)
 	}
+	// An undo asks for the first shape again, and a disk that has grown stays as it is.
+	r.do(r.reshape(r.order(1), &now))
+	order.Shape.Type = r.Types[0]
+	r.wantShape(order, now)
 	order.Shape.Off = r.cloud.Abilities(r.Config).Power
 	r.do(r.reshape(order, &now), r.delete(order), r.deleteGrounds)
 	r.wantNothing()

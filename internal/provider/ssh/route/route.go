@@ -31,7 +31,7 @@ type Hop struct {
 
 	// KeyName is its name in known_hosts and among the pins.
 	KeyName string
-	// HostKey, if set, is the only key to trust.
+	// HostKey, if set, holds the only keys to trust, one to a line.
 	HostKey string
 	// Pinned is the key that the user accepted on first use. The caller fills it in.
 	Pinned     string

@@ -50,7 +50,10 @@ func (j Job) Then(function string, args ...string) Job {
 }
 
 // Survey is a job that defines the functions of survey.sh.
-func Survey() Job { return Job{withoutComments(surveyFunctions)} }
+func Survey() Job { return Define(surveyFunctions) }
+
+// Define is a job that defines functions of the caller's own. They may use those of host.sh.
+func Define(functions string) Job { return Job{withoutComments(functions)} }
 
 func quote(value string) string { return "'" + strings.ReplaceAll(value, "'", `'\''`) + "'" }
 

@@ -49,12 +49,15 @@ func Load(hop route.Hop) (*Known, error) {
 		}
 	}
 	if hop.HostKey != "" {
-		key, err := parseKey(hop.HostKey)
-		if err != nil {
-			return nil, api.Errorf(api.CodeInvalid, "the hostKey of %s is not a public key", hop).
-				WithRemedy("Give the line in its /etc/ssh/ssh_host_ed25519_key.pub.")
+		known.keys, known.authorities = nil, nil
+		for line := range strings.Lines(hop.HostKey) {
+			key, err := parseKey(line)
+			if err != nil {
+				return nil, api.Errorf(api.CodeInvalid, "the hostKey of %s is not a public key", hop).
+					WithRemedy("Give the line in its /etc/ssh/ssh_host_ed25519_key.pub.")
+			}
+			known.keys = append(known.keys, entry{key, "the manifest", "correct its hostKey."})
 		}
-		known.keys, known.authorities = []entry{{key, "the manifest", "correct its hostKey."}}, nil
 		return known, nil
 	}
 	if hop.Pinned == "" {
