@@ -80,8 +80,10 @@ func (v *visit) run(ctx context.Context) error {
 	if err := v.examine(ctx); err != nil {
 		return err
 	}
-	if err := v.tend(ctx); err != nil {
-		return err
+	if !v.options.WatchOnly {
+		if err := v.tend(ctx); err != nil {
+			return err
+		}
 	}
 	w.fullAt = v.again
 	if v.record.Operation == nil && len(v.record.Cluster.State.Strays) == 0 && !anyDown(v.condition.Nodes) {
@@ -152,7 +154,7 @@ func (v *visit) tend(ctx context.Context) error {
 		return err
 	}
 	// Certificates come first, as their expiry makes every member look broken.
-	for _, duty := range []func(context.Context) error{v.renewCertificates, v.mend, v.keepUp} {
+	for _, duty := range []func(context.Context) error{v.renewCertificates, v.mendOutside, v.mend, v.keepUp} {
 		if err := duty(ctx); errors.Is(err, errBegun) {
 			v.lookAgain(v.now.Add(min(quickestProbe, v.options.Interval)))
 			return nil

@@ -13,6 +13,7 @@ func Learn(view *model.View) {
 	state := &view.State
 	makeMaps(state)
 	learnReboots(view)
+	learnMeshKeys(view)
 	// What is seen now belongs to the data that is being given up.
 	if clearing(view) || state.Generation != view.Target.Restore.Generation {
 		return
@@ -110,6 +111,8 @@ func Intend(view *model.View, step model.Step) {
 		machine := state.Machines[step.Node]
 		machine.Rebooting = true
 		state.Machines[step.Node] = machine
+	case model.Weave:
+		intendMesh(view, step.Mesh)
 	case model.SetAside:
 		state.Restoring = view.Target.Restore.Generation
 	case model.EnsureResource:
@@ -197,7 +200,9 @@ func Complete(view *model.View, goal *model.Goal, step model.Step, location mode
 		chooseFounders(view, step.Founders)
 		// What the new data holds must be looked at again, but upkeep that was done is not asked for anew.
 		gone := dropped(state, goal)
-		maps.DeleteFunc(state.Resources, func(id string, resource model.Resource) bool { return !resource.Task && !resource.Outside || gone[id].Task })
+		maps.DeleteFunc(state.Resources, func(id string, resource model.Resource) bool {
+			return !resource.Task && !resource.Outside || gone[id].Task
+		})
 	case model.SetTrust:
 		state.Trust, state.Narrowing = step.Trust, state.Bootstrapped
 	case model.EndPass:

@@ -63,17 +63,18 @@ func balancerNodes(view *model.View) []model.Node {
 	return existing(view, func(node model.Node) bool { return balances(node.Roles) })
 }
 
-// Names returns the addresses of all balancer nodes, for the serving certificates behind them.
+// Names returns the addresses of all balancer nodes and the DNS names over them, for the serving certificates behind them.
 func Names(view *model.View) []string {
 	var names []string
 	for _, node := range balancerNodes(view) {
-		names = append(names, addressOf(view, node.Name))
+		location := view.State.Machines[node.Name].Location
+		names = append(names, slices.Compact([]string{location.Address, location.Outward()})...)
 	}
-	return names
+	return append(names, certifiedNames(view)...)
 }
 
-// Extend adds the balancers to a goal: their role after the others, their members, and a task
-// that proves each listener. It adds nothing if no node has the role.
+// Extend adds the balancers to a goal: their role after the others, their members, a task
+// that proves each listener, and their DNS names. It adds nothing if no node has the role.
 func (b Balancers) Extend(goal *model.Goal, view *model.View, pass model.Pass) {
 	nodes := slices.DeleteFunc(slices.Clone(pass.Nodes), func(node model.Node) bool { return !balances(node.Roles) })
 	if len(nodes) == 0 {
@@ -93,18 +94,20 @@ func (b Balancers) Extend(goal *model.Goal, view *model.View, pass model.Pass) {
 		}
 		return pool + " " + Role
 	}
+	published := len(keptNames(view)) > 0
 	if len(keep) > 1 {
 		goal.Roles = append(goal.Roles, model.Role{Name: Role})
 	}
 	for _, pool := range slices.Sorted(maps.Keys(keep)) {
-		goal.Roles = append(goal.Roles, model.Role{Name: roleOf(pool), Keep: keep[pool]})
+		goal.Roles = append(goal.Roles, model.Role{Name: roleOf(pool), Keep: keep[pool], DrainToRestart: published})
 	}
 	for _, node := range nodes {
 		goal.Members = append(goal.Members, model.Member{
 			ID: MemberOf(node.Name), Roles: slices.Compact([]string{Role, roleOf(node.Pool)}), Bundle: b.proxy(view, node).Bundle(),
+			Published: published,
 		})
 	}
-	goal.Resources = append(goal.Resources, proofs(view)...)
+	goal.Resources = slices.Concat(goal.Resources, proofs(view), nameResources(view))
 }
 
 func (b Balancers) proxy(view *model.View, node model.Node) Proxy {
@@ -113,9 +116,13 @@ func (b Balancers) proxy(view *model.View, node model.Node) Proxy {
 	if port := b.metricsPort(view.Target.Spec, view.Target.Pool(node.Pool)); port != 0 {
 		proxy.Metrics = hostPort(location.Address, port)
 	}
+	public := ""
+	if !location.Translated && location.Public != location.Address {
+		public = location.Public
+	}
 	for _, l := range b.open(view, node) {
 		proxy.Frontends = append(proxy.Frontends, Frontend{
-			Name: l.frontend(), Address: l.Address, Port: l.Port,
+			Name: l.frontend(), Address: l.Address, Public: public, Port: l.Port,
 			Service: b.service(view, l), ProxyProtocol: l.spec.ProxyProtocol, Sticky: l.spec.Sticky,
 		})
 	}
@@ -204,9 +211,14 @@ func (b Balancers) Observe(ctx context.Context, network Dialer, view *model.View
 	}
 }
 
-// Endpoints lists the proven listeners under balancer/NAME, and HAProxy's metrics.
+// Endpoints lists the proven listeners under balancer/NAME, their DNS names under dns/NAME, and HAProxy's metrics.
 func (b Balancers) Endpoints(view *model.View) map[string][]string {
 	endpoints := map[string][]string{}
+	for key, balancer := range view.Target.Spec.Balancers {
+		if given := givenName(view, key); given != "" {
+			endpoints[NameKind+"/"+key] = []string{hostPort(given, balancer.Port)}
+		}
+	}
 	for _, node := range balancerNodes(view) {
 		for _, l := range declared(view, node) {
 			if l.Proven && stays(view, node) {

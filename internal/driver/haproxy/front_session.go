@@ -13,6 +13,7 @@ type session struct {
 	front   *front
 	inner   driver.Session
 	network driver.Network
+	names   *Publisher
 }
 
 // A restingSession is that of a kind whose own is a driver.Rester.
@@ -22,7 +23,7 @@ type restingSession struct {
 }
 
 func (f *front) Open(network driver.Network) driver.Session {
-	s := session{front: f, inner: f.kind.Open(network), network: network}
+	s := session{front: f, inner: f.kind.Open(network), network: network, names: NewPublisher(network)}
 	if rester, ok := s.inner.(driver.Rester); ok {
 		return restingSession{s, rester}
 	}
@@ -44,11 +45,15 @@ func (s session) Observe(ctx context.Context, view *model.View) error {
 	view.Facts.Machines, view.Facts.Members = machines, members
 	if err == nil {
 		s.front.balancers.Observe(ctx, s.network, view)
+		s.names.Observe(ctx, view)
 	}
 	return err
 }
 
 func (s session) Do(ctx context.Context, view *model.View, step model.Step) error {
+	if s.names.Owns(step) {
+		return s.names.Do(ctx, view, step)
+	}
 	if step.Resource.Kind == ListenerKind {
 		return s.front.balancers.Do(ctx, s.network, view, step)
 	}

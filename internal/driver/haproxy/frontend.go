@@ -29,7 +29,11 @@ func (f Frontend) write(b *strings.Builder) {
 		fmt.Fprintf(b, "\n# %s %s\n", name, model.Digest(f))
 		return
 	}
-	fmt.Fprintf(b, "\nfrontend %s\n    bind %s\n%s    default_backend %[1]s\n\nbackend %[1]s\n", name, socket(address), awaitChecks)
+	binds := socket(address)
+	if public := hostPort(f.Public, f.Port); bindable(public) {
+		binds += "," + socket(public)
+	}
+	fmt.Fprintf(b, "\nfrontend %s\n    bind %s\n%s    default_backend %[1]s\n\nbackend %[1]s\n", name, binds, awaitChecks)
 	if f.Sticky {
 		// The hash makes several nodes agree, and the table keeps a client in place when backends are added.
 		b.WriteString("    balance source\n    hash-type consistent\n")

@@ -13,7 +13,8 @@ import (
 const throughAddresses, throughNodes = "balancer.addresses.", "balancer.nodes."
 
 // Through returns the ADDRESS:PORT pairs that clients of a named target should be given in place
-// of the members', and the nodes that have them. It is for a Kind's Endpoints, Access and Report.
+// of the members', and the nodes that have them. A DNS name outlasts its nodes, and so stands in their
+// place. It is for a Kind's Endpoints, Access and Report.
 func Through(view *model.View, target string) (addresses, nodes []string) {
 	values := view.Facts.Values
 	if values[throughAddresses+target] == "" {
@@ -30,8 +31,14 @@ func (f *front) forClients(view *model.View) *model.View {
 	values := maps.Collect(maps.All(view.Facts.Values))
 	for _, target := range f.kind.Targets(inner.Target.Spec) {
 		for _, l := range f.balancers.Entrances(view, target) {
-			values[throughAddresses+target] += " " + l.HostPort()
-			values[throughNodes+target] += " " + l.Node
+			address, node := l.HostPort(), l.Node
+			if given := givenName(view, l.Balancer); given != "" {
+				address, node = hostPort(given, l.Port), given
+			}
+			if !slices.Contains(strings.Fields(values[throughAddresses+target]), address) {
+				values[throughAddresses+target] += " " + address
+				values[throughNodes+target] += " " + node
+			}
 		}
 	}
 	inner.Facts.Values = values
@@ -89,7 +96,9 @@ func innerState(state model.State, hidden map[string]bool) model.State {
 	}
 	state.Members = without(state.Members, isBalancer)
 	state.Founders = slices.DeleteFunc(slices.Clone(state.Founders), isBalancer)
-	state.Resources = without(state.Resources, func(id string) bool { return strings.HasPrefix(id, ListenerKind+"/") })
+	state.Resources = without(state.Resources, func(id string) bool {
+		return strings.HasPrefix(id, ListenerKind+"/") || strings.HasPrefix(id, NameKind+"/")
+	})
 	return state
 }
 

@@ -20,8 +20,9 @@ const ListenerKind = "balancer"
 // A Listener is one balancer on one node.
 type Listener struct {
 	Balancer, Node string
-	Address        string
-	Port           int
+	// Address is the node's own, and Outward the one for those outside its provider's network.
+	Address, Outward string
+	Port             int
 	// ID is that of the task that proves it.
 	ID string
 	// Proven is set once it was seen to listen, with a healthy member behind a named target.
@@ -31,7 +32,7 @@ type Listener struct {
 }
 
 // HostPort is where clients connect.
-func (l Listener) HostPort() string { return hostPort(l.Address, l.Port) }
+func (l Listener) HostPort() string { return hostPort(l.Outward, l.Port) }
 
 // A record is what a listener's task remembers of it, so that it can outlast its declaration.
 type record struct {
@@ -41,6 +42,7 @@ type record struct {
 
 func newListener(view *model.View, r record) Listener {
 	l := Listener{Balancer: r.Name, Node: r.Node, Address: addressOf(view, r.Node), Port: r.Spec.Port, spec: r.Spec}
+	l.Outward, l.spec.DNS = view.State.Machines[r.Node].Location.Outward(), nil
 	l.ID = ListenerKind + "/" + r.Name + "/" + hostPort(r.Node, l.Port)
 	l.Proven = strings.HasPrefix(view.State.Resources[l.ID].Digest, l.proof())
 	return l
@@ -48,6 +50,9 @@ func newListener(view *model.View, r record) Listener {
 
 // proof is the part of the task's digest that other pools or another port behind the listener leave as it is.
 func (l Listener) proof() string {
+	if l.Outward != l.Address {
+		return model.Digest([]string{l.Address, l.spec.Target.Name, l.Outward})
+	}
 	return model.Digest([]string{l.Address, l.spec.Target.Name})
 }
 

@@ -39,7 +39,9 @@ type Service struct {
 type Frontend struct {
 	Name    string
 	Address string
-	Port    int
+	// Public, if set, is a second address of the machine to listen on.
+	Public string `json:",omitempty"`
+	Port   int
 	Service
 	ProxyProtocol, Sticky bool
 }
@@ -77,7 +79,7 @@ func (p Proxy) Bundle() model.Bundle {
 func (p Proxy) binds() []string {
 	all := []string{p.Status, p.Metrics, p.peer()}
 	for _, frontend := range p.Frontends {
-		all = append(all, hostPort(frontend.Address, frontend.Port))
+		all = append(all, hostPort(frontend.Address, frontend.Port), hostPort(frontend.Public, frontend.Port))
 	}
 	var binds []string
 	for _, address := range all {

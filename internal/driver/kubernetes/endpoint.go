@@ -30,7 +30,7 @@ const (
 type endpoint struct {
 	// address is HOST:PORT.
 	address string
-	// member listens there. It is empty for the user's own name.
+	// member listens there. It is empty for a name.
 	member model.MemberID
 }
 
@@ -53,6 +53,18 @@ func (e endpoint) title() string {
 	}
 	_, port, _ := net.SplitHostPort(e.address)
 	return fmt.Sprintf("port %s of %s", port, e.member.Node())
+}
+
+// fromInside returns where a node calls the endpoint. It need not resolve a balancer's name, nor be
+// let in at a public address.
+func (e endpoint) fromInside(view *model.View) string {
+	named, _ := haproxy.Named(view, apiTarget)
+	for _, listener := range balancers().Listeners(view, apiTarget) {
+		if e.address == listener.HostPort() || e.address == named && listener.Proven && !slices.Contains(view.Target.Out, listener.Node) {
+			return hostPort(listener.Address, listener.Port)
+		}
+	}
+	return e.address
 }
 
 func serverEndpoint(view *model.View, name string) endpoint {
@@ -79,8 +91,8 @@ func graceDigest(proof model.Resource) string {
 	return model.Digest(append([]string{proof.Digest}, proof.Parts...))
 }
 
-// wantedEndpoint is the user's own name, or else a balancer, or else a control node. Among equals
-// it stays where it is. It also returns the tasks that must precede its proof.
+// wantedEndpoint is the user's own name, or else a balancer's, or else a balancer, or else a control
+// node. Among equals it stays where it is. It also returns the tasks that must precede its proof.
 func wantedEndpoint(view *model.View, held []endpoint) (wanted endpoint, after []string) {
 	var choices []endpoint
 	for _, listener := range balancers().Listeners(view, apiTarget) {
@@ -88,6 +100,9 @@ func wantedEndpoint(view *model.View, held []endpoint) (wanted endpoint, after [
 	}
 	if own := withDefaults(view.Target.Spec.Kubernetes).Endpoint; own != "" {
 		return endpoint{address: own}, after
+	}
+	if named, publishing := haproxy.Named(view, apiTarget); named != "" {
+		return endpoint{address: named}, append(after, publishing)
 	}
 	if len(choices) == 0 {
 		for _, n := range controlNodes(view.Target.Nodes) {

@@ -69,6 +69,7 @@ func (s *session) Observe(ctx context.Context, view *model.View) error {
 	}
 	node.Observe(ctx, presentWorkers(view), s.network, client)
 	balancers().Observe(ctx, s.network, view)
+	s.names.Observe(ctx, view)
 	s.remember(probes)
 	return ctx.Err()
 }

@@ -16,7 +16,7 @@ const rootCAs = "kube-root-ca.crt"
 
 // prove calls the API through an endpoint as a client would, on a new connection. A balancer
 // hides who answers, so each server must first be seen to present the endpoint's name.
-func (s *session) prove(ctx context.Context, config *tls.Config, servers []kube.Server, e endpoint) error {
+func (s *session) prove(ctx context.Context, view *model.View, config *tls.Config, servers []kube.Server, e endpoint) error {
 	pool := kube.NewPool(s.network)
 	defer pool.Close()
 	config = config.Clone()
@@ -33,7 +33,7 @@ func (s *session) prove(ctx context.Context, config *tls.Config, servers []kube.
 			return model.NotYetf("the API server of %s does not yet answer as %s: %s", server.Node, e.host(), cause(err))
 		}
 	}
-	if err := call(kube.Server{Node: servers[0].Node, Address: e.address}); err != nil {
+	if err := call(kube.Server{Node: servers[0].Node, Address: e.fromInside(view)}); err != nil {
 		return model.NotYetf("%s cannot reach the API through %s (%s); nothing is retired until it can", servers[0].Node, e.address, cause(err))
 	}
 	return nil

@@ -25,6 +25,7 @@ type session struct {
 	datastore driver.Session
 	pool      *kube.Pool
 	addons    *addon.Keeper
+	names     *haproxy.Publisher
 
 	mu sync.Mutex
 	// runs holds what is known of each member's present process.
@@ -54,7 +55,7 @@ func (s *session) sameFor(watch *stopwatch, what string) time.Duration {
 func (d *Driver) Open(network driver.Network) driver.Session {
 	return &session{
 		network: network, datastore: d.etcd.Open(datastoreNetwork{network}),
-		pool: kube.NewPool(network), addons: addon.NewKeeper(network),
+		pool: kube.NewPool(network), addons: addon.NewKeeper(network), names: haproxy.NewPublisher(network),
 	}
 }
 
@@ -97,6 +98,8 @@ func (s *session) Do(ctx context.Context, view *model.View, step model.Step) err
 	case step.Role == etcd.Role || step.Member.Name() == etcd.Role || strings.HasPrefix(resource.ID, etcdPrefix):
 		step.Resource = datastoreResource(resource)
 		return s.datastore.Do(ctx, datastoreView(view), step)
+	case s.names.Owns(step):
+		return s.names.Do(ctx, view, step)
 	case resource.Kind == haproxy.ListenerKind:
 		return balancers().Do(ctx, s.network, view, step)
 	case resource.Kind == networksTask:
@@ -119,7 +122,7 @@ func (s *session) doThrough(ctx context.Context, view *model.View, step model.St
 	client := s.pool.Client(config, servers...)
 	switch resource := step.Resource; {
 	case resource.Kind == proofResource:
-		return s.prove(ctx, config, servers, parseEndpoint(resource.Digest))
+		return s.prove(ctx, view, config, servers, parseEndpoint(resource.Digest))
 	case resource.Kind == infoResource:
 		address, _, _ := strings.Cut(resource.Digest, " ")
 		return publishInfo(ctx, client, address, config.RootCAs)
