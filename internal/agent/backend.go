@@ -24,6 +24,10 @@ type backend interface {
 	wake(member) error
 	// uninstall keeps supervisors from being started again. It ends none.
 	uninstall() error
+	// keepMesh sees to it that the mesh has a keeper, after a crash and if it can after a boot.
+	keepMesh(machine) error
+	// dropMesh takes that back.
+	dropMesh() error
 }
 
 const (

@@ -13,6 +13,7 @@ import (
 	"syscall"
 
 	"github.com/drover/drover/internal/host"
+	"github.com/drover/drover/internal/mesh"
 )
 
 const usage = `Drover runs this command itself, on each machine.
@@ -20,6 +21,7 @@ const usage = `Drover runs this command itself, on each machine.
   drover agent serve FOLDER ID           answers Drover on standard input and output
   drover agent serve FOLDER ID --host    does so as root, on a host of its own
   drover agent supervise FOLDER          keeps the member in FOLDER running
+  drover agent mesh keep FOLDER          keeps the machine's tunnel to the others
   drover agent reboot FOLDER --host      carries out the reboot that the machine was asked for`
 
 const hostFlag = "--host"
@@ -40,6 +42,9 @@ func Main(args []string) int {
 	case len(args) == 3 && args[0] == "serve" && validName(args[2]):
 		prepareProcess()
 		err = serve(args[1], args[2], hostMode)
+	case len(args) > 0 && args[0] == mesh.Word:
+		prepareProcess()
+		return mesh.Main(args[1:])
 	case len(args) == 2 && args[0] == superviseWord:
 		prepareProcess()
 		err = supervise(member{args[1]}, hostMode)

@@ -16,6 +16,7 @@ func (a agent) State(context.Context) (host.State, error) {
 	}
 	kept, err := a.ledger().read()
 	state.Reboots, state.LoginKeys = kept.Reboot.completed(thisBoot()), a.loginKeysDigest(kept)
+	state.Mesh = a.mesh().Facts()
 	return state, explain(err)
 }
 

@@ -36,12 +36,17 @@ func (s systemd) install(m member, run model.Run) error {
 	if err != nil {
 		return err
 	}
+	return s.put(s.name(m), text, m.path(loadedLink))
+}
+
+// put notes at the path loaded what systemd has read.
+func (s systemd) put(name, text, loaded string) error {
 	dir, err := os.Open(s.dir)
 	if err != nil {
 		return err
 	}
 	defer dir.Close()
-	name, changed := s.name(m), false
+	changed := false
 	err = hostFile{dir: dir, name: name, mode: 0o644}.edit(func(old string) string {
 		changed = old != text
 		return text
@@ -60,13 +65,13 @@ func (s systemd) install(m member, run model.Run) error {
 			return err
 		}
 	}
-	if loaded, _ := os.Readlink(m.path(loadedLink)); !changed && loaded == model.Digest(text) {
+	if digest, _ := os.Readlink(loaded); !changed && digest == model.Digest(text) {
 		return nil
 	}
 	if err := systemctl("daemon-reload"); err != nil {
 		return err
 	}
-	return setLink(m.path(loadedLink), model.Digest(text))
+	return setLink(loaded, model.Digest(text))
 }
 
 func (s systemd) wake(m member) error { return m.wakeSupervisor(s.spawn) }
@@ -99,6 +104,10 @@ func (s systemd) uninstall() error {
 	if err != nil || len(names) == 0 {
 		return err
 	}
+	return s.remove(names)
+}
+
+func (s systemd) remove(names []string) error {
 	for _, name := range names {
 		if err := unlessMissing(os.Remove(filepath.Join(s.dir, wantsDir, name))); err != nil {
 			return err

@@ -25,17 +25,15 @@ func unitHeading(machine string) string {
 // KillMode=process lets a member outlive a supervisor that is killed, and containers their runtime.
 // Mounts are only ordered before it: were they required, a late disk would fail the unit for good.
 func unitText(machine string, m member, run model.Run) (string, error) {
-	program := m.machine().path(selfPath)
-	if strings.ContainsAny(program, `"'\`) || strings.ContainsFunc(program, unicode.IsControl) || !utf8.ValidString(program) {
-		return "", api.Errorf(api.CodeFailed, "systemd cannot run a program from %q", m.machine().dir).
-			WithRemedy("Choose a folder without quotes, backslashes or control characters.")
+	program, err := unitProgram(m.machine())
+	if err != nil {
+		return "", err
 	}
 	delegate := "no"
 	if run.Parent {
 		delegate = "yes"
 	}
 	stopLimit := cmp.Or(run.StopTimeout, defaultStopTimeout) + 15*time.Second
-	// The first word after @ is the program, in which a dollar is itself, and the second is its name.
 	return unitHeading(machine) + fmt.Sprintf(`[Unit]
 Description=Drover member %s
 Wants=network-online.target
@@ -60,8 +58,18 @@ TasksMax=infinity
 [Install]
 WantedBy=multi-user.target
 `, plainName(m.name()), afterMounts(m, run),
-		quoteUnit("@"+program), superviseWord, quoteUnit(strings.ReplaceAll(m.dir, "$", "$$")), hostFlag,
+		program, superviseWord, quoteUnit(strings.ReplaceAll(m.dir, "$", "$$")), hostFlag,
 		quoteUnit("HOME="+m.dir), delegate, stopLimit/time.Second, openFiles), nil
+}
+
+// unitProgram begins a command whose next word is the program's name. A dollar in it is itself.
+func unitProgram(m machine) (string, error) {
+	program := m.path(selfPath)
+	if strings.ContainsAny(program, `"'\`) || strings.ContainsFunc(program, unicode.IsControl) || !utf8.ValidString(program) {
+		return "", api.Errorf(api.CodeFailed, "systemd cannot run a program from %q", m.dir).
+			WithRemedy("Choose a folder without quotes, backslashes or control characters.")
+	}
+	return quoteUnit("@" + program), nil
 }
 
 // afterMounts orders a unit after whatever may be mounted on the way to the member's folders.

@@ -22,6 +22,9 @@ func (s *supervisor) lacking() error {
 	if !s.hostMode {
 		return nil
 	}
+	if err := s.machine().mesh().Lacking(); err != nil {
+		return err
+	}
 	run := s.want.Bundle.Run
 	if err := s.checkMounts(run); err != nil {
 		return err

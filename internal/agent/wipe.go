@@ -32,6 +32,9 @@ func (a agent) Wipe(ctx context.Context, volumePaths []string) error {
 	if err := a.endMembers(ctx); err != nil {
 		return a.explain(err)
 	}
+	if err := a.mesh().Remove(ctx); err != nil {
+		return a.explain(err)
+	}
 	return a.explain(a.removeAll(volumePaths))
 }
 

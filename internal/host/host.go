@@ -65,9 +65,10 @@ type Host interface {
 // State is what an agent sees of its machine.
 type State struct {
 	Members map[string]model.Process `json:"members,omitempty"`
-	// Reboots and LoginKeys are as in model.MachineFacts.
-	Reboots   int    `json:"reboots,omitempty"`
-	LoginKeys string `json:"loginKeys,omitempty"`
+	// The rest is as in model.MachineFacts.
+	Reboots   int             `json:"reboots,omitempty"`
+	LoginKeys string          `json:"loginKeys,omitempty"`
+	Mesh      model.MeshFacts `json:"mesh,omitzero"`
 }
 
 // An Artifact is a folder of files on this computer, named by the digest of its content.

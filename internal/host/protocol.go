@@ -70,6 +70,8 @@ type request struct {
 	Keys       []string    `json:"keys,omitempty"`
 	Hook       *model.Hook `json:"hook,omitempty"`
 	Sealed     []byte      `json:"sealed,omitempty"`
+
+	Mesh model.MeshChange `json:"mesh,omitzero"`
 }
 
 type reply struct {
@@ -80,6 +82,7 @@ type reply struct {
 	State
 	Traits  model.Traits   `json:"traits,omitzero"`
 	Record  Record         `json:"record,omitzero"`
+	Held    model.Mesh     `json:"held,omitzero"`
 	Data    []byte         `json:"data,omitempty"`
 	Outcome *model.Outcome `json:"outcome,omitempty"`
 	// Has says that the machine now has the artifact.

@@ -143,6 +143,8 @@ func dispatch(ctx context.Context, agent Agent, ask request) (answer reply, err 
 		err = agent.SetAside(ctx, ask.Member, ask.Generation)
 	case verbWipe:
 		err = agent.Wipe(ctx, ask.Paths)
+	case verbMesh, verbMeshKey, verbChangeMesh, verbLeaveMesh:
+		answer.Held, err = dispatchMesh(ctx, agent, ask)
 	case verbRecord, verbKeepRecord:
 		answer.Record, err = dispatchRecord(ctx, agent, ask)
 	default:

@@ -23,6 +23,7 @@ type aim struct {
 	grounds map[string]model.Grounds
 	// surveyed is reused by each decision, since a forecast makes many.
 	surveyed []member
+	woven    *weaving
 }
 
 // A place is where a member stands in a goal.

@@ -87,6 +87,9 @@ func onlyIn(nodes, others []model.Node, pool string) []string {
 
 // effectOnMembers compares the goals of the new spec with and without one change.
 func (d *draft) effectOnMembers(view *model.View, path string, without fields) string {
+	if effect := effectOnMesh(path); effect != "" {
+		return effect
+	}
 	if strings.HasPrefix(path, "tls.ca.") {
 		return "restarts each member to trust the new CA"
 	}

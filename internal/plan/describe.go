@@ -28,6 +28,7 @@ func Describe(rules model.Rules, record model.Record, facts model.Facts, now tim
 	if p != nil {
 		p.describeMembers(&status)
 		status.Health, status.Drifted = p.health(), status.Operation == nil && p.drifted()
+		p.describeMesh(&status)
 		p.warnOfCertificates(&status, now)
 	}
 	if unfinished := unreached(cluster); unfinished != "" && status.Operation == nil {

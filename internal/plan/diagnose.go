@@ -102,6 +102,9 @@ func Diagnose(rules model.Rules, record model.Record, facts model.Facts) Diagnos
 	}
 	d.Health, d.Drifted, d.Leaderless = p.health(), idle && p.drifted(), p.leaderless()
 	d.Outside = p.strayedOutside()
+	if d.Health == api.Healthy && idle && len(p.meshTroubles()) > 0 {
+		d.Health = api.Degraded
+	}
 	if p.quorumLost() {
 		d.Hopeless = p.quorumRemedy()
 	}
@@ -147,7 +150,7 @@ func (m *member) drifted() bool { return m.running() && !m.leaving && (!m.curren
 
 // drifted reports whether a member runs on other files than the target's, or a resource is seen to differ.
 func (p *planner) drifted() bool {
-	return slices.ContainsFunc(p.members, func(m member) bool { return m.drifted() }) ||
+	return slices.ContainsFunc(p.members, func(m member) bool { return m.drifted() }) || p.meshDrifted() ||
 		slices.ContainsFunc(p.goal.Resources, func(resource model.Resource) bool {
 			_, observed := p.view.Facts.Resources[resource.ID]
 			return observed && !resource.Task && !p.met(resource)

@@ -21,6 +21,8 @@ func (d *dryRun) effect(step model.Step) {
 		facts.Machines[step.Node] = machine
 	case model.Resize, model.GrowDisks, model.PowerOff, model.PowerOn:
 		d.shapeEffect(step)
+	case model.Weave:
+		d.meshEffect(step)
 	case model.Recall:
 		d.recalled = append(d.recalled, step.Node)
 	case model.Admit:

@@ -144,11 +144,13 @@ func (d *dryRun) assumeRecovery(decision Decision) bool {
 			d.Waits = append(d.Waits, wait)
 		}
 	}
+	seen := copyOf(d.view.Facts.Machines)
 	for _, m := range survey(&d.view, d.aim) {
 		if m.created && m.lost == "" && !dormant(&d.view, m.node.Name) && (!slices.Contains(d.view.Target.Forsaken, m.node.Name) || d.awaited(m.node.Host)) {
 			d.recover(&m)
 		}
 	}
+	d.recoverMesh(seen)
 	for name, stray := range d.view.State.Strays {
 		if d.awaited(stray.Node.Host) {
 			d.view.Facts.Machines[name] = model.MachineFacts{Reachable: true}

@@ -116,6 +116,7 @@ func (p *planner) converge() {
 	}
 	p.ensureAtOnce()
 	p.prepare()
+	p.weave()
 	p.mend()
 	p.reboot()
 	p.reshape()

@@ -105,6 +105,7 @@ func (p *planner) found() {
 			p.emit(p.stage(m))
 		}
 	}
+	p.weave()
 	if p.Done() && p.view.State.Generation != p.view.Target.Restore.Generation {
 		p.setDataAside()
 	}

@@ -189,6 +189,7 @@ func (d *draft) grant(view *model.View, prospect Prospect) model.Grant {
 	}
 	d.grantSteps(&grant, given, prospect)
 	d.riskAddresses()
+	d.riskMesh()
 	return grant
 }
 

@@ -73,6 +73,7 @@ func (p *planner) presentWaits(operation *api.Operation) []api.Wait {
 		}
 		return waits
 	}
+	waits = p.meshTroubles()
 	for m := range p.each {
 		if m.created && !m.leaving && !m.healthy() && !m.repeatsNeighbour(p.members) {
 			waits = append(waits, p.trouble(m).Wait)

@@ -53,21 +53,26 @@ func deleteLink(name string) error {
 	return netlink.LinkDel(link)
 }
 
-// carrierMTU returns that of the link which has the address.
+// carrierMTU returns the least among the links that have the address. A mesh's tunnel is one of them.
 func carrierMTU(ip net.IP) (int, error) {
 	all, err := addresses(nil)
 	if err != nil {
 		return 0, err
 	}
-	at := slices.IndexFunc(all, func(address netlink.Addr) bool { return address.IP.Equal(ip) })
-	if at < 0 {
+	var sizes []int
+	for _, address := range all {
+		if address.IP.Equal(ip) {
+			link, err := netlink.LinkByIndex(address.LinkIndex)
+			if err != nil {
+				return 0, err
+			}
+			sizes = append(sizes, link.Attrs().MTU)
+		}
+	}
+	if len(sizes) == 0 {
 		return 0, fmt.Errorf("no network interface has the node's address %s; give the host the address of its own by which the others reach it", ip)
 	}
-	link, err := netlink.LinkByIndex(all[at].LinkIndex)
-	if err != nil {
-		return 0, err
-	}
-	return link.Attrs().MTU, nil
+	return slices.Min(sizes), nil
 }
 
 func (k *keeper) keepTunnel(self Peer) (netlink.Link, error) {

@@ -132,7 +132,10 @@ func isHome(path string) bool {
 
 func (b *builder) devices() {
 	b.mount("tmpfs", "/dev", unix.MS_NOSUID, "mode=755")
-	for name, number := range map[string][2]uint32{"null": {1, 3}, "zero": {1, 5}, "full": {1, 7}, "random": {1, 8}, "urandom": {1, 9}, "tty": {5, 0}} {
+	b.mkdir("/dev/net")
+	for name, number := range map[string][2]uint32{
+		"null": {1, 3}, "zero": {1, 5}, "full": {1, 7}, "random": {1, 8}, "urandom": {1, 9}, "tty": {5, 0}, "net/tun": {10, 200},
+	} {
 		path := "/dev/" + name
 		b.do("make "+path, func() error { return unix.Mknod(path, unix.S_IFCHR, int(unix.Mkdev(number[0], number[1]))) })
 		b.do("open up "+path, func() error { return os.Chmod(path, 0o666) })

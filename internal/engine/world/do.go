@@ -21,12 +21,14 @@ type batch struct {
 	bundles map[model.MemberID]*model.Bundle
 	// pushes are by machine and digest, since the members of a node share software.
 	pushes *fanout.Memo[[2]string, struct{}]
+	// meshChanges are by the digests of the meshes that they lead from and to.
+	meshChanges *fanout.Memo[[2]string, model.MeshChange]
 }
 
 // Do implements loop.World.
 func (w *World) Do(ctx context.Context, view *model.View, goal *model.Goal, steps []model.Step) []loop.Result {
 	w.use(view)
-	b := batch{w, view, map[model.MemberID]*model.Bundle{}, new(fanout.Memo[[2]string, struct{}])}
+	b := batch{w, view, map[model.MemberID]*model.Bundle{}, new(fanout.Memo[[2]string, struct{}]), new(fanout.Memo[[2]string, model.MeshChange])}
 	if goal != nil {
 		for i := range goal.Members {
 			b.bundles[goal.Members[i].ID] = &goal.Members[i].Bundle
@@ -89,6 +91,8 @@ func (b batch) do(ctx context.Context, step model.Step) error {
 		return cmp.Or(err, model.NotYetf("%s is shutting down", step.Node))
 	case model.Authorize:
 		return b.onAgent(ctx, step, func(ctx context.Context, agent host.Host) error { return agent.Authorize(ctx, step.Keys) })
+	case model.Weave:
+		return b.weave(ctx, step)
 	case model.Stage:
 		return b.stage(ctx, step)
 	case model.Start, model.Restart:

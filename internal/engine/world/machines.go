@@ -57,7 +57,7 @@ func machineFacts(state host.State, err error) model.MachineFacts {
 	if err != nil {
 		return model.MachineFacts{Gone: errors.Is(err, provider.ErrGone), Off: errors.Is(err, provider.ErrOff), Problem: api.AsError(err).Message}
 	}
-	return model.MachineFacts{Reachable: true, Reboots: state.Reboots, LoginKeys: state.LoginKeys}
+	return model.MachineFacts{Reachable: true, Reboots: state.Reboots, LoginKeys: state.LoginKeys, Mesh: state.Mesh}
 }
 
 // WithProvider calls use with a machine's provider, and the machine with its secrets filled in.
