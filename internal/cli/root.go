@@ -53,7 +53,7 @@ drover status`,
 		a.maintenanceCommand(),
 	)
 	help := a.helpCommand()
-	section("Everything else", a.backupCommand(), a.hostCommand(), a.operationCommand(), a.artifactCommand(), a.packageCommand(), a.versionCommand(),
+	section("Everything else", a.backupCommand(), a.hostCommand(), a.orphansCommand(), a.operationCommand(), a.artifactCommand(), a.packageCommand(), a.versionCommand(),
 		a.completionCommand(), help)
 	root.SetHelpCommand(help)
 	root.AddCommand(a.runnerCommand())

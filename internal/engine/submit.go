@@ -163,6 +163,11 @@ func (p *planning) accept(ctx context.Context, tx *store.Tx, c *change) (*model.
 	if err := keepPackage(ctx, tx, record.Cluster.ID, c); err != nil {
 		return nil, err
 	}
+	if command := c.ask.Command; command != nil && command.Verb == api.VerbAbandon {
+		if err := tx.NoteAbandoned(ctx, record.Cluster); err != nil {
+			return nil, err
+		}
+	}
 	record, events, err := plan.Accept(record, c.proposal, store.NewID(), p.now())
 	if err != nil {
 		return nil, err

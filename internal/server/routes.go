@@ -47,7 +47,9 @@ func routes(parts Parts) []route {
 		resourceReadRoutes(s),
 		manifestChangeRoutes(s),
 		hostRoutes(s),
+		orphanRoutes(s),
 		careRoutes(s),
+		alertRoutes(parts.Alerts),
 		actionRoutes(s),
 		backupRoutes(s),
 		artifactRoutes(s),
@@ -57,6 +59,7 @@ func routes(parts Parts) []route {
 		tokenRoutes(parts.Access),
 		projectRoutes(parts.Access),
 		usageRoutes(s),
+		overviewRoutes(s),
 		rolloutRoutes(parts.Fleet),
 		calendarRoutes(parts.Fleet),
 	)

@@ -17,7 +17,7 @@ type machine struct {
 	id, clusterID, cluster, node, zone, address string
 
 	epoch           int64
-	cut, hung       bool
+	cut, hung, off  bool
 	staged, bundle  bundle
 	process         model.Process
 	started         time.Time

@@ -97,6 +97,11 @@ func (f *Farm) Ensure(_ context.Context, wanted model.Machine) (model.Location, 
 	if f.cutZones[wanted.Node.Zone] {
 		return model.Location{}, errNoRoute()
 	}
+	return f.add(wanted), nil
+}
+
+// add makes the machine, unless it exists.
+func (f *Farm) add(wanted model.Machine) model.Location {
 	m := f.machines[wanted.ID]
 	if m == nil {
 		f.made++
@@ -104,7 +109,7 @@ func (f *Farm) Ensure(_ context.Context, wanted model.Machine) (model.Location, 
 		m = &machine{id: wanted.ID, node: wanted.Node.Name, zone: wanted.Node.Zone, address: address}
 		f.machines[m.id], f.addresses[address] = m, m
 	}
-	return model.Location{Address: m.address, Platform: platform, Folder: "/farm"}, nil
+	return model.Location{Address: m.address, Platform: platform, Folder: "/farm"}
 }
 
 // Connect implements provider.Provider.
@@ -160,6 +165,6 @@ func (f *Farm) remove(m *machine) {
 	delete(f.addresses, m.address)
 }
 
-func (f *Farm) reaches(m *machine) bool { return m != nil && !m.cut && !f.cutZones[m.zone] }
+func (f *Farm) reaches(m *machine) bool { return m != nil && !m.cut && !m.off && !f.cutZones[m.zone] }
 
 func errNoRoute() error { return api.Errorf(api.CodeUnavailable, "no route to the machine") }
