@@ -96,6 +96,9 @@ func (t *turn) do(ctx context.Context, decision plan.Decision, steps []model.Ste
 			delete(t.setbacks, keyOf(step))
 			finished[keyOf(step)] = !observed(step.Action)
 			advanced = true
+		case step.Action == model.GrowDisks && errors.Is(err, model.ErrInUse):
+			plan.GrowIdle(&t.view, step)
+			finished[keyOf(step)], advanced = true, true
 		default:
 			fatal := t.setBack(step, err)
 			if step.Action == model.Resize && !step.Mends {

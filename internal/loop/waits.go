@@ -17,6 +17,8 @@ const (
 	// A wait gets an event, and makes the operation "waiting", once it has lasted this long.
 	notableWait  = time.Second
 	notableBrief = 15 * time.Second
+	// slowestBoot is the least time that a resize gets while the cloud is at work on it.
+	slowestBoot = 5 * time.Minute
 	// shownWaits bounds the record when a whole fleet of machines is in trouble.
 	shownWaits = 20
 )
@@ -25,7 +27,7 @@ const (
 type setback struct {
 	reason, remedy string
 	unexplained    int
-	fatal          bool
+	fatal, notYet  bool
 	since          time.Time
 }
 
@@ -33,10 +35,10 @@ type setback struct {
 func (t *turn) setBack(step model.Step, err error) *api.Error {
 	key, typed := keyOf(step), api.AsError(err)
 	next := setback{reason: typed.Message, remedy: typed.Remedy, since: cmp.Or(t.setbacks[key].since, t.Now())}
-	_, notYet := errors.AsType[*model.NotYet](err)
+	_, next.notYet = errors.AsType[*model.NotYet](err)
 	switch {
 	// A member that was broken already does not condemn the change.
-	case notYet || typed.Code == api.CodeUnavailable || step.Mends:
+	case next.notYet || typed.Code == api.CodeUnavailable || step.Mends:
 	case typed.Code == api.CodeInternal:
 		next.unexplained = t.setbacks[key].unexplained + 1
 		next.fatal = next.unexplained >= attempts
@@ -56,6 +58,9 @@ func (t *turn) setBack(step model.Step, err error) *api.Error {
 func (t *turn) giveUpResize(step model.Step, cause *api.Error) {
 	key := keyOf(step)
 	last, limit := t.setbacks[key], plan.Timeout(t.view.Target.Spec)
+	if last.notYet {
+		limit = max(limit, slowestBoot)
+	}
 	if cause == nil && t.Now().Sub(last.since) < limit {
 		return
 	}

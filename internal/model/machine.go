@@ -21,6 +21,8 @@ type Machine struct {
 	Had      *Shape   `json:"had,omitempty"`
 	Resizing bool     `json:"resizing,omitempty"`
 	Refusal  *Refusal `json:"refusal,omitempty"`
+	// GrowsIdle is set once it has answered ErrInUse. From then on its disks grow as it is resized.
+	GrowsIdle bool `json:"growsIdle,omitempty"`
 	// Moved is the address with which it came back, if that is not the one by which its peers know it.
 	Moved string `json:"moved,omitempty"`
 	// Created is set once the provider has answered with a Location.

@@ -1,6 +1,7 @@
 package model
 
 import (
+	"errors"
 	"maps"
 
 	"github.com/drover/drover/api"
@@ -41,6 +42,9 @@ type Refusal struct {
 	Serial int64      `json:"serial"`
 	Error  *api.Error `json:"error"`
 }
+
+// ErrInUse is a provider's answer that a file system grows only while no member uses it.
+var ErrInUse = errors.New("the file system cannot grow while it is in use")
 
 // An Audience says who must reach a port.
 type Audience int

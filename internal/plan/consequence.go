@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -69,7 +70,7 @@ func (d *draft) effectOnNodes(path string) string {
 	case field == "machine":
 		return d.effectOnMachines(pool, model.Resize)
 	case field == "volumes":
-		return d.effectOnMachines(pool, model.GrowDisks)
+		return cmp.Or(d.effectOnMachines(pool, model.GrowDisks), d.effectOnMachines(pool, model.Resize))
 	}
 	return ""
 }

@@ -37,7 +37,8 @@ func resizesDue(view *model.View, a *aim) map[string]bool {
 		halted = halted || refused(&view.Target, &machine)
 		if machine.Created && machine.Moved == "" && !view.Facts.Machines[node.Name].Gone {
 			begun[node.Name] = machine.Resizing
-			due[node.Name] = machine.Resizing || wantedType(&view.Target, &machine) != machine.Confirmed().Type
+			due[node.Name] = machine.Resizing || wantedType(&view.Target, &machine) != machine.Confirmed().Type ||
+				machine.GrowsIdle && !maps.Equal(grown(&view.Target, &machine), machine.Confirmed().Disks)
 		}
 	}
 	if halted {
@@ -68,50 +69,52 @@ func (p *planner) reshape() {
 }
 
 func (p *planner) reshapeNode(m *member) {
-	name, target := m.node.Name, &p.view.Target
-	machine := p.view.State.Machines[name]
-	step := model.Step{Node: name, Shape: machine.Confirmed()}
-	step.Shape.Off = false
-	asleep := dormant(p.view, name)
-	disks := grown(target, &machine)
+	machine, asleep := p.view.State.Machines[m.node.Name], dormant(p.view, m.node.Name)
+	have, disks := machine.Confirmed(), grown(&p.view.Target, &machine)
 	switch {
 	case m.leaving && !p.anyOnNode(m, p.needed) || machine.Moved != "" && !asleep:
-		return
 	case m.resizes && !asleep && !m.reachable():
 		p.Waits = append(p.Waits, p.trouble(m))
-		return
 	case m.resizes && p.anyOnNode(m, func(m *member) bool { return m.shouldRun() || m.state == model.ProcessSwitching }):
-		return
 	case m.resizes:
-		step.Action, step.Shape.Type = model.Resize, wantedType(target, &machine)
-		step.Reason = "type " + typeName(machine.Confirmed().Type) + " to " + typeName(step.Shape.Type)
-		if step.Shape.Type == machine.Confirmed().Type {
-			// Nothing is left to fall back on, so this is tried until it works.
-			step.Reason, step.Mends = "back to type "+typeName(step.Shape.Type), true
-		}
-	case asleep || machine.Shape.Off || machine.Confirmed().Off || machine.Resizing:
-		p.busy = p.busy || machine.Confirmed().Off
+		p.busy = true
+		p.emit(resize(&p.view.Target, &machine))
+	case asleep || machine.Shape.Off || have.Off || machine.Resizing:
+		p.busy = p.busy || have.Off
 		p.emit(powerOn(machine))
-		return
-	case m.reachable() && !m.leaving && !maps.Equal(disks, step.Shape.Disks):
-		step.Action, step.Reason, step.Shape.Disks = model.GrowDisks, growth(step.Shape.Disks, disks), disks
-	default:
-		return
+	case m.reachable() && !m.leaving && !machine.GrowsIdle && !maps.Equal(disks, have.Disks):
+		step := model.Step{Action: model.GrowDisks, Node: m.node.Name, Shape: have, Reason: strings.Join(growth(have.Disks, disks), ", ")}
+		step.Shape.Disks, p.busy = disks, true
+		p.emit(step)
 	}
-	p.busy = true
-	p.emit(step)
+}
+
+// resize returns the step for a machine whose members have stopped.
+func resize(target *model.Target, machine *model.Machine) model.Step {
+	have := machine.Confirmed()
+	step := model.Step{Action: model.Resize, Node: machine.Node.Name, Shape: have}
+	step.Shape.Type, step.Shape.Disks, step.Shape.Off = wantedType(target, machine), grown(target, machine), false
+	changes := growth(have.Disks, step.Shape.Disks)
+	if step.Shape.Type != have.Type {
+		changes = slices.Insert(changes, 0, "type "+typeName(have.Type)+" to "+typeName(step.Shape.Type))
+	}
+	if step.Reason = strings.Join(changes, ", "); len(changes) == 0 {
+		// Nothing is left to fall back on, so this is tried until it works.
+		step.Reason, step.Mends = "back to type "+typeName(have.Type), true
+	}
+	return step
 }
 
 func typeName(name string) string { return cmp.Or(name, "default") }
 
-func growth(from, to map[string]model.Disk) string {
+func growth(from, to map[string]model.Disk) []string {
 	var parts []string
 	for _, name := range sortedKeys(to) {
 		if from[name] != to[name] {
 			parts = append(parts, fmt.Sprintf("volume %s from %s to %s", name, api.SizeOf(from[name].GiB), api.SizeOf(to[name].GiB)))
 		}
 	}
-	return strings.Join(parts, ", ")
+	return parts
 }
 
 // failedResize fails the change for a type that was refused, once that machine's members run again.
@@ -136,6 +139,13 @@ func returning(m member) bool {
 func Refuse(view *model.View, step model.Step, cause *api.Error) {
 	machine := view.State.Machines[step.Node]
 	machine.Refusal = &model.Refusal{Serial: view.Target.Serial, Error: cause}
+	view.State.Machines[step.Node] = machine
+}
+
+// GrowIdle notes that a step's machine must have its members stopped for its disks to grow.
+func GrowIdle(view *model.View, step model.Step) {
+	machine := view.State.Machines[step.Node]
+	machine.GrowsIdle = true
 	view.State.Machines[step.Node] = machine
 }
 

@@ -69,7 +69,7 @@ func keepsShape(target *model.Target, state *model.State, machine model.Machine)
 // grown returns the disks that a machine has, each at least as large as its pool says.
 func grown(target *model.Target, machine *model.Machine) map[string]model.Disk {
 	disks := maps.Clone(machine.Confirmed().Disks)
-	if target.Abilities[machine.Node.Provider].GrowDisks {
+	if target.Abilities[machine.Node.Provider].GrowDisks && !refused(target, machine) {
 		for name, disk := range disks {
 			disk.GiB = max(disk.GiB, gibibytes(target.Pool(machine.Node.Pool).Volumes[name].Size))
 			disks[name] = disk
