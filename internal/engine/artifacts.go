@@ -132,6 +132,11 @@ func steppingStones(recipe artifact.Package, from, to model.Version) []model.Ver
 // withoutSecrets drops the parts of a spec that hold them, none of which has a say in its software.
 func withoutSecrets(spec api.Spec) api.Spec {
 	spec.TLS, spec.SecretConfig, spec.Backups = nil, nil, nil
+	spec.Balancers = maps.Clone(spec.Balancers)
+	for name, balancer := range spec.Balancers {
+		balancer.DNS = nil
+		spec.Balancers[name] = balancer
+	}
 	if spec.Kafka != nil {
 		kafka := *spec.Kafka
 		kafka.Users, spec.Kafka = nil, &kafka
