@@ -73,7 +73,7 @@ func TestAProofNeedsTheNameAndTheWay(t *testing.T) {
 	s.answer("/api/v1/namespaces/kube-system", "{}")
 	s.closed = "example.com:444"
 	prove := func(address string) error {
-		return s.session.prove(t.Context(), s.config, s.servers(), endpoint{address: address})
+		return s.session.prove(t.Context(), new(model.View), s.config, s.servers(), endpoint{address: address})
 	}
 	must(t, prove("example.com:443"))
 	waitsFor(t, prove("other.test:443"), "does not yet answer as other.test")
