@@ -11,8 +11,8 @@ import (
 type Autoscale struct {
 	Min      int      `json:"min" doc:"The fewest nodes."`
 	Max      int      `json:"max" doc:"The most nodes."`
-	Cooldown Duration `json:"cooldown,omitempty" doc:"How long after one change to the pool the next may come. Default 10m. Pods that wait for a node do not wait for it, unless the last change failed."`
-	IdleFor  Duration `json:"idleFor,omitempty" doc:"How long a Kubernetes node must be idle before it goes. Default 10m."`
+	Cooldown Duration `json:"cooldown,omitempty" doc:"How long after one change to the pool the next may come. Default 5m. Unschedulable pods wait for it only after a change that failed."`
+	IdleFor  Duration `json:"idleFor,omitempty" doc:"How long a Kubernetes node must be idle before it goes. Default 5m."`
 	// VolumeMax is needed before an alert may grow a volume.
 	VolumeMax Size `json:"volumeMax,omitempty" doc:"The largest that an alert may grow one of the pool's volumes."`
 }

@@ -6,8 +6,10 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"maps"
 	"os"
 	"os/user"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -233,7 +235,7 @@ func describe(identity api.Identity) string {
 	if identity.Role != "" {
 		roles = append(roles, string(identity.Role)+" in all projects")
 	}
-	for _, project := range projectsWhere(identity, api.RoleViewer) {
+	for _, project := range slices.Sorted(maps.Keys(identity.Projects)) {
 		roles = append(roles, string(identity.Projects[project])+" in "+project)
 	}
 	if roles == nil {

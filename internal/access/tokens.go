@@ -106,7 +106,7 @@ func (g *Gate) draftToken(ctx context.Context, request api.TokenRequest) (api.To
 	switch {
 	case !isTokenName(request.Name):
 		return api.Token{}, api.Errorf(api.CodeInvalid, "a token's name has 1 to %d letters, digits and any of . _ - @ +", longestName)
-	case !slices.Contains(api.Roles(), request.Role):
+	case !slices.Contains(api.Roles(), request.Role) && request.Role != api.RoleAlerter:
 		return api.Token{}, unknownRole(request.Role)
 	case err != nil:
 		return api.Token{}, api.Errorf(api.CodeInvalid, "the token's lifetime: %v", err)

@@ -29,10 +29,12 @@ func Identity(ctx context.Context) api.Identity {
 }
 
 // Sees reports whether the caller has any role in the project.
-func Sees(ctx context.Context, project string) bool { return Identity(ctx).RoleIn(project) != "" }
+func Sees(ctx context.Context, project string) bool {
+	return Identity(ctx).RoleIn(project).Includes(api.RoleViewer)
+}
 
 // SeesAll reports whether the caller has a role in every project.
-func SeesAll(ctx context.Context) bool { return Identity(ctx).Role != "" }
+func SeesAll(ctx context.Context) bool { return Identity(ctx).Role.Includes(api.RoleViewer) }
 
 // MarkAudited notes that all that the request has changed is in the audit log already.
 func MarkAudited(ctx context.Context) {

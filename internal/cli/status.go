@@ -105,6 +105,7 @@ func (a *app) statusLines(status api.Status, allMembers bool) []screen.Text {
 		lines = append(lines, screen.Format("  recoverable: until %s, by %s", moment(status.RecoverableUntil), a.command("drover recover %s", status.Name)))
 	}
 	lines = append(lines, a.careLines(status)...)
+	lines = append(lines, scalingLines(status.Autoscale)...)
 	var operation, warnings []screen.Text
 	if status.Operation != nil {
 		operation = a.operationLines(*status.Operation)

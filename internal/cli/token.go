@@ -46,11 +46,11 @@ drover token create deploy --role operator --project shop --expires 30d`,
 	}
 	var request api.TokenRequest
 	flags := command.Flags()
-	flags.StringVar((*string)(&request.Role), "role", "", "the `ROLE` that it gives: viewer, operator or admin")
+	flags.StringVar((*string)(&request.Role), "role", "", "the `ROLE` that it gives: viewer, operator, admin, or alerter, which only sends alerts")
 	flags.StringVar(&request.Project, "project", "", "the `PROJECT` in which it holds")
 	flags.BoolVar(&request.AllProjects, "all-projects", false, "make it hold in all projects")
 	flags.StringVar((*string)(&request.Lifetime), "expires", "90d", "end it after this `DURATION`")
-	_ = command.RegisterFlagCompletionFunc("role", fixed(string(api.RoleViewer), string(api.RoleOperator), string(api.RoleAdmin)))
+	_ = command.RegisterFlagCompletionFunc("role", fixed(string(api.RoleViewer), string(api.RoleOperator), string(api.RoleAdmin), string(api.RoleAlerter)))
 	command.RunE = a.tenanted(func(ctx context.Context, tenancy api.Tenancy, args []string) error {
 		if request.Name = args[0]; request.Role == "" {
 			return usage(command, "--role is missing; choose from viewer, operator, admin")

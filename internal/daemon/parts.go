@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/drover/drover/internal/access"
+	"github.com/drover/drover/internal/autoscale"
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/internal/fleet"
 	"github.com/drover/drover/internal/monitor"
@@ -38,6 +39,10 @@ func (d *Daemon) assemble(ctx context.Context) (err error) {
 	d.run("the monitor", d.Monitor.Run)
 	d.metrics.CountChecks("probe", func() int64 { return d.Monitor.Counts().Probes })
 	d.metrics.CountChecks("full", func() int64 { return d.Monitor.Counts().Examinations })
+	// Six looks to each of the monitor's make one in ten seconds by default.
+	scaler := autoscale.New(d.Engine, autoscale.Options{Interval: d.options.Settings.Monitor.Interval / 6, Logger: d.options.Logger})
+	d.Parts.Alerts = scaler
+	d.run("the autoscaler", scaler.Run)
 	rollouts := fleet.New(d.Engine, fleet.Options{Logger: d.options.Logger})
 	d.Parts.Fleet = rollouts
 	d.run("rollouts", rollouts.Run)

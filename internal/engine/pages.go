@@ -55,7 +55,10 @@ func (e *Engine) addFailures(ctx context.Context, records []model.Record, list [
 	for i, record := range records {
 		list[i].Failure = failures[record.Cluster.ID]
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	return e.addScaling(ctx, records, list)
 }
 
 // unobserved describes a cluster by what is stored.

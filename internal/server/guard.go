@@ -3,9 +3,11 @@ package server
 import (
 	"context"
 	"crypto/rand"
+	"maps"
 	"math"
 	"net"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -171,6 +173,8 @@ func metrics(handler http.Handler) http.HandlerFunc {
 		switch identity := caller.Identity(r.Context()); {
 		case identity.Role == "" && len(identity.Projects) == 0:
 			writeError(w, api.Errorf(api.CodeForbidden, "%s has no role", identity.Name))
+		case identity.Role == api.RoleAlerter || slices.Contains(slices.Collect(maps.Values(identity.Projects)), api.RoleAlerter):
+			writeError(w, api.Errorf(api.CodeForbidden, "%s may only send alerts", identity.Name))
 		case handler == nil:
 			writeError(w, api.Errorf(api.CodeNotFound, "only a server has metrics"))
 		default:

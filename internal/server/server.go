@@ -30,6 +30,8 @@ type Parts struct {
 	Service api.Service
 	// Fleet may be nil in a handler that is never asked about rollouts or windows.
 	Fleet api.Fleet
+	// Alerts is nil without a server.
+	Alerts api.AlertReceiver
 	// Logger, if set, takes Drover's own errors, and callers get only a reference to them.
 	Logger *slog.Logger
 	// Access says who may do what. Without it anyone may do everything, in the first project alone.

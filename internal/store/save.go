@@ -59,10 +59,16 @@ func (t *Tx) save(ctx context.Context, record model.Record, events []api.Event) 
 	if err := t.saveStanding(ctx, cluster); err != nil {
 		return err
 	}
+	if err := t.enrolScaling(ctx, cluster); err != nil {
+		return err
+	}
 	if err := t.saveLinks(ctx, cluster, stops(record)); err != nil {
 		return err
 	}
 	if err := t.saveSummary(ctx, record); err != nil {
+		return err
+	}
+	if err := t.uncountRecord(ctx, record); err != nil {
 		return err
 	}
 	if err := t.saveRevision(ctx, cluster, stops(record)); err != nil {
@@ -168,6 +174,9 @@ func (t *Tx) Forget(ctx context.Context, clusterID string) error {
 		return err
 	}
 	if err := t.endSpan(ctx, clusterID, t.store.now().UnixMilli()); err != nil {
+		return err
+	}
+	if err := t.uncount(ctx, clusterID); err != nil {
 		return err
 	}
 	return t.exec(ctx, `DELETE FROM cluster WHERE id = $1`, clusterID)

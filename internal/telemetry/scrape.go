@@ -31,7 +31,7 @@ func (s *scrape) Collect(to chan<- prometheus.Metric) {
 	defer cancel()
 	up := true
 	for _, read := range []func(context.Context) ([]*family, error){
-		s.clusters, s.conditions, s.nodes, s.ended, s.unfinished, s.backups, s.manifests, s.rollouts,
+		s.clusters, s.conditions, s.nodes, s.ended, s.unfinished, s.backups, s.manifests, s.rollouts, s.scaling,
 	} {
 		families, err := read(ctx)
 		if err != nil {

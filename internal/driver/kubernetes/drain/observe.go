@@ -57,7 +57,7 @@ func (d Drainer) Observe(ctx context.Context, view *model.View, kubelets []model
 	for _, node := range s.nodes {
 		nodes[node.Name] = node
 	}
-	copies := lastCopies(s.volumes, slices.Concat(s.nodes, unregistered(kubelets, nodes)))
+	copies := LastCopies(s.volumes, slices.Concat(s.nodes, unregistered(kubelets, nodes)))
 	for _, id := range kubelets {
 		facts := view.Facts.Members[id]
 		node, registered := nodes[id.Node()]
@@ -140,8 +140,8 @@ func unregistered(kubelets []model.MemberID, registered map[string]kube.Node) []
 	return nodes
 }
 
-// lastCopies names, by node, the claimed volumes that no other node can reach.
-func lastCopies(volumes []kube.Volume, nodes []kube.Node) map[string][]string {
+// LastCopies names, by node, the claimed volumes that no other node can reach.
+func LastCopies(volumes []kube.Volume, nodes []kube.Node) map[string][]string {
 	found := map[string][]string{}
 	for _, volume := range volumes {
 		claim := volume.Spec.ClaimRef

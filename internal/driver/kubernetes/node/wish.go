@@ -40,16 +40,22 @@ type ledger struct {
 	Taints      []string `json:"taints,omitempty"`
 }
 
+// Labels returns those that Drover gives a pool's Node in a zone.
+func Labels(name string, pool api.Pool, zone string) map[string]string {
+	labels := map[string]string{poolLabel: name}
+	if isWord(zone, alphanumerics, "-_.") {
+		labels[zoneLabel] = zone
+	}
+	maps.Copy(labels, pool.Labels)
+	return labels
+}
+
 func (in Input) wish(node model.Node) wish {
 	pool := in.View.Target.Pool(node.Pool)
-	w := wish{Labels: map[string]string{poolLabel: node.Pool}, Annotations: map[string]string{}, Taints: pool.Taints}
-	if isWord(node.Zone, alphanumerics, "-_.") {
-		w.Labels[zoneLabel] = node.Zone
-	}
+	w := wish{Labels: Labels(node.Pool, pool, node.Zone), Annotations: map[string]string{}, Taints: pool.Taints}
 	if in.leaves(node.Name) {
 		w.Taints = append(slices.Clone(w.Taints), api.Taint{Key: leavingTaint, Effect: "PreferNoSchedule"})
 	}
-	maps.Copy(w.Labels, pool.Labels)
 	maps.Copy(w.Annotations, pool.Annotations)
 	if pods, ok := PodRange(in.PodNetwork, node.Slot); ok {
 		w.PodCIDR = pods.String()
