@@ -4,62 +4,15 @@ package app_test
 
 import (
 	"errors"
-	"io"
-	"log"
 	"net"
 	"strings"
 	"sync"
 	"time"
 
-	"github.com/go-zookeeper/zk"
 	"github.com/gomodule/redigo/redis"
+
+	"github.com/drover/drover/e2e/ledger"
 )
-
-type zookeeperClient struct {
-	mu   sync.Mutex
-	conn *zk.Conn
-}
-
-// follow begins a new session, as clients must after a restore.
-func (c *zookeeperClient) follow(env map[string]string) {
-	c.close()
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.conn, _, _ = zk.Connect(strings.Split(env["ZOOKEEPER_CONNECT"], ","), 10*time.Second, zk.WithLogger(log.New(io.Discard, "", 0)))
-}
-
-func (c *zookeeperClient) session() *zk.Conn {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.conn
-}
-
-func (c *zookeeperClient) put(key string) error {
-	_, err := c.session().Create("/"+key, nil, 0, zk.WorldACL(zk.PermAll))
-	return err
-}
-
-func (c *zookeeperClient) keys() (map[string]bool, error) {
-	if _, err := c.session().Sync("/"); err != nil {
-		return nil, err
-	}
-	names, _, err := c.session().Children("/")
-	return setOf(names), err
-}
-
-func (c *zookeeperClient) close() {
-	if conn := c.session(); conn != nil {
-		conn.Close()
-	}
-}
-
-func setOf(names []string) map[string]bool {
-	set := map[string]bool{}
-	for _, name := range names {
-		set[name] = true
-	}
-	return set
-}
 
 // A valkeyClient asks the sentinels for the primary, and then stays with it until it fails. That
 // is the client that a plain failover loses writes of.
@@ -69,7 +22,7 @@ type valkeyClient struct {
 	primary redis.Conn
 }
 
-func (c *valkeyClient) follow(env map[string]string) {
+func (c *valkeyClient) Follow(env map[string]string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.env = env
@@ -109,14 +62,14 @@ func (c *valkeyClient) do(command string, args ...any) (answer any, err error) {
 	return answer, err
 }
 
-func (c *valkeyClient) put(key string) error {
+func (c *valkeyClient) Put(key string) error {
 	_, err := c.do("SET", key, "")
 	return err
 }
 
-func (c *valkeyClient) keys() (map[string]bool, error) {
+func (c *valkeyClient) Keys() (map[string]bool, error) {
 	names, err := redis.Strings(c.do("KEYS", "*"))
-	return setOf(names), err
+	return ledger.SetOf(names), err
 }
 
-func (c *valkeyClient) close() { _, _ = c.do("QUIT") }
+func (c *valkeyClient) Close() { _, _ = c.do("QUIT") }

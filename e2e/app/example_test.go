@@ -12,6 +12,7 @@ import (
 
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/e2e/harness"
+	"github.com/drover/drover/e2e/ledger"
 )
 
 func TestZooKeeperExample(t *testing.T) {
@@ -22,10 +23,10 @@ func TestZooKeeperExample(t *testing.T) {
 	c.Run("apply", "-f", example, "--yes")
 	// Only the user super may read what has this ACL.
 	c.Run("run", c.Name, "cli", "command=create /greeting hello ip:192.0.2.1:r\nget /greeting").Says("Created /greeting", "hello")
-	client := &zookeeperClient{}
-	client.follow(c.Env())
-	defer client.close()
-	harness.Eventually(t, func() error { return client.put("key") })
+	client := &ledger.ZooKeeper{}
+	client.Follow(c.Env())
+	defer client.Close()
+	harness.Eventually(t, func() error { return client.Put("key") })
 
 	text := strings.Replace(string(c.Read(example)), "    pools:", "    metrics: {port: 7070}\n    pools:", 1)
 	c.Run("apply", "-f", c.Write("metrics.yaml", []byte(text)), "--yes")

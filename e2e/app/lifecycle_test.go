@@ -11,6 +11,7 @@ import (
 
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/e2e/harness"
+	"github.com/drover/drover/e2e/ledger"
 )
 
 // A builtIn is what the scenarios need to know of a package.
@@ -18,13 +19,13 @@ type builtIn struct {
 	name, older, newer string
 	// setting needs a restart to take the value.
 	setting, value string
-	client         func() client
+	client         func() ledger.Client
 }
 
 func builtIns() []builtIn {
 	return []builtIn{
-		{"zookeeper", "3.8.7", "3.9.6", "maxClientCnxns", "90", func() client { return &zookeeperClient{} }},
-		{"valkey", "9.0.3", "9.1.0", "databases", "8", func() client { return &valkeyClient{} }},
+		{"zookeeper", "3.8.7", "3.9.6", "maxClientCnxns", "90", func() ledger.Client { return &ledger.ZooKeeper{} }},
+		{"valkey", "9.0.3", "9.1.0", "databases", "8", func() ledger.Client { return &valkeyClient{} }},
 	}
 }
 
@@ -32,7 +33,7 @@ func builtIns() []builtIn {
 type change func(args ...string)
 
 // each runs a scenario on each built-in package, left alone and with Drover killed in every change.
-func each(t *testing.T, scenario func(b builtIn, c *harness.Cluster, l *ledger, do change)) {
+func each(t *testing.T, scenario func(b builtIn, c *harness.Cluster, l *ledger.Ledger, do change)) {
 	for _, b := range builtIns() {
 		for _, mode := range []string{"calm", "killed"} {
 			t.Run(b.name+"/"+mode, func(t *testing.T) {
@@ -49,20 +50,20 @@ func each(t *testing.T, scenario func(b builtIn, c *harness.Cluster, l *ledger, 
 }
 
 func TestResize(t *testing.T) {
-	each(t, func(_ builtIn, c *harness.Cluster, l *ledger, do change) {
+	each(t, func(_ builtIn, c *harness.Cluster, l *ledger.Ledger, do change) {
 		pids := c.PIDs()
 		c.Resize("main", 5)
 		do(c.Applying()...)
-		l.check("growing to 5")
+		l.Check("growing to 5")
 		c.Resize("main", 3)
 		do(c.Applying()...)
-		l.check("shrinking to 3")
+		l.Check("shrinking to 3")
 		c.RequireUntouched(pids)
 		requireMembership(c)
 
 		// The oldest node is Valkey's primary.
 		do(c.Doing("replace", "main-1")...)
-		l.check("replacing a node")
+		l.Check("replacing a node")
 		requireMembership(c)
 	})
 }
@@ -92,41 +93,41 @@ func knowsTwoOfEach(sentinel redis.Conn) error {
 }
 
 func TestUpgrade(t *testing.T) {
-	each(t, func(b builtIn, c *harness.Cluster, l *ledger, do change) {
+	each(t, func(b builtIn, c *harness.Cluster, l *ledger.Ledger, do change) {
 		pids := c.PIDs()
 		c.Set(b.setting, b.value)
 		do(c.Applying()...)
-		l.check("a new setting")
+		l.Check("a new setting")
 		c.RequireRestarted(pids)
 
 		c.Spec.Version = b.newer
 		c.Fetch(c.Spec)
 		do(c.Applying()...)
-		l.check("the upgrade")
+		l.Check("the upgrade")
 
 		c.Spec.Version = b.older
 		do(c.Doing("rollback")...)
-		l.check("the rollback")
+		l.Check("the rollback")
 		c.Apply()
 	})
 }
 
 func TestRestore(t *testing.T) {
-	each(t, func(_ builtIn, c *harness.Cluster, l *ledger, do change) {
-		l.check("the start")
+	each(t, func(_ builtIn, c *harness.Cluster, l *ledger.Ledger, do change) {
+		l.Check("the start")
 		do(c.Doing("stop")...)
 		harness.Equal(c.Home, "state", c.Status().State, api.Stopped)
 		do(c.Doing("start")...)
-		l.check("a stop and a start")
+		l.Check("a stop and a start")
 
-		saved := l.written()
+		saved := l.Written()
 		backup := harness.JSON[api.Backup](c.Home, "backup", "create", c.Name)
-		l.pause()
-		harness.Must(c.T, l.client.put("later"))
+		l.Pause()
+		harness.Must(c.T, l.Client.Put("later"))
 		do(c.Doing("backup restore", backup.ID, "--allow", "data-loss")...)
-		l.acked = slices.Clone(saved)
-		l.resume()
-		if l.check("the restore")["later"] {
+		l.Rewind(saved)
+		l.Resume()
+		if l.Check("the restore")["later"] {
 			c.T.Error("a write from after the backup is still there")
 		}
 	})
@@ -146,14 +147,14 @@ func TestShortValkey(t *testing.T) {
 	if !slices.ContainsFunc(plan.Steps, func(step api.Step) bool { return step.Action == "move-leader" }) {
 		t.Errorf("the primary restarted without handing over: %+v", plan.Steps)
 	}
-	l.check("a roll")
+	l.Check("a roll")
 	c.RequireRestarted(pids)
 	settings, err := redis.StringMap(client.do("CONFIG", "GET", "maxmemory", "databases"))
 	harness.Must(t, err)
 	harness.Equal(c.Home, "settings", settings["maxmemory"]+" "+settings["databases"], "67108864 8")
 	c.Run("run", c.Name, "cli", "command=config get maxmemory").Says("67108864")
 
-	l.pause()
+	l.Pause()
 	c.Do("destroy")
 	c.RequireEmpty()
 }

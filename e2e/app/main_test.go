@@ -5,15 +5,13 @@
 package app_test
 
 import (
-	"fmt"
 	"os"
-	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/e2e/harness"
+	"github.com/drover/drover/e2e/ledger"
 )
 
 func TestMain(m *testing.M) { os.Exit(harness.Main(m)) }
@@ -31,95 +29,6 @@ func newCluster(h *harness.Home, pkg, version string, config map[string]string) 
 	return c
 }
 
-// A client is a real one, which finds the cluster by the settings that it was last given.
-type client interface {
-	// follow takes the output of drover env.
-	follow(env map[string]string)
-	put(key string) error
-	keys() (map[string]bool, error)
-	close()
-}
-
-// A ledger writes without pause, and remembers each write that was acknowledged.
-type ledger struct {
-	cluster *harness.Cluster
-	client  client
-	serial  atomic.Int64
-	writers sync.WaitGroup
-	stop    chan struct{}
-
-	mu    sync.Mutex
-	acked []string
-}
-
-func newLedger(c *harness.Cluster, client client) *ledger {
-	l := &ledger{cluster: c, client: client}
-	l.resume()
-	c.T.Cleanup(func() {
-		l.pause()
-		client.close()
-	})
-	return l
-}
-
-func (l *ledger) resume() {
-	const writers, pace = 2, 5 * time.Millisecond
-	l.client.follow(l.cluster.Env())
-	stop := make(chan struct{})
-	l.stop = stop
-	for range writers {
-		l.writers.Go(func() {
-			for {
-				select {
-				case <-stop:
-					return
-				case <-time.After(pace):
-				}
-				if key := fmt.Sprint("k", l.serial.Add(1)); l.client.put(key) == nil {
-					l.mu.Lock()
-					l.acked = append(l.acked, key)
-					l.mu.Unlock()
-				}
-			}
-		})
-	}
-}
-
-func (l *ledger) pause() {
-	if l.stop != nil {
-		close(l.stop)
-		l.writers.Wait()
-		l.stop = nil
-	}
-}
-
-func (l *ledger) written() []string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.acked[:len(l.acked):len(l.acked)]
-}
-
-// check fails unless the cluster is at rest, takes writes, and has every one that it acknowledged.
-func (l *ledger) check(after string) map[string]bool {
-	t := l.cluster.T
-	t.Helper()
-	l.cluster.RequireAtRest()
-	l.client.follow(l.cluster.Env())
-	before := len(l.written())
-	var want []string
-	var have map[string]bool
-	harness.Eventually(t, func() (err error) {
-		if want = l.written(); len(want) == before {
-			return fmt.Errorf("no write succeeds after %s", after)
-		}
-		have, err = l.client.keys()
-		return err
-	})
-	for _, key := range want {
-		if !have[key] {
-			t.Fatalf("after %s, the acknowledged write %s is lost", after, key)
-		}
-	}
-	t.Logf("after %s: all %d acknowledged writes are there; %d others failed", after, len(want), int(l.serial.Load())-len(l.written()))
-	return have
+func newLedger(c *harness.Cluster, client ledger.Client) *ledger.Ledger {
+	return ledger.New(c, client, 5*time.Millisecond)
 }

@@ -74,10 +74,10 @@ func TestControlPlaneOfOne(t *testing.T) {
 		before, client := p.processes(), p.client()
 		p.Spec.TLS = &api.TLS{Names: []string{"api.example.test"}}
 		p.Apply()
-		old, err := client.served(p.endpoint(), "api.example.test")
+		old, err := client.Served(p.endpoint(), "api.example.test")
 		harness.Must(p.T, err)
 		p.Do("rotate-certificates")
-		renewed, err := client.served(p.endpoint(), "api.example.test")
+		renewed, err := client.Served(p.endpoint(), "api.example.test")
 		harness.Must(p.T, err)
 		harness.Equal(p.Home, "the same certificate", renewed.Equal(old), false)
 		p.requireRestarted(before)
@@ -142,7 +142,7 @@ func TestControlPlaneOfOne(t *testing.T) {
 
 func (p *plane) requireLockedDown() {
 	client := p.client()
-	if life := time.Until(client.config.Certificates[0].Leaf.NotAfter); life > 24*time.Hour {
+	if life := time.Until(client.TLS.Certificates[0].Leaf.NotAfter); life > 24*time.Hour {
 		p.T.Errorf("env's certificate lives for %s", life)
 	}
 	requireContains(p.T, "cluster-info", p.kubectl("get", "configmap", "cluster-info", "--namespace=kube-public", "--output=yaml"), p.endpoint())
@@ -151,7 +151,7 @@ func (p *plane) requireLockedDown() {
 		requireContains(p.T, "the answer to "+user[0], fmt.Sprint(err), "Forbidden")
 	}
 	// etcd has a CA of its own, and so lets in no administrator of the API.
-	unverified := client.config.Clone()
+	unverified := client.TLS.Clone()
 	unverified.InsecureSkipVerify = true
 	unverified.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &unverified.Certificates[0], nil }
 	_, err := fetchPage(&http.Client{Transport: &http.Transport{TLSClientConfig: unverified}}, "https://"+p.Node("control-1").Address+":2379", "")
@@ -163,7 +163,7 @@ func (p *plane) scraper() (*http.Client, string) {
 	p.kubectl("create", "serviceaccount", "scraper")
 	p.kubectl("create", "clusterrole", "scraper", "--verb=get", "--non-resource-url=/metrics", "--resource=nodes/metrics")
 	p.kubectl("create", "clusterrolebinding", "scraper", "--clusterrole=scraper", "--serviceaccount=default:scraper")
-	transport := &http.Transport{TLSClientConfig: &tls.Config{RootCAs: p.client().config.RootCAs}}
+	transport := &http.Transport{TLSClientConfig: &tls.Config{RootCAs: p.client().TLS.RootCAs}}
 	return &http.Client{Transport: transport}, p.kubectl("create", "token", "scraper")
 }
 
@@ -213,7 +213,7 @@ func TestControlPlaneOutlivesItsCertificates(t *testing.T) {
 		p.Setenv(lifetime, "")
 		client, endpoint := p.client(), p.endpoint()
 		harness.Eventually(t, func() error {
-			if _, err := client.served(endpoint, "kubernetes"); !strings.Contains(fmt.Sprint(err), "expired") {
+			if _, err := client.Served(endpoint, "kubernetes"); !strings.Contains(fmt.Sprint(err), "expired") {
 				return fmt.Errorf("the certificate has not expired: %w", err)
 			}
 			return nil
@@ -255,7 +255,7 @@ func TestControlPlaneNeedsNoRoot(t *testing.T) {
 
 func (p *plane) requestCertificate() *x509.Certificate {
 	request, err := x509.CreateCertificateRequest(rand.Reader, &x509.CertificateRequest{Subject: pkix.Name{CommonName: "ann"}},
-		p.client().config.Certificates[0].PrivateKey)
+		p.client().TLS.Certificates[0].PrivateKey)
 	harness.Must(p.T, err)
 	p.kubectl("create", "--filename", p.Write("request.json", fmt.Appendf(nil, `{
 		"apiVersion": "certificates.k8s.io/v1", "kind": "CertificateSigningRequest", "metadata": {"name": "ann"},

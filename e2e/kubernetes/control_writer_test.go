@@ -4,97 +4,31 @@ package kubernetes_test
 
 import (
 	"context"
-	"crypto/tls"
-	"crypto/x509"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"net/http"
 	"os"
 	"os/exec"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/drover/drover/e2e/harness"
+	"github.com/drover/drover/e2e/kubernetes/kubeclient"
 )
 
 const clientPatience = 5 * time.Second
 
-// An apiClient is what a kubeconfig describes.
-type apiClient struct {
-	server, cas string
-	config      *tls.Config
-	http        *http.Client
-}
-
-func readKubeconfig(path string) (*apiClient, error) {
-	var file struct {
-		Clusters []struct {
-			Cluster struct {
-				Server string
-				CAs    []byte `json:"certificate-authority-data"`
-			}
-		}
-		Users []struct {
-			User struct {
-				Cert []byte `json:"client-certificate-data"`
-				Key  []byte `json:"client-key-data"`
-			}
-		}
-	}
-	text, err := os.ReadFile(path)
-	if err = errors.Join(err, json.Unmarshal(text, &file)); err != nil {
-		return nil, err
-	}
-	cluster, user := file.Clusters[0].Cluster, file.Users[0].User
-	pair, err := tls.X509KeyPair(user.Cert, user.Key)
-	config := &tls.Config{Certificates: []tls.Certificate{pair}, RootCAs: x509.NewCertPool()}
-	config.RootCAs.AppendCertsFromPEM(cluster.CAs)
-	transport := &http.Transport{TLSClientConfig: config.Clone(), ForceAttemptHTTP2: true}
-	return &apiClient{cluster.Server, string(cluster.CAs), config, &http.Client{Transport: transport, Timeout: 2 * time.Second}}, err
-}
-
-func (p *plane) client() *apiClient {
+func (p *plane) client() *kubeclient.Client {
 	p.T.Helper()
-	client, err := readKubeconfig(p.Env()["KUBECONFIG"])
+	client, err := kubeclient.Read(p.Env()["KUBECONFIG"])
 	harness.Must(p.T, err)
 	return client
 }
 
-// served returns the certificate that an address presents, verified for a name.
-func (c *apiClient) served(address, name string) (*x509.Certificate, error) {
-	config := c.config.Clone()
-	config.ServerName = name
-	conn, err := tls.Dial("tcp", address, config)
-	if err != nil {
-		return nil, err
-	}
-	defer conn.Close()
-	return conn.ConnectionState().PeerCertificates[0], nil
-}
-
-// create takes a conflict for an earlier try that landed.
-func (c *apiClient) create(name string) error {
-	body := fmt.Sprintf(`{"metadata":{"name":%q,"labels":{"written":"yes"}}}`, name)
-	response, err := c.http.Post(c.server+"/api/v1/namespaces/default/configmaps", "application/json", strings.NewReader(body))
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-	answer, _ := io.ReadAll(response.Body)
-	if response.StatusCode != http.StatusCreated && response.StatusCode != http.StatusConflict {
-		return fmt.Errorf("%s: %s", response.Status, answer)
-	}
-	return nil
-}
-
 // A writer creates objects throughout a change, and takes a new env every second.
 type writer struct {
-	client  atomic.Pointer[apiClient]
+	client  atomic.Pointer[kubeclient.Client]
 	written []string
 	faults  []error
 	slowest time.Duration
@@ -156,7 +90,7 @@ func retried(t testing.TB, what string, try func() error) (took time.Duration, e
 
 func (w *writer) write(t testing.TB) {
 	name := fmt.Sprintf("write-%d", time.Now().UnixNano())
-	took, err := retried(t, "write", func() error { return w.client.Load().create(name) })
+	took, err := retried(t, "write", func() error { return w.client.Load().Create(name) })
 	if w.slowest, w.faults = max(w.slowest, took), append(w.faults, err); err == nil {
 		w.written = append(w.written, name)
 	}
@@ -169,7 +103,7 @@ func (w *writer) reload(home, cluster, path string) {
 	if command.Run() != nil {
 		return
 	}
-	if next, err := readKubeconfig(path); err == nil && (next.server != w.client.Load().server || next.cas != w.client.Load().cas) {
-		w.client.Swap(next).http.CloseIdleConnections()
+	if next, err := kubeclient.Read(path); err == nil && (next.Server != w.client.Load().Server || next.CAs != w.client.Load().CAs) {
+		w.client.Swap(next).HTTP.CloseIdleConnections()
 	}
 }

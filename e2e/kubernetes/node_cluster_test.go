@@ -165,7 +165,7 @@ func (w *workers) undisturbed(change func()) {
 // askKubelet verifies its certificate, and shows none.
 func (w *workers) askKubelet(node string) (status string, state *tls.ConnectionState) {
 	w.T.Helper()
-	transport := &http.Transport{TLSClientConfig: &tls.Config{RootCAs: w.client().config.RootCAs}, DisableKeepAlives: true}
+	transport := &http.Transport{TLSClientConfig: &tls.Config{RootCAs: w.client().TLS.RootCAs}, DisableKeepAlives: true}
 	response, err := (&http.Client{Transport: transport, Timeout: harness.Patience}).Get("https://" + w.Node(node).Address + ":10250/pods")
 	harness.Must(w.T, err)
 	defer response.Body.Close()

@@ -23,7 +23,7 @@ type rig struct {
 	*harness.Cluster
 	lab *lab.Lab
 	// pristine is what each host held before Drover knew of it.
-	pristine map[*lab.Host]inventory
+	pristine map[*lab.Host]lab.Inventory
 	// lost hosts are beyond Drover's reach, and are not checked.
 	lost map[*lab.Host]bool
 }
@@ -31,7 +31,7 @@ type rig struct {
 // newRigFor fetches the spec's software, which needs the user's real home.
 func newRigFor(t *testing.T, name string, spec api.Spec) *rig {
 	t.Helper()
-	r := &rig{lab: lab.New(t), pristine: map[*lab.Host]inventory{}, lost: map[*lab.Host]bool{}}
+	r := &rig{lab: lab.New(t), pristine: map[*lab.Host]lab.Inventory{}, lost: map[*lab.Host]bool{}}
 	r.Cluster = &harness.Cluster{Home: harness.New(t), Name: name, Spec: spec}
 	r.Fetch(r.Spec)
 	r.Providers, r.CheckHosts = map[string]api.Provider{}, r.checkHosts
