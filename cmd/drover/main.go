@@ -63,8 +63,14 @@ func run(args []string) int {
 	})
 }
 
-// version is the module's, which Go stamps from the tag or the commit.
+// release is set by the linker in a release's builds.
+var release string
+
+// version is the release's, or else the module's, which Go stamps from the tag or the commit.
 func version() string {
+	if release != "" {
+		return release
+	}
 	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
 		return info.Main.Version
 	}
