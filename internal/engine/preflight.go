@@ -103,6 +103,7 @@ func (p *planning) preflight(ctx context.Context, changes []*change) error {
 	}
 	faults = append(faults, sharedAddresses(all)...)
 	faults = append(faults, listedTwice(all)...)
+	faults = append(faults, p.checkRoutes(ctx, changes, all)...)
 	if len(faults)+len(unknown) == 0 {
 		return nil
 	}

@@ -17,7 +17,7 @@ func providerFields(kind string) []string {
 	case api.SSHProvider:
 		return []string{"user", "key", "passphrase", "knownHosts", "bastion", "folder", "hosts"}
 	case api.SandboxProvider:
-		return []string{"systemd"}
+		return []string{"systemd", "subnet"}
 	case api.HetznerProvider:
 		return []string{"token", "endpoint", "subnet", "network", "user", "bastion"}
 	case api.EC2Provider:
@@ -45,6 +45,9 @@ func (c *checker) provider(path, name string, provider api.Provider) {
 	c.values(path, reflect.ValueOf(&provider))
 	if provider.Kind == api.SSHProvider {
 		c.sshProvider(path, provider)
+	}
+	if provider.Kind == api.SandboxProvider {
+		c.optional(path+".subnet", provider.Subnet, subnetProblem)
 	}
 	if provider.OnDemand() {
 		c.cloudProvider(path, provider)

@@ -123,16 +123,20 @@ func (n Network) reclaim(block subnet, used []netip.Prefix, bridge *os.File) err
 // usedPrefixes lists where this computer has routes, in any table. Those as wide as a default
 // route, or the halves of one that a VPN adds, do not count.
 func usedPrefixes() (used []netip.Prefix, err error) {
-	var routes []netlink.Route
-	for err = netlink.ErrDumpInterrupted; errors.Is(err, netlink.ErrDumpInterrupted); {
-		routes, err = netlink.RouteListFiltered(netlink.FAMILY_V4, &netlink.Route{}, netlink.RT_FILTER_TABLE)
-	}
+	routes, err := allRoutes()
 	for _, route := range routes {
 		if prefix, err := netip.ParsePrefix(route.Dst.String()); err == nil && prefix.Bits() >= 8 {
 			used = append(used, prefix)
 		}
 	}
 	return used, err
+}
+
+func allRoutes() (routes []netlink.Route, err error) {
+	for err = netlink.ErrDumpInterrupted; errors.Is(err, netlink.ErrDumpInterrupted); {
+		routes, err = netlink.RouteListFiltered(netlink.FAMILY_V4, &netlink.Route{}, netlink.RT_FILTER_TABLE)
+	}
+	return routes, err
 }
 
 // mark is the hardware address of the network's uplink, by which it knows its own.
@@ -233,7 +237,7 @@ func (r record) plugIn(first int) error {
 	if err := attach(r.port()); err != nil {
 		return err
 	}
-	addresses := []netip.Prefix{r.Subnet.first(r.Number)}
+	addresses := []netip.Prefix{r.home().first(r.Number)}
 	if r.Spec.SecondAddress {
 		addresses = append(addresses, r.Subnet.second(r.Number))
 	}
@@ -241,7 +245,7 @@ func (r record) plugIn(first int) error {
 		if err := errors.Join(configure("lo"), configure(hostLink, addresses...)); err != nil {
 			return err
 		}
-		return netlink.RouteAdd(&netlink.Route{Gw: r.Subnet.first(gatewayNumber).Addr().AsSlice()})
+		return netlink.RouteAdd(&netlink.Route{Gw: r.home().first(gatewayNumber).Addr().AsSlice()})
 	})
 }
 

@@ -32,6 +32,9 @@ func (h *Host) restoreKeeper(ctx context.Context) error {
 		return err
 	}
 	defer bridge.Close()
+	if err := h.openIsland(bridge); err != nil {
+		return err
+	}
 	return h.startKeeper(bridge)
 }
 

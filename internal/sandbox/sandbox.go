@@ -66,6 +66,8 @@ type Spec struct {
 	Share []string `json:"share,omitempty"`
 	// SecondAddress gives it an address in the network's second subnet too.
 	SecondAddress bool `json:"secondAddress,omitempty"`
+	// Island, if set, is a /24 for it to be on, apart from all hosts that are not.
+	Island netip.Prefix `json:"island,omitzero"`
 	// TiedTo is a process with whose end the host loses power. By default it outlives all.
 	TiedTo int `json:"tiedTo,omitempty"`
 }
@@ -85,7 +87,15 @@ type Host struct {
 }
 
 // Address is where this computer and the other hosts reach the host.
-func (h *Host) Address() netip.Addr { return h.record.Subnet.first(h.record.Number).Addr() }
+func (h *Host) Address() netip.Addr { return h.record.home().first(h.record.Number).Addr() }
+
+// home is the subnet of the host's Address.
+func (r record) home() subnet {
+	if r.Spec.Island.IsValid() {
+		return subnet{r.Spec.Island}
+	}
+	return r.Subnet
+}
 
 // SecondAddress is only reachable if the Spec asked for it.
 func (h *Host) SecondAddress() netip.Addr { return h.record.Subnet.second(h.record.Number).Addr() }
@@ -164,6 +174,9 @@ func (n Network) Create(ctx context.Context, id string, spec Spec) (*Host, error
 	if host.record.Subnet, host.record.Number, err = n.takeNumber(); err != nil {
 		return nil, err
 	}
+	if err := host.openIsland(bridge); err != nil {
+		return nil, err
+	}
 	if err := host.makeFolders(); err != nil {
 		return nil, err
 	}
@@ -222,7 +235,7 @@ func erase(ctx context.Context, dir string) error {
 
 func (n Network) removeIfEmpty() error {
 	if ids, err := n.List(); err != nil || len(ids) > 0 {
-		return err
+		return errors.Join(err, n.closeIslands(ids))
 	}
 	var lease lease
 	if err := readJSON(filepath.Join(n.Dir, subnetFile), &lease); ignoreMissing(err) != nil {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/netip"
 	"os"
 )
 
@@ -32,3 +33,10 @@ func (Network) openBridge(context.Context) (*os.File, error) { return nil, errNo
 func (Network) removeUplink(subnet) error                    { return nil }
 func (*Host) makeFolders() error                             { return errNotLinux }
 func (*Host) startKeeper(*os.File) error                     { return errNotLinux }
+
+// CheckIsland says why hosts cannot have addresses in a subnet.
+func (Network) CheckIsland(netip.Prefix) error { return errNotLinux }
+
+func (*Host) openIsland(*os.File) error { return errNotLinux }
+
+func (Network) closeIslands([]string) error { return nil }

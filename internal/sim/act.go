@@ -17,11 +17,7 @@ type request struct {
 }
 
 func onAgent(action model.Action) bool {
-	return slices.Contains([]model.Action{model.Stage, model.Start, model.Restart, model.Reload, model.Stop, model.SetAside, model.Reboot, model.Authorize}, action)
-}
-
-func onProvider(action model.Action) bool {
-	return action == model.CreateMachine || action == model.DeleteMachine
+	return slices.Contains([]model.Action{model.Stage, model.Start, model.Restart, model.Reload, model.Stop, model.SetAside, model.Reboot, model.Authorize, model.Weave}, action)
 }
 
 // perform gives a request its effect.
@@ -33,9 +29,14 @@ func (w *world) perform(r request) error {
 		return w.create(r)
 	case step.Action == model.DeleteMachine && m == nil:
 		return nil
-	case !onAgent(step.Action) && !onProvider(step.Action):
+	case step.Grounds != nil:
+		w.tend(step)
+		return nil
+	case step.Action.Reshapes():
+		return w.reshape(m, step)
+	case !onAgent(step.Action) && !step.Action.OnProvider():
 		return w.administer(r)
-	case !w.reachable(step.Node):
+	case !w.reachable(step.Node) && (step.Action != model.DeleteMachine || m.shape.Cluster == ""): // A cloud deletes what does not answer.
 		return api.Errorf(api.CodeUnavailable, "%s does not answer", step.Node)
 	case r.epoch < m.epoch:
 		return model.ErrFenced
@@ -44,6 +45,9 @@ func (w *world) perform(r request) error {
 		return nil
 	case step.Action == model.Authorize:
 		m.loginKeys = step.Keys
+		return nil
+	case step.Action == model.Weave:
+		w.weave(m, step.Mesh)
 		return nil
 	case step.Action == model.DeleteMachine:
 		delete(w.machines, step.Node)

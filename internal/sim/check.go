@@ -37,6 +37,7 @@ func (seen witness) count(ids []model.MemberID) int {
 func (w *world) checkStep(r request, seen witness, consent consent) {
 	step, target := r.step, &r.view.Target
 	wholesale := target.Delete || target.Stopped || target.Life != r.view.State.Life || target.Restore.Generation != r.view.State.Generation
+	w.checkMesh(r, seen)
 	switch step.Action {
 	case model.Restart, model.Start, model.Stop, model.Maintain:
 		if seen.serving[step.Member] && w.alive(step.Member) && !wholesale {
@@ -48,6 +49,8 @@ func (w *world) checkStep(r request, seen witness, consent consent) {
 		w.checkMembership(step, seen)
 	case model.Reboot:
 		w.checkReboot(step)
+	case model.Resize, model.GrowDisks, model.PowerOff, model.PowerOn:
+		w.checkShape(step)
 	case model.DeleteMachine:
 		if step.Vacates {
 			w.checkVacating(step, seen)
@@ -130,6 +133,8 @@ type consent struct {
 
 // checkReached is half of the second check: the world is what the spec says, and nothing leaks.
 func (w *world) checkReached(target *model.Target) {
+	w.checkMeshReached(target)
+	w.checkCloud(target)
 	sizes := map[string]int{}
 	for name, m := range w.machines {
 		sizes[m.node.Pool]++

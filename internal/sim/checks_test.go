@@ -3,8 +3,10 @@ package sim
 import (
 	"flag"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -28,8 +30,12 @@ type trial struct {
 }
 
 func forEachSeed(t *testing.T, check func(trial)) {
+	forSeedsOf(t, []kind{etcdKind(), streamKind(), etcdKind().onHosts(5), streamKind().onHosts(12), etcdKind().onHosts(7).meshed(), etcdKind().inCloud(), streamKind().inCloud()}, check)
+}
+
+func forSeedsOf(t *testing.T, kinds []kind, check func(trial)) {
 	t.Parallel()
-	for _, k := range []kind{etcdKind(), streamKind(), etcdKind().onHosts(5), streamKind().onHosts(12)} {
+	for _, k := range kinds {
 		for seed := *firstSeed; seed < *firstSeed+uint64(*seeds); seed++ {
 			t.Run(fmt.Sprintf("%s/%d", k.name, seed), func(t *testing.T) {
 				check(trial{t, k, seed, rand.New(rand.NewPCG(seed, 3))})
@@ -132,8 +138,8 @@ func TestAfterAnyFaultsTheClusterReachesItsSpec(t *testing.T) {
 		c.Edit = nil
 		c.Inject(3, 4)
 		t.succeed(c, command(api.VerbDestroy, ""))
-		if c.Calm(); len(c.world.machines) > 0 {
-			t.Errorf("%d machines outlived the cluster", len(c.world.machines))
+		if c.Calm(); len(c.world.machines)+len(c.world.grounds) > 0 {
+			t.Errorf("%d machines and %d grounds outlived the cluster", len(c.world.machines), len(c.world.grounds))
 		}
 	})
 }
@@ -144,6 +150,9 @@ func (t trial) meddling(c *Cluster, spec *api.Spec) plan.Ask {
 	if t.providers != nil && t.random.IntN(4) == 0 {
 		return reboot(pick(t.random, node, ""))
 	}
+	if t.onDemand() && t.random.IntN(4) == 0 {
+		return command(pick(t.random, api.VerbStop, api.VerbStart, api.VerbStart), "")
+	}
 	switch t.random.IntN(4) {
 	case 0:
 		return command(pick(t.random, api.VerbReplace, api.VerbReplace, api.VerbRestart, api.VerbNodeOut), node)
@@ -153,6 +162,10 @@ func (t trial) meddling(c *Cluster, spec *api.Spec) plan.Ask {
 		if c.record.Cluster.Converged != nil {
 			bad := t.edit(t.random, *spec)
 			bad.Config["bad"], bad.Update.OnFailure = "true", pick(t.random, api.OnFailurePause, api.OnFailureRollback)
+			// A disk that had grown could not go back.
+			eachPool(&bad, func(pool *api.Pool) {
+				pool.Volumes = spec.Pools[slices.Min(slices.Collect(maps.Keys(spec.Pools)))].Volumes
+			})
 			return file(bad)
 		}
 	}
@@ -250,12 +263,20 @@ func TestWhatRunsIsWhatThePlanShowed(t *testing.T) {
 					ran = append(ran, api.Step{Action: step.Action, Node: step.Node, Member: step.Member, Resource: step.Resource, Reason: step.Reason})
 				}
 			}
+			if t.onDemand() && slices.ContainsFunc(ran, func(step api.Step) bool { return step.Action == "resize" && strings.HasPrefix(step.Reason, "volume") }) {
+				continue // Only trying shows that a disk grows no other way.
+			}
 			inOrder := t.name == "etcd"
 			if slices.Contains(approved.Risks, api.RiskOutage) {
 				inOrder = false
 				// An outage ends in an election, whose winner nobody can foresee.
 				handsOver := func(step api.Step) bool { return step.Action == "move-leader" }
 				planned, ran = slices.DeleteFunc(planned, handsOver), slices.DeleteFunc(ran, handsOver)
+			}
+			if len(approved.Removes) > 1 {
+				// Peers are told after each batch of deletions, and those that end together make one.
+				weaves := func(step api.Step) bool { return step.Action == "mesh" }
+				planned, ran = slices.DeleteFunc(planned, weaves), slices.DeleteFunc(ran, weaves)
 			}
 			if planned, ran := titles(planned, inOrder), titles(ran, inOrder); !slices.Equal(planned, ran) {
 				t.Fatalf("planned %q\nran     %q", planned, ran)

@@ -58,7 +58,7 @@ func (c *Cluster) Inject(faults, rarity int) { c.faults, c.rarity = faults, rari
 
 // Propose plans an ask.
 func (c *Cluster) Propose(ask plan.Ask) (plan.Proposal, error) {
-	ask.History, ask.Now, ask.Providers = c.history, c.world.now, c.Providers
+	ask.History, ask.Now, ask.Providers, ask.Abilities = c.history, c.world.now, c.Providers, abilities
 	return plan.Propose(c.rules, model.Clone(c.record), c.look(), ask)
 }
 
@@ -173,6 +173,7 @@ func (c *Cluster) Calm() {
 
 // Kill ends a node's processes and their supervisors.
 func (c *Cluster) Kill(node string) {
+	c.world.machines[node].tunnel.up = false
 	for _, p := range c.world.machines[node].members {
 		if p.state == model.ProcessRunning {
 			p.state = model.ProcessDead

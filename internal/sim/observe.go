@@ -15,7 +15,9 @@ func (w *world) observe(view *model.View) model.Facts {
 		Groups: map[string]model.Group{}, Resources: map[string]string{},
 	}
 	for name, recorded := range view.State.Machines {
-		if recorded.Created {
+		if recorded.Asleep() {
+			facts.Machines[name] = model.MachineFacts{Off: true}
+		} else if recorded.Created {
 			facts.Machines[name] = w.observeMachine(name)
 		}
 	}
@@ -57,9 +59,9 @@ func (w *world) observe(view *model.View) model.Facts {
 func (w *world) observeMachine(name string) model.MachineFacts {
 	m := w.machines[name]
 	if !w.reachable(name) {
-		return model.MachineFacts{Gone: m == nil}
+		return model.MachineFacts{Gone: m == nil, Off: m != nil && m.shape.Off}
 	}
-	return model.MachineFacts{Reachable: true, Reboots: m.reboots, LoginKeys: model.LoginKeysDigest(m.loginKeys)}
+	return model.MachineFacts{Reachable: true, Reboots: m.reboots, LoginKeys: model.LoginKeysDigest(m.loginKeys), Mesh: w.observeTunnel(m)}
 }
 
 func (w *world) observeMember(p *process) model.MemberFacts {

@@ -18,6 +18,7 @@ type world struct {
 	now      time.Time
 	random   *rand.Rand
 	machines map[string]*machine
+	grounds  map[string]model.Grounds
 	// voting is the one role with a quorum.
 	voting string
 	quorum quorum
@@ -37,6 +38,9 @@ type machine struct {
 	// reboots is the count of the last that was asked for, and boots is how many it has done.
 	reboots, boots int
 	loginKeys      []string
+	shape          model.Shape
+	resizes        int
+	tunnel         tunnel
 }
 
 type process struct {
@@ -63,7 +67,7 @@ type bundle struct {
 func newWorld(seed uint64, voting string) *world {
 	return &world{
 		now: time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC), random: rand.New(rand.NewPCG(seed, 1)),
-		machines: map[string]*machine{}, voting: voting, brokers: newBrokers(),
+		machines: map[string]*machine{}, grounds: map[string]model.Grounds{}, voting: voting, brokers: newBrokers(),
 	}
 }
 
@@ -96,7 +100,7 @@ func (w *world) processes() []*process {
 
 func (w *world) reachable(node string) bool {
 	m := w.machines[node]
-	return m != nil && !w.now.Before(m.cutUntil)
+	return m != nil && !m.shape.Off && !w.now.Before(m.cutUntil)
 }
 
 func (p *process) is(role string) bool { return slices.Contains(p.roles, role) }

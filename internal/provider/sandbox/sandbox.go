@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -73,7 +74,19 @@ func (p *Provider) Check(_ context.Context, config api.Provider, _ api.Pool) (st
 		return "", api.Errorf(api.CodeInvalid, "sandbox hosts boot this computer's systemd, and it has none").
 			WithRemedy("Install systemd, which need not run, or take systemd: true out of the provider.")
 	}
+	if island := islandOf(config); island.IsValid() {
+		if err := p.network.CheckIsland(island); err != nil {
+			return "", api.Errorf(api.CodeInvalid, "sandbox hosts cannot be on the subnet %s: %v", config.Subnet, err).
+				WithRemedy("Give the provider another subnet.")
+		}
+	}
 	return p.platform(), nil
+}
+
+// islandOf returns the first /24 of the provider's subnet, which has room for all hosts of a home.
+func islandOf(config api.Provider) netip.Prefix {
+	subnet, _ := netip.ParsePrefix(config.Subnet) // One that has none gets no island.
+	return netip.PrefixFrom(subnet.Masked().Addr(), 24)
 }
 
 func (p *Provider) platform() string { return p.options.OS + "/" + runtime.GOARCH }
@@ -81,6 +94,9 @@ func (p *Provider) platform() string { return p.options.OS + "/" + runtime.GOARC
 // Ensure makes the host and boots it, unless that has been done.
 func (p *Provider) Ensure(ctx context.Context, machine model.Machine) (model.Location, error) {
 	spec := sandbox.Spec{Name: hostName(machine), Systemd: machine.Provider.Systemd, Hide: p.options.Hide}
+	if machine.Provider.Subnet != "" {
+		spec.Island = islandOf(machine.Provider)
+	}
 	made, err := p.network.Create(ctx, machine.ID, spec)
 	if err == nil {
 		err = makeFolder(made)

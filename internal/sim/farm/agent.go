@@ -23,6 +23,7 @@ type machine struct {
 	started         time.Time
 	starts, reboots int
 	loginKeys       string
+	mesh            model.MeshFacts
 	record          []byte
 }
 
@@ -71,7 +72,7 @@ func (a *agent) Members(ctx context.Context) (map[string]model.Process, error) {
 
 func (a *agent) State(context.Context) (state host.State, err error) {
 	err = a.read(func(m *machine) error {
-		state = host.State{Members: map[string]model.Process{}, Reboots: m.reboots, LoginKeys: m.loginKeys}
+		state = host.State{Members: map[string]model.Process{}, Reboots: m.reboots, LoginKeys: m.loginKeys, Mesh: m.mesh}
 		if process := m.process; process.State != "" {
 			if process.State == model.ProcessRunning {
 				process.Uptime = time.Since(m.started)

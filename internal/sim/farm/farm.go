@@ -53,6 +53,8 @@ type Farm struct {
 	made                int
 	cutZones            map[string]bool
 	counts              Counts
+	// meshes are by the change that led to them.
+	meshes map[string]heldMesh
 }
 
 // Counts say how a farm has been used.
@@ -62,6 +64,8 @@ type Counts struct {
 	// Starts counts starts and restarts of members.
 	Starts   int
 	Machines int
+	// MeshBytes counts what was sent to and from machines to change their mesh.
+	MeshBytes int
 }
 
 // New returns an empty farm.
