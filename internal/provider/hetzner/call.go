@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
+
+	"github.com/drover/drover/api"
 )
 
 // How often a request is tried before the caller hears of it. The pauses double up to four ticks.
@@ -73,39 +75,44 @@ func unlessMissing(err error) error {
 
 var errTaken = errors.New("the name is taken by something that lacks this installation's labels")
 
-// obtain finds a thing by our labels, or else creates it.
-func obtain[T any](ctx context.Context, p *project, doing string, find, request func() (*T, error)) (*T, error) {
-	if found, err := find(); found != nil || err != nil {
-		return found, err
-	}
-	return create(ctx, p, doing, find, request)
+// A making is how to come by one thing. Its name is unique at Hetzner, so a request that is
+// repeated after a lost reply makes no second one.
+type making[T any] struct {
+	name, doing string
+	// find goes by our labels, and returns nil if there is none.
+	find, request func() (*T, error)
+	byName        func(context.Context, string) (*T, *hcloud.Response, error)
 }
 
-// create makes a thing whose name is unique at Hetzner, so that a request that is repeated after
-// a lost reply makes no second one. What holds the name is adopted only if it has our labels.
-func create[T any](ctx context.Context, p *project, doing string, find, request func() (*T, error)) (*T, error) {
-	made, refusal := call(ctx, p, doing, request)
-	if refusal == nil {
-		return made, nil
+// obtain finds the thing, or else creates it.
+func (m making[T]) obtain(ctx context.Context, p *project) (*T, error) {
+	if found, err := m.find(); found != nil || err != nil {
+		return found, err
 	}
-	// A repeated request can also run into the quota that its first try used up.
+	return m.create(ctx, p)
+}
+
+// create adopts what already holds the name only if that has our labels.
+func (m making[T]) create(ctx context.Context, p *project) (*T, error) {
+	made, refusal := call(ctx, p, m.doing, m.request)
 	taken := hcloud.IsError(refusal, hcloud.ErrorCodeUniquenessError)
+	// A repeated request can also run into the quota that its first try used up.
 	if !taken && classify(refusal) != overQuota {
-		return nil, refusal
+		return made, refusal
 	}
-	for try := 1; ; try++ {
-		found, err := find()
-		switch {
-		case found != nil || err != nil:
-			return found, err
-		case !taken:
-			return nil, refusal
-		case try >= triesWhenFaulty:
-			return nil, &failure{doing: doing, cause: errTaken}
-		}
-		if err := p.backOff(ctx, try); err != nil {
-			return nil, err
-		}
+	holder, err := call(ctx, p, m.doing, func() (*T, error) { return plain(m.byName(ctx, m.name)) })
+	if err != nil {
+		return nil, err
+	}
+	switch found, err := m.find(); {
+	case found != nil || err != nil:
+		return found, err
+	case !taken:
+		return nil, refusal
+	case holder == nil:
+		return nil, api.Errorf(api.CodeUnavailable, "%s exists, and is not listed yet", m.name)
+	default:
+		return nil, &failure{doing: m.doing, cause: errTaken}
 	}
 }
 
@@ -113,7 +120,9 @@ func create[T any](ctx context.Context, p *project, doing string, find, request 
 func (p *project) until(ctx context.Context, ticks time.Duration, holds func() (bool, error)) (bool, error) {
 	deadline := time.Now().Add(ticks * p.tick)
 	for try := 1; ; try++ {
-		if held, err := holds(); held || err != nil || time.Now().After(deadline) {
+		// The last look begins after the deadline, however slow the others were.
+		late := !time.Now().Before(deadline)
+		if held, err := holds(); held || err != nil || late {
 			return held, err
 		}
 		if err := p.backOff(ctx, try); err != nil {

@@ -93,12 +93,15 @@ func meanings(rules []hcloud.FirewallRule) (all []string) {
 }
 
 func (p *project) ensureFirewall(ctx context.Context, name string, ours labels, rules []hcloud.FirewallRule) error {
-	find := func() (*hcloud.Firewall, error) { return first(p.firewalls(ctx, ours)) }
-	firewall, err := obtain(ctx, p, "create the firewall "+name, find, func() (*hcloud.Firewall, error) {
-		// It applies to nothing yet, so there is no action to wait for.
-		made, _, err := p.client.Firewall.Create(ctx, hcloud.FirewallCreateOpts{Name: name, Labels: ours, Rules: rules})
-		return made.Firewall, err
-	})
+	firewall, err := making[hcloud.Firewall]{
+		name: name, doing: "create the firewall " + name, byName: p.client.Firewall.GetByName,
+		find: func() (*hcloud.Firewall, error) { return first(p.firewalls(ctx, ours)) },
+		request: func() (*hcloud.Firewall, error) {
+			// It applies to nothing yet, so there is no action to wait for.
+			made, _, err := p.client.Firewall.Create(ctx, hcloud.FirewallCreateOpts{Name: name, Labels: ours, Rules: rules})
+			return made.Firewall, err
+		},
+	}.obtain(ctx, p)
 	if err != nil || slices.Equal(meanings(firewall.Rules), meanings(rules)) {
 		return err
 	}

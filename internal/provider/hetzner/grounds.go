@@ -67,7 +67,7 @@ func (s session) footing(ctx context.Context, order cloud.Order) (footing, error
 			return found, err
 		}
 		if !whole {
-			return found, api.Errorf(api.CodeFailed, "the network or the firewall %s is gone, and a new machine needs both", name).
+			return found, api.Errorf(api.CodeUnavailable, "the network or the firewall %s is not listed, and a new machine needs both", name).
 				WithRemedy("Check that the token is for the project that holds the cluster, and that both still have their labels.")
 		}
 		found.key, err = s.ensureKey(ctx, name, ours, order.LoginKey)
@@ -92,9 +92,12 @@ func (p *project) ensureKey(ctx context.Context, name string, ours labels, line 
 			return key.Fingerprint != fingerprint && !strings.HasPrefix(key.PublicKey, text)
 		}), err)
 	}
-	return obtain(ctx, p, "create the SSH key "+name, find, func() (*hcloud.SSHKey, error) {
-		return plain(p.client.SSHKey.Create(ctx, hcloud.SSHKeyCreateOpts{Name: name, PublicKey: text, Labels: ours}))
-	})
+	return making[hcloud.SSHKey]{
+		name: name, doing: "create the SSH key " + name, find: find, byName: p.client.SSHKey.GetByName,
+		request: func() (*hcloud.SSHKey, error) {
+			return plain(p.client.SSHKey.Create(ctx, hcloud.SSHKeyCreateOpts{Name: name, PublicKey: text, Labels: ours}))
+		},
+	}.obtain(ctx, p)
 }
 
 func (p *project) deleteKey(ctx context.Context, key *hcloud.SSHKey) error {

@@ -71,10 +71,13 @@ func (p *project) obtainNetwork(ctx context.Context, name string, ours labels, s
 		}
 	}
 	subnets := []hcloud.NetworkSubnet{{Type: hcloud.NetworkSubnetTypeCloud, IPRange: span, NetworkZone: cmp.Or(places[0].NetworkZone, defaultNetworkZone)}}
-	find := func() (*hcloud.Network, error) { return first(p.networks(ctx, ours)) }
-	return obtain(ctx, p, "create the network "+name, find, func() (*hcloud.Network, error) {
-		return plain(p.client.Network.Create(ctx, hcloud.NetworkCreateOpts{Name: name, IPRange: span, Subnets: subnets, Labels: ours}))
-	})
+	return making[hcloud.Network]{
+		name: name, doing: "create the network " + name, byName: p.client.Network.GetByName,
+		find: func() (*hcloud.Network, error) { return first(p.networks(ctx, ours)) },
+		request: func() (*hcloud.Network, error) {
+			return plain(p.client.Network.Create(ctx, hcloud.NetworkCreateOpts{Name: name, IPRange: span, Subnets: subnets, Labels: ours}))
+		},
+	}.obtain(ctx, p)
 }
 
 // network returns the one that a machine joins, or nil.

@@ -18,7 +18,7 @@ import (
 
 // How many ticks to wait: for a new thing to be listed, for a system to shut down, and for a change of state.
 const (
-	lagTicks      = 4
+	lagTicks      = 2
 	shutdownTicks = 120
 	settleTicks   = 600
 )
@@ -72,8 +72,33 @@ func (c *Cloud) Find(ctx context.Context, account cloud.Account, ref cloud.Ref) 
 // Delete implements cloud.Cloud.
 func (c *Cloud) Delete(ctx context.Context, account cloud.Account, ref cloud.Ref) error {
 	return c.perform(account, func(s session) error {
-		return s.removeAll(ctx, s.ofMachine(ref.ID), api.ItemMachine, api.ItemVolume)
+		servers, volumes, err := s.parts(ctx, ref)
+		if err != nil {
+			return err
+		}
+		for _, server := range servers {
+			if err := s.deleteServer(ctx, server); err != nil {
+				return err
+			}
+		}
+		if len(volumes) == 0 {
+			return nil
+		}
+		// They are read again, now that they are detached.
+		return s.removeAll(ctx, s.ofMachine(ref.ID), api.ItemVolume)
 	})
+}
+
+// parts lists what there is of a machine. If any seems to be missing, it may only be too new to be listed.
+func (s session) parts(ctx context.Context, ref cloud.Ref) (servers []*hcloud.Server, volumes []*hcloud.Volume, err error) {
+	_, err = s.until(ctx, lagTicks, func() (bool, error) {
+		if servers, err = s.servers(ctx, s.ofMachine(ref.ID)); err != nil {
+			return false, err
+		}
+		volumes, err = s.volumes(ctx, s.ofMachine(ref.ID))
+		return len(servers) > 0 && len(volumes) >= len(servers[0].Volumes), err
+	})
+	return servers, volumes, err
 }
 
 // existing cannot tell a server that was deleted from one in another project than the token's.
@@ -135,11 +160,14 @@ func (s session) place(ctx context.Context, order cloud.Order, find func() (*hcl
 func (p *project) createServer(ctx context.Context, request hcloud.ServerCreateOpts, find func() (*hcloud.Server, error)) (*hcloud.Server, error) {
 	doing := fmt.Sprintf("create the server %s (%s in %s)", request.Name, request.ServerType.Name, request.Location.Name)
 	var actions []*hcloud.Action
-	server, err := create(ctx, p, doing, find, func() (*hcloud.Server, error) {
-		made, _, err := p.client.Server.Create(ctx, request)
-		actions = append(made.NextActions, made.Action)
-		return made.Server, err
-	})
+	server, err := making[hcloud.Server]{
+		name: request.Name, doing: doing, find: find, byName: p.client.Server.GetByName,
+		request: func() (*hcloud.Server, error) {
+			made, _, err := p.client.Server.Create(ctx, request)
+			actions = append(made.NextActions, made.Action)
+			return made.Server, err
+		},
+	}.create(ctx, p)
 	if err != nil {
 		return nil, err
 	}

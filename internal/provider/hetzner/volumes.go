@@ -61,11 +61,14 @@ func (s session) obtainVolume(ctx context.Context, server *hcloud.Server, ref cl
 		return first(s.volumes(ctx, s.ofMachine(ref.ID).set(cloud.TagVolume, name)))
 	}
 	var actions []*hcloud.Action
-	volume, err := obtain(ctx, s.project, doing, find, func() (*hcloud.Volume, error) {
-		made, _, err := s.client.Volume.Create(ctx, request)
-		actions = append(made.NextActions, made.Action)
-		return made.Volume, err
-	})
+	volume, err := making[hcloud.Volume]{
+		name: request.Name, doing: doing, find: find, byName: s.client.Volume.GetByName,
+		request: func() (*hcloud.Volume, error) {
+			made, _, err := s.client.Volume.Create(ctx, request)
+			actions = append(made.NextActions, made.Action)
+			return made.Volume, err
+		},
+	}.obtain(ctx, s.project)
 	if err == nil {
 		err = s.await(ctx, doing, actions...)
 	}
