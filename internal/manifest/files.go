@@ -26,6 +26,8 @@ type file struct {
 	// name is as the user gave it, and dir is where relative paths in it start.
 	name, dir string
 	data      []byte
+	// pasted is set if it has no folder on this computer.
+	pasted bool
 }
 
 // readFiles reads a file, the manifests in a folder, or stdin for "-".
@@ -138,6 +140,9 @@ func (f *file) text(faults *report) ([]byte, bool) {
 
 // resolve makes a path in the file absolute.
 func (f *file) resolve(path string) (string, error) {
+	if f.pasted {
+		return path, nil
+	}
 	if path == "~" || strings.HasPrefix(path, "~/") {
 		home, err := os.UserHomeDir()
 		return filepath.Join(home, path[1:]), err

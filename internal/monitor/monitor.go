@@ -29,6 +29,8 @@ type Options struct {
 	settings.Monitor
 	Logger *slog.Logger
 	Now    func() time.Time
+	// WatchOnly is for a process that is no server. It notes the health of every cluster, and changes none.
+	WatchOnly bool
 }
 
 // A Monitor looks after the clusters that are its replica's.
@@ -97,7 +99,8 @@ func (m *Monitor) list(ctx context.Context) {
 		m.complain(ctx, "the monitor cannot list the clusters", err)
 		return
 	}
-	for _, dropped := range m.roster.update(listings, m.engine.Mine, m.options.Now()) {
+	mine := func(key string) bool { return m.options.WatchOnly || m.engine.Mine(key) }
+	for _, dropped := range m.roster.update(listings, mine, m.options.Now()) {
 		m.checks.Go(func() { m.hangUp(dropped) })
 	}
 }

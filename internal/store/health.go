@@ -131,6 +131,9 @@ func (t *Tx) Observe(ctx context.Context, clusterID string, seen Observation) er
 	if err != nil || !changed {
 		return err
 	}
+	if err := t.uncount(ctx, clusterID); err != nil {
+		return err
+	}
 	if err := t.exec(ctx, `DELETE FROM node_health WHERE cluster_id = $1`, clusterID); err != nil {
 		return err
 	}

@@ -68,11 +68,17 @@ func (t *Tx) KeepTaking(ctx context.Context, due DueBackup, until time.Time) err
 
 // PutOffBackup leaves the backup due, with due's failures, for an attempt after a time.
 func (t *Tx) PutOffBackup(ctx context.Context, due DueBackup, until time.Time) error {
+	if err := t.uncount(ctx, due.ClusterID); err != nil {
+		return err
+	}
 	return t.asTaker(ctx, due, `taker = '', wake = $3, failures = $4, failure = $5`, until.UnixMilli(), due.Failures, due.Failure)
 }
 
 // FinishBackup moves on to the first due time after now. Those that were missed are not made up for.
 func (t *Tx) FinishBackup(ctx context.Context, due DueBackup, now time.Time) error {
+	if err := t.uncount(ctx, due.ClusterID); err != nil {
+		return err
+	}
 	return t.asTaker(ctx, due, `taker = '', wake = 0, failures = 0, failure = '',
 		due = CASE WHEN due > $3 THEN due ELSE due + (($3 - due) / every + 1) * every END`, now.UnixMilli())
 }

@@ -10,6 +10,9 @@ import (
 
 // SetUpkeep stores where a cluster's upkeep stands.
 func (t *Tx) SetUpkeep(ctx context.Context, clusterID string, upkeep api.Upkeep) error {
+	if err := t.uncount(ctx, clusterID); err != nil {
+		return err
+	}
 	if upkeep.State == api.UpkeepNone && upkeep.LastFailure == nil {
 		return t.exec(ctx, `DELETE FROM upkeep WHERE cluster_id = $1`, clusterID)
 	}
