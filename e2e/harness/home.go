@@ -3,9 +3,11 @@
 package harness
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
+	"net"
 	"os"
 	"os/exec"
 	"os/user"
@@ -35,8 +37,10 @@ type Home struct {
 	Patience time.Duration
 	// Providers go into each manifest.
 	Providers map[string]api.Provider
-	// CheckHosts, if set, is RequireNoStrays for the user's own hosts. It is given the nodes on them.
+	// CheckHosts, if set, is RequireNoStrays for the user's own hosts and a cloud's. It is given the nodes on them.
 	CheckHosts func([]api.NodeStatus)
+	// Dial, if set, connects a client that has to be inside the machines' private network.
+	Dial func(ctx context.Context, address string) (net.Conn, error)
 
 	variables []string
 	user      *syscall.Credential
@@ -174,7 +178,7 @@ func (h *Home) RequireNoStrays() {
 	members := map[int]bool{}
 	for _, cluster := range h.Clusters() {
 		for _, node := range cluster.Nodes {
-			if node.Host != "" {
+			if node.Host != "" || node.CloudID != "" {
 				hosted = append(hosted, node)
 				continue
 			}

@@ -8,6 +8,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
+	"net"
 	"strings"
 	"testing"
 	"time"
@@ -28,6 +29,8 @@ const reconnectPause = 30 * time.Millisecond
 type Access struct {
 	Endpoints []string
 	TLS       *tls.Config
+	// Dial is as in harness.Home.
+	Dial func(ctx context.Context, address string) (net.Conn, error)
 }
 
 // For returns what drover env gives now.
@@ -48,6 +51,7 @@ func From(c *harness.Home, env map[string]string) Access {
 	return Access{
 		Endpoints: strings.Split(env["ETCDCTL_ENDPOINTS"], ","),
 		TLS:       &tls.Config{RootCAs: roots, Certificates: []tls.Certificate{pair}},
+		Dial:      c.Dial,
 	}
 }
 
@@ -59,7 +63,7 @@ func (a Access) Connect(t testing.TB) *clientv3.Client {
 		DialOptions: []grpc.DialOption{grpc.WithConnectParams(grpc.ConnectParams{
 			Backoff:           backoff.Config{BaseDelay: reconnectPause, Multiplier: 1, MaxDelay: reconnectPause},
 			MinConnectTimeout: 5 * time.Second,
-		})},
+		}), grpc.WithContextDialer(a.Dial)},
 	})
 	harness.Must(t, err)
 	t.Cleanup(func() { client.Close() })
@@ -67,7 +71,7 @@ func (a Access) Connect(t testing.TB) *clientv3.Client {
 }
 
 // Only narrows the access to one member.
-func (a Access) Only(endpoint string) Access { return Access{[]string{endpoint}, a.TLS} }
+func (a Access) Only(endpoint string) Access { return Access{[]string{endpoint}, a.TLS, a.Dial} }
 
 // Call makes a request on a new connection, and repeats it until it succeeds.
 func Call[Answer any](t testing.TB, via Access, request func(context.Context, *clientv3.Client) (Answer, error)) (answer Answer) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	_ "embed"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -141,6 +142,8 @@ func (v visit) run(machine model.Machine, job script.Job) stage {
 			return api.Errorf(api.CodeUnavailable, "%s", api.AsError(v.reworded(err)).Message)
 		case failure.Kind == "wait":
 			return api.Errorf(api.CodeUnavailable, "%s", failure.Words)
+		case failure.Kind == "busy":
+			return fmt.Errorf("%w: %s", model.ErrInUse, failure.Words)
 		case failure.Kind == "data":
 			return api.Errorf(api.CodeFailed, "on %s, %s", v, failure.Words).
 				WithRemedy("Drover has written nothing to it. Save what you need of it, and replace the node.")

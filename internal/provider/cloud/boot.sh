@@ -89,7 +89,7 @@ grow_file_system() {
 	*'Permission denied'* | *'not support online'*) ;;
 	*) give_up command "cannot grow the volume $volume: $refusal" ;;
 	esac
-	words=$(umount "$point" 2>&1) || give_up wait "the kernel does not grow the volume $volume while it is in use: $words"
+	umount "$point" 2>/dev/null || give_up busy "the kernel does not grow the volume $volume while it is mounted"
 	refusal=$(exec 2>&1 </dev/null; e2fsck -fp "$device"; [ $? -le 1 ] && resize2fs "$device")
 	grown=$?
 	mount_disk

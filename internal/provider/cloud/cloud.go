@@ -57,6 +57,12 @@ type Cloud interface {
 	Sweep(ctx context.Context, account Account, item api.CloudItem) error
 }
 
+// A ZoneChecker is a Cloud in which not all zones can share a network.
+type ZoneChecker interface {
+	// CheckZones says why these cannot. It changes nothing.
+	CheckZones(ctx context.Context, account Account, zones []string) error
+}
+
 // A Ref names a machine.
 type Ref struct {
 	// ClusterID and Grounds are model.Grounds' ClusterID and Name.

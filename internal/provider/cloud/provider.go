@@ -82,6 +82,11 @@ func (p *Provider) Check(ctx context.Context, config api.Provider, pool api.Pool
 	if err != nil {
 		return "", err
 	}
+	if checker, can := p.cloud.(ZoneChecker); can && len(pool.Zones) > 1 {
+		if err := checker.CheckZones(ctx, account, pool.Zones); err != nil {
+			return "", err
+		}
+	}
 	zones := pool.Zones
 	if len(zones) == 0 {
 		zones = []string{""}

@@ -180,9 +180,20 @@ func (c *Cloud) Inventory(ctx context.Context, account cloud.Account) (items []a
 
 // Sweep removes an item together with the rest of its machine or its grounds.
 func (c *Cloud) Sweep(ctx context.Context, account cloud.Account, item api.CloudItem) error {
-	if item.MachineID != "" {
-		return c.Delete(ctx, account, cloud.Ref{ClusterID: item.ClusterID, ID: item.MachineID})
+	if item.MachineID == "" {
+		_, err := c.call(ctx, account, request{Action: actionDeleteGrounds, Grounds: &grounds{ClusterID: item.ClusterID, Name: item.Grounds}})
+		return err
 	}
-	_, err := c.call(ctx, account, request{Action: actionDeleteGrounds, Grounds: &grounds{ClusterID: item.ClusterID, Name: item.Grounds}})
-	return err
+	items, err := c.Inventory(ctx, account)
+	if err != nil || !slices.ContainsFunc(items, func(listed api.CloudItem) bool { return listed.Kind == item.Kind && listed.ID == item.ID }) {
+		return err
+	}
+	for _, twin := range items {
+		// The program deletes by Drover's ID, which a machine that is in use may share.
+		if twin.Kind == api.ItemMachine && twin.MachineID == item.MachineID && (item.Kind != api.ItemMachine || twin.ID != item.ID) {
+			return api.Errorf(api.CodeFailed, "%s cannot remove the %s %s without the machine %s, since both are listed as %s",
+				nameOf(account), item.Kind, item.ID, twin.ID, item.MachineID).WithRemedy("Remove it with the cloud's own tools.")
+		}
+	}
+	return c.Delete(ctx, account, cloud.Ref{ClusterID: item.ClusterID, ID: item.MachineID})
 }
