@@ -44,6 +44,14 @@ func (c *Cloud) Check(ctx context.Context, account cloud.Account, zone string, s
 	})
 }
 
+// CheckZones implements cloud.ZoneChecker.
+func (c *Cloud) CheckZones(ctx context.Context, account cloud.Account, zones []string) error {
+	return c.perform(account, func(s session) error {
+		_, err := s.namedPlaces(ctx, zones)
+		return err
+	})
+}
+
 // A choice is a shape with all defaults filled in.
 type choice struct {
 	kind  *hcloud.ServerType

@@ -1,12 +1,14 @@
 package hetzner_test
 
 import (
+	"context"
 	"fmt"
 	"testing"
 
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/e2e/cloud/fakehetzner"
 	"github.com/drover/drover/internal/model"
+	"github.com/drover/drover/internal/provider/cloud"
 )
 
 func TestCheckNamesTheNearestValidValue(t *testing.T) {
@@ -53,6 +55,19 @@ func TestCheckGivesThePlatformAndReadsTheCatalogueOnce(t *testing.T) {
 	if got := r.fake.Requests(""); got != 4 {
 		t.Errorf("%d requests, want one each for types and locations and two for images", got)
 	}
+}
+
+type ledger struct{ cloud.Ledger }
+
+func (ledger) Installation(context.Context) (string, error) { return "1a2b3c4d", nil }
+
+func TestAPoolsZonesMustShareANetworkZone(t *testing.T) {
+	r := newRig(t, fakehetzner.Settings{})
+	provider := cloud.New(r.Cloud, cloud.Options{Ledger: ledger{}})
+	_, err := provider.Check(r.ctx, r.account.Config, api.Pool{Zones: []string{"fsn1", "hel1"}})
+	must(t, err)
+	_, err = provider.Check(r.ctx, r.account.Config, api.Pool{Zones: []string{"fsn1", "ash"}})
+	wantError(t, err, api.CodeInvalid, "ash in us-east", "a provider of their own")
 }
 
 func TestDefaults(t *testing.T) {
