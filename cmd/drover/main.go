@@ -50,6 +50,9 @@ func run(args []string) int {
 		Serve: func(ctx context.Context, given settings.Server, agents map[string]string) error {
 			return serve(ctx, given, executable, agents)
 		},
+		Console: func(ctx context.Context, listen string, agents map[string]string) (cli.LocalConsole, error) {
+			return openConsole(ctx, listen, executable, agents)
+		},
 		Admin:        func() (cli.AdminHome, error) { return adminHome(os.Getenv) },
 		Version:      version(),
 		Invocation:   invocation(args[0], executable),

@@ -20,6 +20,7 @@ func serve(ctx context.Context, given settings.Server, executable string, agents
 	if err != nil {
 		return err
 	}
+	given.Access.OIDC.ClientSecret = os.Getenv("DROVER_OIDC_CLIENT_SECRET")
 	running, err := daemon.Start(ctx, daemon.Options{Engine: options, Settings: given, Logger: logger})
 	if err != nil {
 		return err

@@ -31,6 +31,8 @@ type Options struct {
 	Admin func() (AdminHome, error)
 	// Serve runs a server until ctx ends.
 	Serve func(ctx context.Context, given settings.Server, agents map[string]string) error
+	// Console starts to serve the console of the local home.
+	Console func(ctx context.Context, listen string, agents map[string]string) (LocalConsole, error)
 
 	Version string
 	// Invocation is what the user types to run this program, and Executable is its file.

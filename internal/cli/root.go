@@ -39,7 +39,7 @@ drover status`,
 	}
 	section("Manifests", a.withBundles(a.planCommand()), a.withBundles(a.applyCommand()), a.validateCommand(), a.schemaCommand(), a.exportCommand(), a.importCommand(), a.manifestCommand())
 	section("Looking at clusters", a.statusCommand(), a.whyCommand(), a.envCommand(), a.logsCommand(),
-		a.eventsCommand(), a.historyCommand(), a.sshCommand())
+		a.eventsCommand(), a.historyCommand(), a.sshCommand(), a.consoleCommand())
 	section("Changing clusters", a.scaleCommand(), a.replaceCommand(), a.nodeCommand(), a.restartCommand(),
 		a.stopCommand(), a.startCommand(), a.rotateCommand(), a.defragmentCommand(), a.rebalanceCommand(),
 		a.throttleCommand(), a.finalizeCommand(), a.rollbackCommand(), a.destroyCommand(), a.recoverCommand(), a.purgeCommand(),

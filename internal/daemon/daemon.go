@@ -22,6 +22,8 @@ import (
 // drainPatience is how long requests under way get to finish. Streams are cut after it.
 const drainPatience = 2 * time.Second
 
+const anyLoopbackPort = "127.0.0.1:0"
+
 // Options configure a server. Only Engine is required.
 type Options struct {
 	Engine engine.Options
@@ -53,6 +55,10 @@ type Daemon struct {
 
 // Start returns once the server takes requests. It runs until Close.
 func Start(ctx context.Context, options Options) (*Daemon, error) {
+	return launch(ctx, options, func(d *Daemon) error { return d.assemble(ctx) })
+}
+
+func launch(ctx context.Context, options Options, assemble func(*Daemon) error) (*Daemon, error) {
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
 	d := &Daemon{options: options}
 	listener, err := d.listen()
@@ -65,7 +71,7 @@ func Start(ctx context.Context, options Options) (*Daemon, error) {
 		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
 		ErrorLog: slog.NewLogLogger(options.Logger.Handler(), slog.LevelDebug),
 	}
-	if err := d.assemble(ctx); err != nil {
+	if err := assemble(d); err != nil {
 		return nil, errors.Join(err, listener.Close(), d.Close())
 	}
 	d.run("the listener", func(context.Context) error { return d.http.Serve(listener) })
@@ -73,7 +79,7 @@ func Start(ctx context.Context, options Options) (*Daemon, error) {
 }
 
 func (d *Daemon) listen() (listener net.Listener, err error) {
-	listener, d.URL, err = access.Listen(cmp.Or(d.options.Settings.Listen, "127.0.0.1:0"), d.options.Settings.Access, d.options.Logger)
+	listener, d.URL, err = access.Listen(cmp.Or(d.options.Settings.Listen, anyLoopbackPort), d.options.Settings.Access, d.options.Logger)
 	return listener, err
 }
 

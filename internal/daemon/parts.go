@@ -8,7 +8,6 @@ import (
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/internal/fleet"
 	"github.com/drover/drover/internal/monitor"
-	"github.com/drover/drover/internal/server"
 	"github.com/drover/drover/internal/telemetry"
 )
 
@@ -49,6 +48,6 @@ func (d *Daemon) assemble(ctx context.Context) (err error) {
 	d.run("scheduled backups", func(ctx context.Context) error { return d.Engine.RunBackups(ctx, d.options.Logger) })
 
 	d.Parts.Metrics, d.Parts.Routed = d.metrics.Handler(d.Engine.Store(), d.Engine.Replicas), telemetry.Routed
-	d.http.Handler = d.metrics.Observe(server.Of(d.Parts), d.traces)
+	d.http.Handler = d.metrics.Observe(d.handler(), d.traces)
 	return nil
 }

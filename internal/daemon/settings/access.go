@@ -28,4 +28,8 @@ type OIDC struct {
 	Issuer, Audience string
 	// Roles are each ROLE[@PROJECT]:CLAIM=VALUE.
 	Roles []string
+	// The rest are for the console, whose client ID is the audience. Redirect is by default below
+	// the address that the browser used.
+	ClientSecret, Redirect string
+	Scopes                 []string
 }
