@@ -124,7 +124,7 @@ func (o *owner) send(r request) error {
 		return model.ErrFenced
 	}
 	// A provider answers requests for one machine in order.
-	o.land(func(late lateRequest) bool { return onProvider(late.step.Action) && late.step.Node == r.step.Node })
+	o.land(func(late lateRequest) bool { return late.step.Action.OnProvider() && late.step.Node == r.step.Node })
 	fault := -1
 	if o.strikes() {
 		fault = o.chance.IntN(4)
@@ -183,6 +183,9 @@ func (o *owner) meddle() {
 	}
 	p := processes[o.chance.IntN(len(processes))]
 	switch fault := o.chance.IntN(5); {
+	case fault == 0 && o.world.machines[p.id.Node()].shape.Cluster != "" && o.chance.IntN(2) == 0:
+		o.tracef("FAULT %s is powered off", p.id.Node())
+		o.Unplug(p.id.Node())
 	case fault == 0:
 		o.tracef("FAULT %s is cut off", p.id.Node())
 		o.world.machines[p.id.Node()].cutUntil = o.world.soon(20 * time.Second)

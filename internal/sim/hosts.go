@@ -19,7 +19,8 @@ func (w *world) create(r request) error {
 			return api.Errorf(api.CodeUnavailable, "%s is claimed", node.Host)
 		}
 	}
-	w.machines[node.Name] = &machine{node: node, epoch: r.epoch, members: map[string]*process{}}
+	w.checkGrounds(r.view.State.Machines[node.Name])
+	w.machines[node.Name] = &machine{node: node, shape: model.Clone(r.view.State.Machines[node.Name].Shape), epoch: r.epoch, members: map[string]*process{}}
 	return nil
 }
 

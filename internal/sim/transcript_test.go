@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"os"
@@ -98,6 +99,8 @@ func (s *script) run(words []string) {
 		s.change(reboot(strings.Join(args, "")))
 	case "kill":
 		s.Kill(args[0])
+	case "unplug":
+		s.Unplug(args[0])
 	case "wipe":
 		s.Wipe(args[0])
 	case "cut":
@@ -162,6 +165,9 @@ func (s *script) edited(words []string) *api.Spec {
 			s.spec.Version = value
 		case key == "hosts":
 			s.Providers = map[string]api.Provider{rack: listing(value)}
+		case key == "type" || key == "image" || key == "size":
+			s.Providers = clouds()
+			eachPool(&s.spec, func(pool *api.Pool) { setShape(pool, key, value) })
 		case key == "sshKeys":
 			s.spec.SSHKeys = strings.FieldsFunc(value, func(r rune) bool { return r == ',' })
 		case key == "protect":
@@ -181,10 +187,22 @@ func (s *script) edited(words []string) *api.Spec {
 		}
 	}
 	spec := model.Clone(s.spec)
-	if s.Providers != nil {
+	if _, listed := s.Providers[rack]; listed {
 		inRack(spec)
 	}
 	return &spec
+}
+
+func setShape(pool *api.Pool, key, value string) {
+	pool.Provider, pool.Machine = "near", cmp.Or(pool.Machine, &api.Machine{})
+	switch key {
+	case "type":
+		pool.Machine.Type = value
+	case "image":
+		pool.Machine.Image = value
+	default:
+		pool.Volumes = map[string]api.Volume{"data": {Size: api.Size(value)}}
+	}
 }
 
 // listing reads hosts such as a1,a2,b1, whose first letters are their zones.
