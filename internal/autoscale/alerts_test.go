@@ -191,6 +191,7 @@ func TestAVolumeGrowsUpToItsMost(t *testing.T) {
 		r.send(full)
 		r.pass(0)
 		equal(r, "the size", size(), step.want)
+		equal(r, "a node's disk", api.SizeOf(r.cloud.Servers("c")["main-1"].Shape.Disks["data"].GiB), step.want)
 		r.resolve(full)
 		r.pass(defaultCooldown)
 	}

@@ -75,6 +75,7 @@ type rig struct {
 	*testing.T
 	ctx    context.Context
 	farm   *farm.Farm
+	cloud  *farm.Cloud
 	gauge  *gauged
 	engine *engine.Engine
 	scaler *Autoscaler
@@ -91,7 +92,8 @@ func newRig(t *testing.T, least, most int) *rig {
 	r := &rig{T: t, ctx: t.Context(), farm: farm.New(), spec: farm.Spec(0)}
 	r.gauge = &gauged{Driver: r.farm.Drivers()[farm.Kind]}
 	providers := r.farm.Providers()
-	providers[api.HetznerProvider] = r.farm
+	r.cloud = farm.NewCloud(r.farm)
+	providers[api.HetznerProvider] = r.cloud
 	var err error
 	r.engine, err = engine.Open(r.ctx, engine.Options{
 		Home: t.TempDir(), Database: testenv.Database(t), Cache: t.TempDir(), Now: r.now,
