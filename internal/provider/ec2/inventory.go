@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
 	"github.com/drover/drover/api"
@@ -43,7 +42,7 @@ func (c *Cloud) Inventory(ctx context.Context, account cloud.Account) ([]api.Clo
 		add(api.ItemMachine, each.InstanceId, zoneOf(each), each.Tags)
 	}
 	for _, each := range volumes {
-		if !going(each.State) && !aws.ToBool(attachmentOf(each).DeleteOnTermination) {
+		if boots := tagsOf(each.Tags)[cloud.TagVolume] == "" && attachmentOf(each).InstanceId != nil; !boots && !going(each.State) {
 			add(api.ItemVolume, each.VolumeId, text(each.AvailabilityZone), each.Tags)
 		}
 	}
