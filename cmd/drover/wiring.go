@@ -27,6 +27,7 @@ import (
 	"github.com/drover/drover/internal/pack/builtin"
 	"github.com/drover/drover/internal/provider"
 	"github.com/drover/drover/internal/provider/cloud"
+	"github.com/drover/drover/internal/provider/ec2"
 	"github.com/drover/drover/internal/provider/exec"
 	"github.com/drover/drover/internal/provider/hetzner"
 	"github.com/drover/drover/internal/provider/local"
@@ -54,6 +55,7 @@ func providers(home, executable string, agents map[string]string, ledger *engine
 	return map[string]provider.Provider{
 		api.SSHProvider:     hosts,
 		api.HetznerProvider: inCloud(hetzner.New(hetzner.Options{})),
+		api.EC2Provider:     inCloud(ec2.New(ec2.Options{})),
 		api.ExecProvider:    inCloud(exec.New()),
 		api.LocalProvider:   local.New(local.Options{Dir: filepath.Join(home, "machines"), Executable: executable}),
 		api.SandboxProvider: sandbox.New(sandbox.Options{Dir: filepath.Join(home, "sandbox"), Executable: executable, Hide: []string{home}}),
