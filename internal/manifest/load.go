@@ -27,10 +27,10 @@ func Load(path string, stdin io.Reader, options Options) (*Loaded, error) {
 	if err != nil {
 		return nil, err
 	}
-	return load(files, options)
+	return loadFiles(files, options)
 }
 
-func load(files []*file, options Options) (*Loaded, error) {
+func loadFiles(files []*file, options Options) (*Loaded, error) {
 	var faults, warnings report
 	documents, err := parse(files, &faults)
 	var drafts []*draft

@@ -10,7 +10,7 @@ func LoadPasted(text string, options Options) (*Loaded, error) {
 		return nil, unreadable(name, errTooLarge)
 	}
 	options.ReadPackage = nil
-	return load([]*file{{name: name, data: []byte(text), pasted: true}}, options)
+	return loadFiles([]*file{{name: name, data: []byte(text), pasted: true}}, options)
 }
 
 // SecretsOf returns a manifest's secrets by their paths from its top. Changing one changes the manifest.
