@@ -1,6 +1,7 @@
 package hetzner
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -30,7 +31,7 @@ func (c *Cloud) Reshape(ctx context.Context, account cloud.Account, ref cloud.Re
 		if err == nil {
 			err = s.growVolumes(ctx, volumes, shape.Disks)
 		}
-		if err == nil && shape.Type != "" && shape.Type != server.ServerType.Name {
+		if err == nil && cmp.Or(shape.Type, defaultType) != server.ServerType.Name {
 			server, err = s.resize(ctx, server, shape)
 		}
 		if err == nil {
@@ -45,10 +46,16 @@ func (c *Cloud) Reshape(ctx context.Context, account cloud.Account, ref cloud.Re
 
 // resize keeps the boot disk as it is, so that the server can go back to its former type.
 func (p *project) resize(ctx context.Context, server *hcloud.Server, shape model.Shape) (*hcloud.Server, error) {
-	if err := p.checkResize(ctx, server, shape.Type); err != nil {
-		return nil, err
+	named := shape.Type != ""
+	shape.Type = cmp.Or(shape.Type, defaultType)
+	err := p.checkResize(ctx, server, shape.Type)
+	if !named && api.HasCode(err, api.CodeInvalid) {
+		// Where the default type cannot be had, the one that stood in for it stays.
+		return server, nil
 	}
-	server, err := p.stop(ctx, server)
+	if err == nil {
+		server, err = p.stop(ctx, server)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package hetzner_test
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
@@ -182,10 +183,10 @@ func TestResize(t *testing.T) {
 	r := newRig(t, fakehetzner.Settings{})
 	order := r.order(1)
 	first := r.raise(order)
-	for _, kind := range []string{"cx43", "cx23"} {
+	for _, kind := range []string{"cx43", ""} {
 		order.Shape.Type = kind
 		now, err := r.Reshape(r.ctx, r.account, order.Ref, order.Shape)
-		if err != nil || now.Type != kind || !now.Running || now.Public != first.Public {
+		if err != nil || now.Type != cmp.Or(kind, "cx23") || !now.Running || now.Public != first.Public {
 			t.Fatalf("got %+v and %v, want a running %s", now, err, kind)
 		}
 	}
@@ -198,6 +199,16 @@ func TestResize(t *testing.T) {
 	must(t, r.reshape(order))
 	if r.only().On {
 		t.Error("a system that ignores the request to shut down is still on")
+	}
+}
+
+func TestATypeThatStandsInForTheDefaultStays(t *testing.T) {
+	r := newRig(t, fakehetzner.Settings{})
+	r.grounds.Zones = []string{"ash"}
+	order := r.order(1)
+	made := r.raise(order)
+	if now, err := r.Reshape(r.ctx, r.account, order.Ref, order.Shape); err != nil || now.Type != made.Type || r.fake.Requests("/shutdown") > 0 {
+		t.Errorf("got %+v and %v, want it untouched", now, err)
 	}
 }
 
