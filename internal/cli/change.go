@@ -299,7 +299,7 @@ func (a *app) see(ctx context.Context, service api.Service, c change, after int6
 		return a.detach(ctx, result.Operations)
 	}
 	accepted := slices.Clone(result.Operations)
-	err := a.follow(ctx, service, result.Operations, after, c.timeout.length())
+	err := a.follow(ctx, service, result.Operations, after, c.timeout.length(), adopterBeats)
 	closing := ctx
 	if ctx.Err() != nil {
 		var cancel context.CancelFunc
@@ -348,6 +348,7 @@ func leftBehindLines(clusters []api.Status) []screen.Text {
 		if len(rows) > 1 {
 			lines = append(append(lines, "Left behind, for you to run or remove:"), screen.Table("  ", rows)...)
 		}
+		lines = append(lines, billedLines(cluster)...)
 	}
 	return lines
 }

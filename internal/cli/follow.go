@@ -16,8 +16,11 @@ const (
 	mostNamed = 100
 	// heartbeat is how often operations are read when no event says that they have changed.
 	heartbeat = time.Second
-	// orphanBeats is how many heartbeats a new process gets to take up an interrupted operation.
-	orphanBeats = 3
+	// watcherBeats is how many heartbeats another process gets to take up an interrupted operation.
+	watcherBeats = 3
+	// adopterBeats is the same for a command that takes it up itself, which on PostgreSQL must
+	// first outwait the lease of the one that died.
+	adopterBeats = 30
 )
 
 // over reports whether an operation has come to rest.
@@ -43,6 +46,7 @@ type follower struct {
 	after      int64
 	// orphaned counts the heartbeats in a row at which no process was running each operation.
 	orphaned []int
+	beats    int
 	// remote is set if a server runs them, and so takes up any that is interrupted.
 	remote bool
 	outage outage
@@ -50,10 +54,10 @@ type follower struct {
 
 // follow shows the events after the given one, and updates operations until none is being run.
 // Its error is context.DeadlineExceeded if the timeout, unless zero, runs out first.
-func (a *app) follow(ctx context.Context, service api.Service, operations []api.Operation, after int64, timeout time.Duration) error {
+func (a *app) follow(ctx context.Context, service api.Service, operations []api.Operation, after int64, timeout time.Duration, beats int) error {
 	f := &follower{
 		service: service, progress: a.newProgress(len(operations) > 1), operations: operations, after: after,
-		places: map[string]int{}, orphaned: make([]int, len(operations)), remote: a.remote(),
+		places: map[string]int{}, orphaned: make([]int, len(operations)), remote: a.remote(), beats: beats,
 	}
 	defer f.progress.live.Close()
 	for i, operation := range operations {
@@ -122,7 +126,7 @@ func (f *follower) interval() time.Duration {
 
 func (f *follower) unfinished() bool {
 	for i, operation := range f.operations {
-		if !over(operation) && (f.remote || f.orphaned[i] < orphanBeats) {
+		if !over(operation) && (f.remote || f.orphaned[i] < f.beats) {
 			return true
 		}
 	}

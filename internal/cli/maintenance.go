@@ -79,7 +79,7 @@ func (a *app) maintenanceStartCommand() *cobra.Command {
 			return err
 		}
 		c.again = "drover operation watch " + upkeep.Operation
-		err = a.follow(ctx, service, result.Operations, after, c.timeout.length())
+		err = a.follow(ctx, service, result.Operations, after, c.timeout.length(), adopterBeats)
 		a.report(ctx, service, c, result)
 		return a.finish(ctx, result, a.verdict(ctx, c, result.Operations, err))
 	})

@@ -130,7 +130,7 @@ func (a *app) operationWatchCommand() *cobra.Command {
 			return err
 		}
 		c.again = "drover operation watch " + strings.Join(operationIDs(result.Operations), " ")
-		err = a.follow(ctx, service, result.Operations, after, c.timeout.length())
+		err = a.follow(ctx, service, result.Operations, after, c.timeout.length(), watcherBeats)
 		a.report(ctx, service, c, result)
 		return a.finish(ctx, result, a.verdict(ctx, c, result.Operations, err))
 	})

@@ -136,7 +136,7 @@ func (a *app) followRollout(ctx context.Context, fleet api.Fleet, rollout api.Ro
 }
 
 func (a *app) pollRollout(ctx context.Context, fleet api.Fleet, last api.Rollout, view viewing) (api.Rollout, error) {
-	const poll, orphanTime = 200 * time.Millisecond, orphanBeats * heartbeat
+	const poll, orphanTime = 200 * time.Millisecond, watcherBeats * heartbeat
 	progress := rolloutProgress{app: a, live: a.stderr.Live()}
 	defer progress.live.Close()
 	attended := time.Now()
