@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"net"
 	"net/netip"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/engine/fanout"
@@ -40,10 +42,14 @@ func (p *planning) checkRoutes(ctx context.Context, changes []*change, all []*in
 		}
 		outposts := c.outposts(inspected[c])
 		for i, far := range outposts {
+			fault := podsOverlap(c.proposal.Target.Spec, far)
 			for _, near := range outposts[:i] {
-				if fault := p.checkRoute(ctx, c, near, far); fault != nil {
-					return at("clusters."+c.name()+".pools."+far.pool+".provider", fault)
+				if fault == nil {
+					fault = p.checkRoute(ctx, c, near, far)
 				}
+			}
+			if fault != nil {
+				return at("clusters."+c.name()+".pools."+far.pool+".provider", fault)
 			}
 		}
 		return nil
@@ -66,20 +72,23 @@ func (c *change) outposts(inspected []*inspection) (outposts []*outpost) {
 			machines[node.Name] = model.Machine{Node: node}
 		}
 	}
-	ports := map[string][]int{}
+	ports, started := map[string][]int{}, map[string]bool{}
+	for id, marks := range state.Members {
+		started[id.Node()] = started[id.Node()] || living && marks.Given != ""
+	}
 	for _, in := range inspected {
 		machine := machines[in.demand.Machine.Node.Name]
 		machine.Location.Address = cmp.Or(machine.Location.Address, in.report.Address)
 		machines[machine.Node.Name], ports[machine.Node.Name] = machine, in.demand.Ports
 	}
-	for _, machine := range oldestFirst(machines) {
+	for _, machine := range slices.SortedFunc(maps.Values(machines), olderFirst) {
 		machine = machine.Through(target.Providers)
 		index := slices.IndexFunc(outposts, func(o *outpost) bool { return o.holds(machine) })
 		if index < 0 {
 			index, outposts = len(outposts), append(outposts, &outpost{name: machine.Node.Provider, config: machine.Provider, pool: machine.Node.Pool})
 		}
 		o := outposts[index]
-		o.proven = o.proven || machine.Created && !state.Mesh.Carries
+		o.proven = o.proven || started[machine.Node.Name] && !state.Mesh.Carries
 		if o.ports = append(o.ports, ports[machine.Node.Name]...); machine.Node.Host != "" && machine.Location.Address != "" {
 			o.hosts = append(o.hosts, machine)
 		}
@@ -87,13 +96,7 @@ func (c *change) outposts(inspected []*inspection) (outposts []*outpost) {
 	return outposts
 }
 
-func oldestFirst(machines map[string]model.Machine) (sorted []model.Machine) {
-	for _, machine := range machines {
-		sorted = append(sorted, machine)
-	}
-	slices.SortFunc(sorted, func(a, b model.Machine) int { return cmp.Compare(a.Node.Ordinal, b.Node.Ordinal) })
-	return sorted
-}
+func olderFirst(a, b model.Machine) int { return cmp.Compare(a.Node.Ordinal, b.Node.Ordinal) }
 
 func (o *outpost) holds(machine model.Machine) bool {
 	switch config := machine.Provider; {
@@ -160,18 +163,30 @@ func overlap(near, far *outpost) error {
 	return nil
 }
 
+// podsOverlap refuses a subnet whose addresses Kubernetes would also give to pods or Services.
+func podsOverlap(spec api.Spec, o *outpost) error {
+	own, err := netip.ParsePrefix(o.config.Subnet)
+	if err != nil || spec.Kubernetes == nil {
+		return nil
+	}
+	for _, text := range []string{spec.Kubernetes.PodNetwork, spec.Kubernetes.ServiceNetwork} {
+		if inner, err := netip.ParsePrefix(text); err == nil && inner.Overlaps(own) {
+			return api.Errorf(api.CodeInvalid, "the subnet %s of the provider %s overlaps %s, which pods or Services use", own, o.name, inner).
+				WithRemedy("Give the provider another subnet, or set kubernetes.podNetwork and kubernetes.serviceNetwork.")
+		}
+	}
+	return nil
+}
+
 // probe says what shows that two sets of hosts are apart, or nothing. One answer, either way and on
 // any of the members' ports, is enough, since a firewall may let in only what each role needs.
 func (p *planning) probe(ctx context.Context, c *change, near, far *outpost) string {
-	const sample, sshPort = 3, 22
+	const sample = 3
 	type attempt struct {
 		from    model.Machine
 		address string
 	}
-	ports := slices.Compact(slices.Sorted(slices.Values(slices.Concat(near.ports, far.ports))))
-	if len(ports) == 0 {
-		ports = []int{sshPort}
-	}
+	ports := slices.Compact(slices.Sorted(slices.Values(slices.Concat(near.ports, far.ports, p.servedPorts(c)))))
 	var attempts []attempt
 	for i := range min(len(near.hosts), len(far.hosts), sample) {
 		for _, port := range ports {
@@ -198,4 +213,20 @@ func (p *planning) probe(ctx context.Context, c *change, near, far *outpost) str
 		return ""
 	}
 	return fmt.Sprintf("%s gets no answer at %s, nor the other way round", attempts[0].from.Node.Host, attempts[0].address)
+}
+
+// servedPorts are those of the nodes that a cluster has, of which a plan may demand nothing.
+func (p *planning) servedPorts(c *change) (ports []int) {
+	kind, err := p.driverFor(c)
+	if err != nil || !c.exists() {
+		return nil
+	}
+	for _, endpoints := range kind.Endpoints(viewOf(c.record)) {
+		for _, endpoint := range endpoints {
+			if port, err := strconv.Atoi(endpoint[strings.LastIndexByte(endpoint, ':')+1:]); err == nil {
+				ports = append(ports, port)
+			}
+		}
+	}
+	return ports
 }

@@ -8,6 +8,9 @@ const (
 	mostMeshMTU  = 65000
 )
 
+// podNetworkPort is that of VXLAN, which runs inside the mesh.
+const podNetworkPort = 4789
+
 // mesh checks network and mesh.
 func (c *checker) mesh(path string, spec api.Spec) {
 	const needsRoot = "a local node is a folder on this computer, with no root and no network of its own for a mesh; " +
@@ -22,6 +25,9 @@ func (c *checker) mesh(path string, spec api.Spec) {
 	if tuned := spec.Mesh; tuned != nil {
 		if tuned.Port < 0 || tuned.Port > maxPort {
 			c.failf(path+".mesh.port", "%d is not a port; use 1 to %d", tuned.Port, maxPort)
+		}
+		if spec.Kind == "kubernetes" && tuned.Port == podNetworkPort {
+			c.failf(path+".mesh.port", "%d is the pod network's port; choose another", tuned.Port)
 		}
 		if tuned.MTU != 0 && (tuned.MTU < leastMeshMTU || tuned.MTU > mostMeshMTU) {
 			c.failf(path+".mesh.mtu", "%d is not a size that a mesh can carry; use %d to %d, or leave it out", tuned.MTU, leastMeshMTU, mostMeshMTU)

@@ -127,7 +127,7 @@ func (f Folder) Facts() model.MeshFacts {
 		return facts
 	}
 	mesh, err := f.Read()
-	if facts.Carries = mesh.Carries; err == nil && !live {
+	if facts.Carries = last.Carries || mesh.Carries; err == nil && !live {
 		facts.Problem = "the process that keeps its tunnel is not running"
 	}
 	return facts

@@ -100,7 +100,10 @@ func (k *keeper) report(tried string, err error) {
 	if problem != "" && problem != k.now.Problem {
 		log.Print(problem)
 	}
-	k.now.Tried, k.now.Problem = tried, problem
+	// With a change half made, no mesh is in effect, and even the last must be given again.
+	if k.now.Tried, k.now.Problem = tried, problem; k.now.Digest != tried {
+		k.now.Digest = ""
+	}
 	data, _ := json.Marshal(k.now) // It holds nothing that could fail.
 	if !bytes.Equal(data, k.said) && replace(statusFile, data, false) == nil {
 		k.said = data

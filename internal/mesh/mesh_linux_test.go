@@ -179,6 +179,17 @@ func TestFaultsAreNamed(t *testing.T) {
 	refused(meshOf(false, a, b), "subnets that do not overlap")
 	a.run("ip address delete %s/32 dev lo", b.peer.Address)
 	join(true, a, b)
+
+	// A change that fails leaves traffic flowing, and shows that its undo has work to do.
+	moved := meshOf(true, a, b)
+	moved.Port = 4500
+	must(t, a.inside(func() (err error) { taken, err = net.ListenPacket("udp", ":4500"); return err }))
+	defer taken.Close()
+	refused(moved, "the UDP port 4500 is in use")
+	if echo(t, a.dial(b.peer.Address, 7), "still-"); a.facts().Digest != "" {
+		t.Errorf("the facts are %+v", a.facts())
+	}
+	join(true, a, b)
 }
 
 func TestOnlyRootCanReadTheKey(t *testing.T) {

@@ -116,7 +116,7 @@ func (p *planner) spreadMesh() {
 	if tuned := p.view.Target.Spec.Mesh; tuned != nil {
 		settings.MTU = tuned.MTU
 	}
-	settings.Carries = p.view.State.Mesh.Carries || !slices.ContainsFunc(p.members, func(m member) bool { return m.mayTalk() })
+	settings.Carries = p.view.State.Mesh.Carries || p.allCarry() || !slices.ContainsFunc(p.members, func(m member) bool { return m.mayTalk() })
 	if !settings.Carries && p.linked(p.weavingOf(settings), idle) {
 		settings.Carries = true
 	}
@@ -143,6 +143,16 @@ func (p *planner) spreadMesh() {
 		newcomer := m.marks.Given == "" && (spreading || cut[m.node.Name] || !settings.Carries)
 		return newcomer || p.meshOf(m.node.Name).Digest != want.Digest
 	})
+}
+
+// allCarry keeps a mark that is behind, as in a restored database, from moving traffic out of the mesh.
+func (p *planner) allCarry() (some bool) {
+	for node := range p.answering {
+		if some = p.meshOf(node).Carries; !some {
+			break
+		}
+	}
+	return some
 }
 
 // mayTalk reports whether the member might be sending to others.
