@@ -22,9 +22,13 @@ import (
 	"github.com/drover/drover/internal/provider/cloud"
 	"github.com/drover/drover/internal/provider/cloud/cloudtest"
 	"github.com/drover/drover/internal/store"
+	"github.com/drover/drover/internal/testenv/moto"
 )
 
-func TestMain(m *testing.M) { os.Exit(harness.Main(m)) }
+func TestMain(m *testing.M) {
+	moto.Confine()
+	os.Exit(harness.Main(m))
+}
 
 // An emulator is one row of the table.
 type emulator struct {
@@ -61,9 +65,10 @@ func newRig(t *testing.T, start cloudtest.Start, count int) *rig {
 	r.Spec = api.Spec{Kind: "etcd", Version: "3.6.17", Update: api.Update{Settle: "200ms"}}
 	r.Fetch(r.Spec)
 	// No test may find the settings or the credentials of whoever runs it.
-	r.Setenv("AWS_EC2_METADATA_DISABLED", "true")
-	r.Setenv("AWS_CONFIG_FILE", os.DevNull)
-	r.Setenv("AWS_SHARED_CREDENTIALS_FILE", os.DevNull)
+	for _, setting := range moto.Environment() {
+		name, value, _ := strings.Cut(setting, "=")
+		r.Setenv(name, value)
+	}
 	r.use(r.Config)
 	r.Spec.Pools = map[string]api.Pool{"main": {Count: count, Provider: "cloud"}}
 	return r

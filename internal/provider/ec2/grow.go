@@ -17,11 +17,7 @@ func (s session) growVolumes(ctx context.Context, volumes map[string]types.Volum
 	for _, name := range slices.Sorted(maps.Keys(disks)) {
 		volume := volumes[name]
 		size := max(aws.ToInt32(volume.Size), int32(disks[name].GiB))
-		change := sdk.ModifyVolumeInput{VolumeId: volume.VolumeId, Size: &size}
-		if kind := types.VolumeType(disks[name].Type); kind != "" && kind != volume.VolumeType {
-			change.VolumeType, change.Iops = kind, iopsFor(kind, int(size))
-		}
-		if err := s.modify(ctx, change, change.VolumeType != "" || size > aws.ToInt32(volume.Size)); err != nil {
+		if err := s.grow(ctx, text(volume.VolumeId), size, size > aws.ToInt32(volume.Size)); err != nil {
 			return nil, err
 		}
 		volume.Size = &size
@@ -30,13 +26,10 @@ func (s session) growVolumes(ctx context.Context, volumes map[string]types.Volum
 	return slices.Collect(maps.Values(volumes)), nil
 }
 
-// modify waits even where no change is needed, since a volume shows its new size before it has it.
-func (s session) modify(ctx context.Context, change sdk.ModifyVolumeInput, needed bool) error {
-	id := text(change.VolumeId)
+// grow waits even where no change is needed, since a volume shows its new size before it has it.
+func (s session) grow(ctx context.Context, id string, size int32, needed bool) error {
 	read := func() ([]types.VolumeModification, error) { return s.modifications(ctx, where("volume-id", id)) }
-	reaches := func(each types.VolumeModification) bool {
-		return aws.ToInt32(each.TargetSize) >= *change.Size && (change.VolumeType == "" || each.TargetVolumeType == change.VolumeType)
-	}
+	reaches := func(each types.VolumeModification) bool { return aws.ToInt32(each.TargetSize) >= size }
 	underWay := func(all []types.VolumeModification) bool {
 		return slices.ContainsFunc(all, func(each types.VolumeModification) bool {
 			return reaches(each) && each.ModificationState != types.VolumeModificationStateFailed
@@ -44,13 +37,13 @@ func (s session) modify(ctx context.Context, change sdk.ModifyVolumeInput, neede
 	}
 	if needed {
 		// AWS refuses a second modification while one runs, which may be that of an earlier try.
-		if _, refused := s.ModifyVolume(ctx, &change); refused != nil {
+		if _, refused := s.ModifyVolume(ctx, &sdk.ModifyVolumeInput{VolumeId: &id, Size: &size}); refused != nil {
 			if earlier, err := surely(ctx, s.Options, read, underWay); err != nil || !underWay(earlier) {
 				return refused
 			}
 		}
 	}
-	return s.await(ctx, "the volume "+id+" to be modified", func() (bool, error) {
+	return s.await(ctx, "the volume "+id+" to grow", func() (bool, error) {
 		all, err := read()
 		if err != nil {
 			return false, err

@@ -45,7 +45,7 @@ func (c *Cloud) Ensure(ctx context.Context, account cloud.Account, order cloud.O
 		}
 	}
 	instance, err = s.steer(ctx, text(instance.InstanceId), course{})
-	if ended, is := errors.AsType[terminated](err); is {
+	if ended, ok := errors.AsType[terminated](err); ok {
 		err = ended.failedLaunch(s.name)
 	}
 	if err != nil {

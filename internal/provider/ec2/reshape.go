@@ -121,14 +121,14 @@ func (s session) steer(ctx context.Context, id string, wanted course) (instance 
 		case next == moveWait, next == last && !sure:
 			return false, nil
 		}
-		err = s.make(ctx, next, id, wanted.machineType)
+		err = s.send(ctx, next, id, wanted.machineType)
 		last, wanted.doubted = next, time.Now()
 		return false, unless(err, "IncorrectInstanceState")
 	})
 	return instance, err
 }
 
-func (s session) make(ctx context.Context, next move, id string, machineType types.InstanceType) (err error) {
+func (s session) send(ctx context.Context, next move, id string, machineType types.InstanceType) (err error) {
 	switch next {
 	case moveStop:
 		_, err = s.StopInstances(ctx, &sdk.StopInstancesInput{InstanceIds: []string{id}})
