@@ -31,6 +31,8 @@ type MachineFacts struct {
 	Gone bool
 	// Off is set when it is known to be powered off.
 	Off bool
+	// Readdressed is set when it answered at another address than is on record.
+	Readdressed bool
 	// Problem says why it did not answer.
 	Problem string
 	// Reboots is the count of the last reboot that the machine was asked for and has done.

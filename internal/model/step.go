@@ -24,11 +24,13 @@ const (
 	GrowDisks Action = "grow"
 	PowerOff  Action = "power-off"
 	PowerOn   Action = "power-on"
+	// Locate changes nothing, and learns the machine's addresses.
+	Locate Action = "locate"
 )
 
 // Reshapes reports whether the action brings a machine to a step's Shape.
 func (a Action) Reshapes() bool {
-	return a == Resize || a == GrowDisks || a == PowerOff || a == PowerOn
+	return a == Resize || a == GrowDisks || a == PowerOff || a == PowerOn || a == Locate
 }
 
 // OnProvider reports whether a provider does the action.

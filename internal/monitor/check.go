@@ -154,7 +154,7 @@ func (v *visit) tend(ctx context.Context) error {
 		return err
 	}
 	// Certificates come first, as their expiry makes every member look broken.
-	for _, duty := range []func(context.Context) error{v.renewCertificates, v.mendOutside, v.mend, v.keepUp} {
+	for _, duty := range []func(context.Context) error{v.renewCertificates, v.followAddresses, v.mendOutside, v.mend, v.keepUp} {
 		if err := duty(ctx); errors.Is(err, errBegun) {
 			v.lookAgain(v.now.Add(min(quickestProbe, v.options.Interval)))
 			return nil

@@ -52,6 +52,8 @@ type Diagnosis struct {
 	Hopeless string
 	// Renew and Expire are those of the certificate that is first due, among the links and the nodes in service.
 	Renew, Expire time.Time
+	// Readdressed names the nodes whose machines answer at another address than is on record.
+	Readdressed []string
 	// Returned names the strays that can be wiped now.
 	Returned []string
 	// Outside names the resources that other services hold, and that differ from the target.
@@ -79,6 +81,9 @@ func Diagnose(rules model.Rules, record model.Record, facts model.Facts) Diagnos
 	}
 	for i, node := range view.Target.Nodes {
 		d.Nodes, position[node.Name] = append(d.Nodes, NodeDiagnosis{Node: node}), i
+		if facts.Machines[node.Name].Readdressed {
+			d.Readdressed = append(d.Readdressed, node.Name)
+		}
 	}
 	idle := record.Operation == nil
 	working := !idle && record.Operation.State != api.OperationPaused

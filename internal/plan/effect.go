@@ -19,7 +19,7 @@ func (d *dryRun) effect(step model.Step) {
 			machine.LoginKeys = model.LoginKeysDigest(step.Keys)
 		}
 		facts.Machines[step.Node] = machine
-	case model.Resize, model.GrowDisks, model.PowerOff, model.PowerOn:
+	case model.Resize, model.GrowDisks, model.PowerOff, model.PowerOn, model.Locate:
 		d.shapeEffect(step)
 	case model.Weave:
 		d.meshEffect(step)

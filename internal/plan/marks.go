@@ -91,7 +91,7 @@ func Intend(view *model.View, step model.Step) {
 		recordMachine(view, step.Node)
 	case model.EnsureGrounds, model.DeleteGrounds:
 		recordGrounds(state, step, false)
-	case model.Resize, model.GrowDisks, model.PowerOff, model.PowerOn:
+	case model.Resize, model.GrowDisks, model.PowerOff, model.PowerOn, model.Locate:
 		intendShape(state, step)
 	case model.Start, model.Restart:
 		update(state, step.Member, func(marks *model.MemberMarks) {
@@ -178,7 +178,7 @@ func Complete(view *model.View, goal *model.Goal, step model.Step, location mode
 		state.Machines[step.Node] = machine
 	case model.EnsureGrounds, model.DeleteGrounds:
 		recordGrounds(state, step, true)
-	case model.Resize, model.GrowDisks, model.PowerOff, model.PowerOn:
+	case model.Resize, model.GrowDisks, model.PowerOff, model.PowerOn, model.Locate:
 		completeShape(state, step, location)
 	case model.DeleteMachine, model.Forsake, model.Recall, model.Forget:
 		release(state, step)

@@ -49,10 +49,14 @@ func resizesDue(view *model.View, a *aim) map[string]bool {
 
 // dormant reports whether the machine is out of reach because it is off, or may be.
 func dormant(view *model.View, node string) bool {
-	machine, seen := view.State.Machines[node], view.Facts.Machines[node]
-	if seen.Reachable || seen.Gone || !machine.Provider.OnDemand() {
+	if len(view.State.Grounds) == 0 {
 		return false
 	}
+	seen := view.Facts.Machines[node]
+	if seen.Reachable || seen.Gone {
+		return false
+	}
+	machine := view.State.Machines[node]
 	return machine.Resizing || machine.Shape.Off || machine.Confirmed().Off || seen.Off && view.Target.Abilities[machine.Node.Provider].Power
 }
 
@@ -82,6 +86,8 @@ func (p *planner) reshapeNode(m *member) {
 	case asleep || machine.Shape.Off || have.Off || machine.Resizing:
 		p.busy = p.busy || have.Off
 		p.emit(powerOn(machine))
+	case !m.leaving && p.view.Facts.Machines[m.node.Name].Readdressed:
+		p.emit(model.Step{Action: model.Locate, Node: m.node.Name, Shape: have, Reason: "it answers at a new address", Mends: true})
 	case m.reachable() && !m.leaving && !machine.GrowsIdle && !maps.Equal(disks, have.Disks):
 		step := model.Step{Action: model.GrowDisks, Node: m.node.Name, Shape: have, Reason: strings.Join(growth(have.Disks, disks), ", ")}
 		step.Shape.Disks, p.busy = disks, true
@@ -211,7 +217,9 @@ func (d *dryRun) shapeEffect(step model.Step) {
 		facts.Machines[step.Node] = model.MachineFacts{Off: true}
 		return
 	}
-	if facts.Machines[step.Node].Reachable {
+	if seen := facts.Machines[step.Node]; seen.Reachable {
+		seen.Readdressed = false
+		facts.Machines[step.Node] = seen
 		return
 	}
 	machine := d.view.State.Machines[step.Node]

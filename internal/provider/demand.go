@@ -28,6 +28,13 @@ type OnDemand interface {
 	Sweep(ctx context.Context, config api.Provider, item api.CloudItem) error
 }
 
+// A Follower is a provider whose Connect finds a machine that has changed its address.
+type Follower interface {
+	// Moved does no I/O. It reports whether the machine was last reached elsewhere than at its
+	// Location, which Reshape then brings up to date.
+	Moved(machine model.Machine) bool
+}
+
 // Abilities say what Reshape can do. Anything else takes a new machine, but for power.
 type Abilities struct {
 	Resize, GrowDisks, Power bool

@@ -49,7 +49,7 @@ func (w *world) checkStep(r request, seen witness, consent consent) {
 		w.checkMembership(step, seen)
 	case model.Reboot:
 		w.checkReboot(step)
-	case model.Resize, model.GrowDisks, model.PowerOff, model.PowerOn:
+	case model.Resize, model.GrowDisks, model.PowerOff, model.PowerOn, model.Locate:
 		w.checkShape(step)
 	case model.DeleteMachine:
 		if step.Vacates {

@@ -62,7 +62,7 @@ func (b batch) reshape(ctx context.Context, step model.Step) (location model.Loc
 	if err != nil {
 		return location, err
 	}
-	if step.Action != model.GrowDisks {
+	if step.Action != model.GrowDisks && step.Action != model.Locate {
 		// A connection would hang while the machine is off, and the silence outlast its return.
 		b.links.forget(machine)
 		defer b.links.hear(machine)
@@ -75,6 +75,11 @@ func (b batch) reshape(ctx context.Context, step model.Step) (location model.Loc
 		})
 	})
 	return location, err
+}
+
+func (s Shared) moved(machine model.Machine) bool {
+	follower, follows := s.Providers[machine.Provider.Kind].(provider.Follower)
+	return follows && follower.Moved(machine)
 }
 
 // hear has the next observation wait for a machine again.

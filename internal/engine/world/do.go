@@ -126,7 +126,7 @@ func (b batch) do(ctx context.Context, step model.Step) error {
 		return err
 	case model.Admit, model.Promote, model.MoveLeader, model.Drain, model.Resume, model.Leave, model.Maintain:
 		return b.onSoftware(ctx, step)
-	case model.CreateMachine, model.DeleteMachine, model.EnsureGrounds, model.DeleteGrounds, model.Resize, model.GrowDisks, model.PowerOff, model.PowerOn:
+	case model.CreateMachine, model.DeleteMachine, model.EnsureGrounds, model.DeleteGrounds, model.Resize, model.GrowDisks, model.PowerOff, model.PowerOn, model.Locate:
 	case model.Found, model.EndPass, model.SetTrust, model.BeginLife, model.Forsake, model.Recall, model.Forget:
 	}
 	return api.Errorf(api.CodeInternal, "the step %q cannot be carried out here", step.Action)

@@ -24,7 +24,9 @@ func (w *World) observeMachines(ctx context.Context, view *model.View) (model.Fa
 		if errors.Is(errs[i], model.ErrFenced) {
 			return model.Facts{}, errs[i]
 		}
-		facts.Machines[machine.Node.Name] = machineFacts(states[i], errs[i])
+		seen := machineFacts(states[i], errs[i])
+		seen.Readdressed = seen.Reachable && w.shared.moved(machine)
+		facts.Machines[machine.Node.Name] = seen
 		for name, process := range states[i].Members {
 			facts.Members[model.NewMemberID(machine.Node.Name, name)] = model.MemberFacts{Process: process}
 		}

@@ -182,6 +182,14 @@ func (c *Cloud) Connect(ctx context.Context, wanted model.Machine, claim host.Cl
 	return c.farm.Connect(ctx, wanted, claim)
 }
 
+// Moved implements provider.Follower.
+func (c *Cloud) Moved(wanted model.Machine) bool {
+	c.farm.mu.Lock()
+	defer c.farm.mu.Unlock()
+	server := c.servers[wanted.ID]
+	return server != nil && server.Location.Public != wanted.Location.Public
+}
+
 // Reshape implements provider.OnDemand. A machine that was off comes back with another public address.
 func (c *Cloud) Reshape(ctx context.Context, wanted model.Machine) (location model.Location, err error) {
 	err = c.call(ctx, Call{Method: "Reshape", Config: wanted.Provider, Machine: wanted}, func(account string) error {

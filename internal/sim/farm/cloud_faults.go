@@ -58,6 +58,15 @@ func (c *Cloud) Unplug(cluster, node string) {
 	c.on(cluster, node, func(id string, server *Server) { server.Shape.Off, c.farm.machines[id].off = true, true })
 }
 
+// Cycle stops and starts a node's machine behind the engine's back, and returns its new public address.
+func (c *Cloud) Cycle(cluster, node string) (address string) {
+	c.on(cluster, node, func(_ string, server *Server) {
+		address = c.publicAddress()
+		server.Location.Public = address
+	})
+	return address
+}
+
 // Renumber sets the private address with which a node's machine next comes back.
 func (c *Cloud) Renumber(cluster, node, address string) {
 	c.on(cluster, node, func(_ string, server *Server) { server.Location.Address = address })
