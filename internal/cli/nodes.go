@@ -28,7 +28,7 @@ func (a *app) nodeLines(status api.Status, allMembers bool) []screen.Text {
 }
 
 func singleMemberTable(nodes []api.NodeStatus) []screen.Text {
-	rows := [][]screen.Text{screen.Header("NODE", "ZONE", "HOST", "ADDRESS", "ROLE", "STATE", "HEALTH", "VERSION", "PID", "CONFIG", "NOTES")}
+	rows := [][]screen.Text{screen.Header("NODE", "ZONE", "HOST", "ADDRESS", "PUBLIC", "TYPE", "ID", "ROLE", "STATE", "HEALTH", "VERSION", "PID", "CONFIG", "NOTES")}
 	for _, node := range nodes {
 		member := mainMember(node)
 		rows = append(rows, append(placeCells(node), cell(member.Role), tinted(member.State), tinted(member.Health),
@@ -38,7 +38,7 @@ func singleMemberTable(nodes []api.NodeStatus) []screen.Text {
 }
 
 func nodeTable(nodes []api.NodeStatus) []screen.Text {
-	rows := [][]screen.Text{screen.Header("NODE", "ZONE", "HOST", "ADDRESS", "HEALTHY", "VERSION", "CONFIG", "MEMBERS", "NOTES")}
+	rows := [][]screen.Text{screen.Header("NODE", "ZONE", "HOST", "ADDRESS", "PUBLIC", "TYPE", "ID", "HEALTHY", "VERSION", "CONFIG", "MEMBERS", "NOTES")}
 	for _, node := range nodes {
 		var names []string
 		healthy, style := 0, screen.Green
@@ -77,19 +77,18 @@ func memberTable(nodes []api.NodeStatus, all bool) []screen.Text {
 }
 
 func placeCells(node api.NodeStatus) []screen.Text {
-	return []screen.Text{screen.Bold.Of(node.Name), cell(node.Zone), cell(node.Host), cell(node.Address)}
+	return []screen.Text{screen.Bold.Of(node.Name), cell(node.Zone), cell(node.Host), cell(node.Address), cell(node.Public), cell(node.Type), cell(node.CloudID)}
 }
 
-// placeTable lays out rows that start with placeCells, less a zone or a host that no node has.
+// placeTable lays out rows that start with placeCells, less the columns that no node has a use for.
 func placeTable(nodes []api.NodeStatus, rows [][]screen.Text) []screen.Text {
-	zones := slices.ContainsFunc(nodes, func(node api.NodeStatus) bool { return node.Zone != "" })
-	hosts := slices.ContainsFunc(nodes, func(node api.NodeStatus) bool { return node.Host != "" })
-	for _, row := range rows {
-		if !zones {
-			row[1] = ""
+	const address = 3
+	for column := range placeCells(nodes[0]) {
+		if column == address || slices.ContainsFunc(nodes, func(node api.NodeStatus) bool { return placeCells(node)[column] != cell("") }) {
+			continue
 		}
-		if !hosts {
-			row[2] = ""
+		for _, row := range rows {
+			row[column] = ""
 		}
 	}
 	return screen.Table("", rows)

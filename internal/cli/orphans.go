@@ -154,3 +154,20 @@ func orphanTable(orphans []api.Orphan) []screen.Text {
 	}
 	return screen.Table("", rows)
 }
+
+// billedLines names the machines in a cloud that an abandoned cluster leaves.
+func billedLines(cluster api.Status) []screen.Text {
+	var machines []string
+	for _, node := range cluster.Nodes {
+		if node.CloudID != "" {
+			machines = append(machines, fmt.Sprintf("%s (%s)", node.CloudID, node.Name))
+		}
+	}
+	if machines == nil {
+		return nil
+	}
+	return []screen.Text{
+		screen.Format("The cloud goes on billing for the machines %s, with their volumes, network, firewall and key.", strings.Join(machines, ", ")),
+		screen.Format("To list or remove all of that: drover orphans -f FILE --abandoned %s", cluster.Name),
+	}
+}

@@ -51,7 +51,7 @@ func (anyRules) Complete(spec api.Spec) (api.Spec, []api.Problem) { return spec,
 func testOptions(folder string) Options {
 	service, home := newFake(folder), filepath.Join(folder, "home")
 	return Options{
-		Manifests: manifest.Options{Kinds: map[string]model.Rules{"etcd": anyRules{}}, ProviderKinds: []string{api.LocalProvider, api.SSHProvider}},
+		Manifests: manifest.Options{Kinds: map[string]model.Rules{"etcd": anyRules{}}, ProviderKinds: []string{api.LocalProvider, api.SSHProvider, api.HetznerProvider}},
 		Home:      func() (string, error) { return home, nil },
 		Connect: func(_ context.Context, agents map[string]string) (*Connection, error) {
 			if len(agents) > 0 {
