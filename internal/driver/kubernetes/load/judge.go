@@ -8,6 +8,7 @@ import (
 
 	"github.com/drover/drover/internal/driver"
 	"github.com/drover/drover/internal/driver/kubernetes/kube"
+	"github.com/drover/drover/internal/driver/kubernetes/node"
 	"github.com/drover/drover/internal/model"
 )
 
@@ -46,6 +47,9 @@ func (j *judgment) layOut() {
 		h := &host{
 			name: r.Name, pool: poolOf[r.Name], labels: r.Labels, taints: r.Spec.Taints, size: amounts{}, used: amounts{},
 			closed: r.Spec.Unschedulable || !r.ready(),
+		}
+		if leaving := h.pool == "" && node.Made(h.object()); leaving {
+			h.closed = true
 		}
 		maps.Copy(h.size, r.Status.Allocatable)
 		// The controller takes these off a while after the node is ready.

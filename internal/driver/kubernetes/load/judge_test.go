@@ -229,6 +229,10 @@ func TestIdleNodes(t *testing.T) {
 			s.pods(1, "work-2", "0", "volumes: [{emptyDir: {}}]")
 			s.last().Annotations = map[string]string{safeToEvict: "true"}
 		}, ""},
+		"room only on a node that is leaving": {func(s *scene) {
+			s.pods(1, "work-2", "0", "")
+			s.survey.Nodes[0].Labels["drover/pool"], s.target.Nodes = "work", s.target.Nodes[1:]
+		}, stays},
 		"a budget": {func(s *scene) {
 			s.pods(1, "work-2", "0", "")
 			add(s, &s.survey.Budgets, `{metadata: {namespace: shop, name: web}, spec: {selector: {}}}`)
