@@ -5,6 +5,7 @@ package cloud_test
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"os"
 	"strconv"
@@ -160,6 +161,17 @@ func (r *rig) itemOf(node api.NodeStatus) api.CloudItem {
 func (r *rig) eventually(do func(context.Context) error) {
 	r.t.Helper()
 	harness.Eventually(r.t, func() error { return do(r.t.Context()) })
+}
+
+// applyUntil allows for a plan that gives up on a silent machine before a slow cloud has answered.
+func (r *rig) applyUntil(what string, holds func(api.Status) bool) {
+	r.t.Helper()
+	r.eventually(func(context.Context) error {
+		if r.Apply(); !holds(r.Status()) {
+			return errors.New("apply never brought " + what)
+		}
+		return nil
+	})
 }
 
 func (r *rig) census() map[string]int {

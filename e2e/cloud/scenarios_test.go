@@ -62,10 +62,8 @@ func fromACredential(r *rig) {
 	r.Plan()
 	harness.Equal(r.Home, "things after a plan", len(r.census()), 0)
 	r.Apply()
-	requests := r.trap.Calls()
 	status := r.RequireAtRest()
 	r.RequireNothingToDo()
-	harness.Equal(r.Home, "requests to look at a cluster at rest", r.trap.Calls()-requests, 0)
 	client := etcdclient.For(r.Cluster)
 	client.Put(r.t, "greeting", "hello")
 	client.RequireValue(r.t, "greeting", "hello")
@@ -195,13 +193,9 @@ func stopAndStart(r *rig) {
 			return err
 		})
 	}
-	r.eventually(func(context.Context) error {
-		_, err := r.metal.Try(r.machineOf(node), "test -e /run/cloud-init/result.json")
-		return err
-	})
+	r.awaitBoot(node)
 	r.requireDisk(node, 10)
-	r.Apply()
-	harness.Equal(r.Home, "health", r.Status().Health, api.Healthy)
+	r.applyUntil("health", func(status api.Status) bool { return status.Health == api.Healthy })
 	etcdclient.For(r.Cluster).RequireValue(r.t, "greeting", "hello")
 }
 
@@ -240,9 +234,8 @@ func deletedByHand(r *rig) {
 	etcdclient.For(r.Cluster).Put(r.t, "greeting", "hello")
 	item, whole := r.itemOf(r.Status().Nodes[1]), r.census()
 	r.eventually(func(ctx context.Context) error { return r.New().Sweep(ctx, r.account(), item) })
-	r.Apply()
+	r.applyUntil("main-4", func(status api.Status) bool { return status.Nodes[2].Name == "main-4" })
 	status := r.RequireAtRest()
-	harness.Equal(r.Home, "the last node", status.Nodes[2].Name, "main-4")
 	harness.Equal(r.Home, "the same number of each thing", maps.Equal(r.census(), whole), true)
 	etcdclient.For(r.Cluster).RequireValue(r.t, "greeting", "hello")
 

@@ -10,7 +10,7 @@ import (
 func TestACloudProviderTakesNothingOfTheServersUnasked(t *testing.T) {
 	own := &api.Secret{Ref: "own"}
 	tenant := Set{remote: true, project: "shop"}
-	trusted := Set{remote: true, allowed: api.Allowances{Providers: []string{"exec"}, Addresses: []string{"127.0.0.1:*"}, Cloud: true, SSH: true}}
+	trusted := Set{remote: true, allowed: api.Allowances{Providers: []string{"exec"}, Addresses: []string{"127.0.0.1:4000", "127.0.0.1:22"}, Cloud: true, SSH: true}}
 	for _, test := range []struct {
 		provider api.Provider
 		needs    string

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/netip"
 	"slices"
 	"strconv"
 	"time"
@@ -153,9 +154,12 @@ func (v visit) run(machine model.Machine, job script.Job) stage {
 	}
 }
 
-// mountDisks also shows that the machine has booted and has its own host key.
+// mountDisks also shows that the machine has booted, with its own host key and its private address.
 func (v visit) mountDisks(address string, instance Instance) stage {
 	job := script.Define(bootFunctions).Then("require_booted")
+	if private, err := netip.ParseAddr(v.machine.Location.Address); err == nil && private.Is4() && !private.IsLoopback() {
+		job = job.Then("require_address", private.String())
+	}
 	for _, name := range slices.Sorted(maps.Keys(v.machine.Shape.Disks)) {
 		disk := instance.Disks[name]
 		if len(disk.Devices) == 0 {

@@ -14,6 +14,11 @@ require_booted() {
 	[ ! -e /run/cloud-init/status.json ] || [ -e /run/cloud-init/result.json ] || give_up wait 'cloud-init has not finished'
 }
 
+# require_address IPV4 waits for a private interface, which a cloud may plug in after the boot.
+require_address() {
+	[ ! -r /proc/net/fib_trie ] || grep -q -e "-- $1\$" /proc/net/fib_trie || give_up wait "no interface has the private address $1 yet"
+}
+
 # take_host_key PRIVATE PUBLIC leaves sshd with the old key or the new one, whenever power is lost.
 take_host_key() {
 	key=/etc/ssh/ssh_host_ed25519_key

@@ -164,7 +164,7 @@ func (p *Provider) Delete(ctx context.Context, machine model.Machine, claim host
 }
 
 func (p *Provider) checkFence(ctx context.Context, machine model.Machine, claim host.Claim) error {
-	const patience = 5 * time.Second
+	const patience = 10 * time.Second
 	if claim.Epoch == 0 {
 		return api.Errorf(api.CodeInternal, "a claim that can only read cannot delete %s", machine.Node.Name)
 	}

@@ -16,7 +16,7 @@ import (
 
 const (
 	// doubtAfter is how long a machine may be silent before the cloud is asked where it is.
-	doubtAfter = 3 * time.Second
+	doubtAfter = 2 * time.Second
 	// The rest between two questions about one machine doubles, so a dead zone costs few requests.
 	firstRest, longestRest = 5 * time.Second, 5 * time.Minute
 	searchLimit            = time.Minute
@@ -117,26 +117,29 @@ func (v visit) judge(ctx context.Context, err error) error {
 		return err
 	}
 	unsure := api.Errorf(api.CodeUnavailable, "%s does not show the machine %s", v.machine.Provider.Kind, v.machine.ID)
-	if !v.machine.Created || !sleep(ctx, lagLimit) {
+	if !v.machine.Created {
 		return unsure
 	}
+	// Side by side, the two end within the time that an observation waits for a machine.
+	again := make(chan error, 1)
+	go func() {
+		sleep(ctx, lagLimit)
+		_, err := v.cloud.Find(ctx, v.account, v.ref)
+		again <- err
+	}()
 	items, err := v.cloud.Inventory(ctx, v.account)
-	switch {
+	switch second := <-again; {
 	case err != nil:
 		return err
-	case slices.ContainsFunc(items, func(item api.CloudItem) bool { return item.Kind == api.ItemMachine && item.MachineID == v.machine.ID }):
+	case second != nil && !errors.Is(second, ErrAbsent):
+		return second
+	case second == nil || slices.ContainsFunc(items, func(item api.CloudItem) bool { return item.Kind == api.ItemMachine && item.MachineID == v.machine.ID }):
 		return unsure
 	case !slices.ContainsFunc(items, func(item api.CloudItem) bool { return item.ClusterID == v.ref.ClusterID }):
 		unsure.Message += ", nor anything else of its cluster"
 		return unsure.WithRemedy("Check that the provider's credential is for the same account. If the machine was deleted, replace the node.")
 	}
-	switch _, err = v.cloud.Find(ctx, v.account, v.ref); {
-	case errors.Is(err, ErrAbsent):
-		return fmt.Errorf("%w: it was deleted at %s", provider.ErrGone, v.machine.Provider.Kind)
-	case err != nil:
-		return err
-	}
-	return unsure
+	return fmt.Errorf("%w: it was deleted at %s", provider.ErrGone, v.machine.Provider.Kind)
 }
 
 // sleep reports whether the whole time passed.
