@@ -70,7 +70,7 @@ func TestRoute53(t *testing.T) {
 	c.Setenv("KEY_SECRET", moto.SecretKey)
 	dns.Route53.ZoneID, dns.Route53.AccessKey, dns.Route53.SecretKey = *id, &api.Secret{Env: "KEY_ID"}, &api.Secret{Env: "KEY_SECRET"}
 	c.Apply()
-	c.Do("replace", "edge-1").Says("until the answers that resolvers hold have expired")
+	c.Do("replace", "edge-1").Says("drain edge-1")
 	leadsTo("edge-2")
 
 	dns.Aliases = append(dns.Aliases, "site."+zone)

@@ -35,14 +35,26 @@ offsets.topic.num.partitions=1
 `
 )
 
+// classPath has the jars of a whole release: Drover's own recipe leaves out Connect and MirrorMaker.
+func classPath(t *testing.T) string {
+	whole := kafka.New().Packages()[0]
+	whole.Name, whole.Release, whole.Maven.Without = "kafka-with-connect", nil, nil
+	whole.Maven.Jars = append(whole.Maven.Jars, "org.apache.kafka:connect-runtime")
+	mirror := artifact.Package{
+		Name: "kafka-mirror-maker", Folder: &artifact.Folder{Mark: "libs/connect-mirror-{version}.jar", Keep: []string{"libs"}},
+		Maven: &artifact.Maven{
+			Jars: []string{"org.apache.kafka:connect-mirror"}, Extras: map[string]string{"org.apache.kafka:connect-mirror-client": "4.2.0"},
+			Exact: true, Into: "libs",
+		},
+	}
+	return filepath.Join(fetch(t, whole, oldKafka), "libs", "*") + ":" + filepath.Join(fetch(t, mirror, oldKafka), "libs", "*")
+}
+
 // startOldKafka starts one plain broker by hand, and provides the tools that a release has in bin.
 func startOldKafka(t *testing.T, h *harness.Home) (address string) {
-	recipe := kafka.New().Packages()[0]
-	recipe.Name, recipe.Release, recipe.Maven.Without = "kafka-with-connect", nil, nil
-	recipe.Maven.Jars = append(recipe.Maven.Jars, "org.apache.kafka:connect-mirror", "org.apache.kafka:connect-runtime")
 	java := []string{
 		filepath.Join(fetch(t, artifact.Java(), artifact.JavaVersion), "bin", "java"), "-Xmx256m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC",
-		"-cp", filepath.Join(fetch(t, recipe, oldKafka), "libs", "*"),
+		"-cp", classPath(t),
 	}
 	provide(h, "java", java...)
 	provide(h, "connect-mirror-maker.sh", h.Path("bin/java"), "org.apache.kafka.connect.mirror.MirrorMaker")

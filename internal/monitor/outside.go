@@ -15,6 +15,10 @@ func (v *visit) mendOutside(ctx context.Context) error {
 		policyOf(&v.record.Cluster.Target, "").mode == modeOff {
 		return nil
 	}
+	if v.withinLimits(ctx, v.store.Reader, api.VerbStart) != nil {
+		v.lookAgain(v.now.Add(v.options.Interval))
+		return nil // What a repair says of the limits stands.
+	}
 	names := strings.Join(v.found.Outside, ", ")
 	return v.intervene(ctx, "repair: ensure "+names, measure{verb: api.VerbStart, trouble: names + " differs from the balancers that serve", done: "mended"})
 }
