@@ -9,10 +9,12 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
+	"maps"
 	"net"
 	"net/http"
 	"net/netip"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -144,8 +146,9 @@ func (v *visit) signIn(begun session) error {
 	if err != nil {
 		return err
 	}
-	if identity.Role == "" && len(identity.Projects) == 0 {
-		return api.Errorf(api.CodeForbidden, "%s has no role here", identity.Name).WithRemedy("An admin grants one with the server's --oidc-role.")
+	if !slices.ContainsFunc(append(slices.Collect(maps.Values(identity.Projects)), identity.Role), func(role api.Role) bool { return role.Includes(api.RoleViewer) }) {
+		return api.Errorf(api.CodeForbidden, "%s has no role that may see anything here", identity.Name).
+			WithRemedy("Ask an admin for a viewer's token, or for a role by the server's --oidc-role.")
 	}
 	s, former := newSecret(), secret(v.cookie(sessionCookie))
 	begun.Expires = identity.Expires
