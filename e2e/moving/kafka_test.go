@@ -124,14 +124,15 @@ func TestKafkaMovesByMirrorMaker(t *testing.T) {
 
 	guide.next(1)
 	moved := kafkaclient.For(c)
-	reader := moved.Connect(t, kgo.ConsumeTopics(topic))
+	inspector := kadm.NewClient(moved.Connect(t))
 	harness.Eventually(t, func() error {
-		listed, err := kadm.NewClient(reader).ListEndOffsets(ctx, topic)
+		listed, err := inspector.ListEndOffsets(ctx, topic)
 		if err != nil {
 			return err
 		}
 		return listed.Error()
 	})
+	reader := moved.Connect(t, kgo.ConsumeTopics(topic))
 	copied := consume(ctx, t, reader, 300)
 	produce(ctx, t, old, 300, 400)
 	harness.Must(t, admin.CommitAllOffsets(ctx, "billing", ends()))
@@ -144,7 +145,7 @@ func TestKafkaMovesByMirrorMaker(t *testing.T) {
 	if original := consume(ctx, t, source, 400); !slices.Equal(copied, original) {
 		t.Fatalf("the new cluster has\n%q\nand the old\n%q", copied, original)
 	}
-	configs, err := kadm.NewClient(reader).DescribeTopicConfigs(ctx, topic)
+	configs, err := inspector.DescribeTopicConfigs(ctx, topic)
 	harness.Must(t, err)
 	harness.Equal(c.Home, "the topic's setting is kept", slices.ContainsFunc(configs[0].Configs, func(config kadm.Config) bool {
 		return config.Key == "retention.ms" && config.MaybeValue() == "123456789"
