@@ -70,7 +70,9 @@ func (s session) footing(ctx context.Context, order cloud.Order) (footing, error
 			return found, api.Errorf(api.CodeUnavailable, "the network or the firewall %s is not listed, and a new machine needs both", name).
 				WithRemedy("Check that the token is for the project that holds the cluster, and that both still have their labels.")
 		}
-		found.key, err = s.ensureKey(ctx, name, ours, order.LoginKey)
+		if found.key, err = first(s.keys(ctx, ours)); found.key == nil && err == nil {
+			found.key, err = s.ensureKey(ctx, name, ours, order.LoginKey)
+		}
 		return found, err
 	})
 }
