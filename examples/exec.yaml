@@ -6,6 +6,7 @@ providers:
     kind: exec
     command: exec/digitalocean.py
     can: [check, grounds, resize, grow, power]
+    settings: {region: fra1}
     secrets: {token: {env: DIGITALOCEAN_TOKEN}}
 clusters:
   coord:
@@ -15,6 +16,5 @@ clusters:
       main:
         count: 3
         provider: ocean
-        zones: [fra1]
         machine: {type: s-2vcpu-4gb, image: debian-12-x64}
         volumes: {data: {size: 10Gi}}

@@ -81,7 +81,7 @@ func pickSubnet(view *model.View, wanted map[string]model.Grounds, config api.Pr
 // outdated reports whether the provider of that name now asks for other grounds altogether.
 func outdated(site model.Site, target *model.Target) bool {
 	was, now := site.Provider, target.Providers[site.Name]
-	return was.Kind != now.Kind || was.Network != now.Network || now.Subnet != "" && now.Subnet != site.Subnet
+	return was.Kind != now.Kind || was.Network != now.Network || was.User != now.User || now.Subnet != "" && now.Subnet != site.Subnet
 }
 
 // checkGrounds refuses settings that would move the network from under machines that hold data.
@@ -98,7 +98,7 @@ func (d *draft) checkGrounds() error {
 			case len(state.Founders) == 0:
 				d.target.Replaced = append(d.target.Replaced, node)
 			default:
-				return api.Errorf(api.CodeInvalid, "the kind, network and subnet of the provider %s cannot change while %s is on it", name, node).
+				return api.Errorf(api.CodeInvalid, "the kind, user, network and subnet of the provider %s cannot change while %s is on it", name, node).
 					WithRemedy("Add a provider with another name, and point the pools at that. Their nodes are then replaced in turn.")
 			}
 		}
