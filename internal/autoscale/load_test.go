@@ -59,6 +59,21 @@ func TestANewNodeStaysForTheCooldown(t *testing.T) {
 	r.has(3)
 }
 
+func TestPodsCallOffADrainThatWaits(t *testing.T) {
+	r := started(t, 3, 9)
+	r.grow(1)
+	r.gauge.stuck.Store(true)
+	r.loaded(idle("main-4", ""))
+	r.pass(0)
+	r.look(defaultIdleFor + defaultCooldown)
+	r.eventually("the drain has begun", func() bool { return len(r.record().Operation.Running)+len(r.record().Operation.Waits) > 0 })
+	r.loaded(short(1))
+	r.pass(0)
+	r.told("calling off the removal of a node from main, because pod web", 1)
+	r.has(4)
+	equal(r, "the newest node", r.record().Cluster.Target.Nodes[3].Name, "main-4")
+}
+
 func TestPodsThatGetNoNode(t *testing.T) {
 	r := started(t, 3, 9)
 	r.loaded(driver.Load{Unhelped: "pod huge is too large"})

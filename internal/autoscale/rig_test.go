@@ -26,6 +26,8 @@ type gauged struct {
 	peeks, reads int
 	// lastCopy names a node that holds data which no other has.
 	lastCopy string
+	// stuck gives members a drain that never ends.
+	stuck atomic.Bool
 }
 
 type gaugedSession struct {
@@ -41,6 +43,19 @@ func (g *gauged) set(change func()) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	change()
+}
+
+func (g *gauged) Goal(view *model.View, pass model.Pass) (model.Goal, error) {
+	goal, err := g.Driver.Goal(view, pass)
+	goal.Roles[0].DrainToRemove = g.stuck.Load()
+	return goal, err
+}
+
+func (s gaugedSession) Do(ctx context.Context, view *model.View, step model.Step) error {
+	if step.Action == model.Drain {
+		return model.NotYetf("a pod has yet to end")
+	}
+	return s.Session.Do(ctx, view, step)
 }
 
 func (s gaugedSession) Observe(ctx context.Context, view *model.View) error {
