@@ -141,7 +141,7 @@ func TestKubernetesAcrossTwoNetworks(t *testing.T) {
 	harness.Equal(s.Home, "a pod's MTU", strings.TrimSpace(mtu), "1370")
 
 	pids := processes(s.Cluster)
-	s.StartServer()
+	s.StartServer("--monitor-interval", "3s")
 	s.run("west-pending")
 	s.requireTalk("east", "west-pending")
 	nodes := s.Status().Nodes
