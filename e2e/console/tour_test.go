@@ -97,7 +97,7 @@ func newShowroom(t *testing.T, file *api.Manifest) *showroom {
 		Home: t.TempDir(), Database: testenv.Database(t), Cache: t.TempDir(), Providers: s.machines.Providers(), Library: library,
 		Drivers: map[string]driver.Driver{farm.Kind: quorum, "etcd": quorum, "kubernetes": quorum, "kafka": brokers{quorum}, api.AppKind: app.New(library.Find)},
 	}
-	s.options.Settings.Monitor.Interval = 3 * time.Second
+	s.options.Settings.Monitor.Interval = 15 * time.Second
 	s.start()
 	t.Cleanup(func() { harness.Must(t, s.Close()) })
 	issued, err := s.Parts.Access.CreateToken(t.Context(), api.TokenRequest{Name: "alice", Role: api.RoleAdmin})
@@ -156,7 +156,10 @@ func TestEveryPageFitsADeskAndAPhone(t *testing.T) {
 	harness.Must(t, err)
 	failed := s.edit("billing", `{"config": {"broken": "yes"}}`)
 	s.machines.Crash("apps-us", "main-2")
-	_, err = s.client.PatchCluster(t.Context(), "tenant-03", []byte(`{"version": "3.8.0"}`), api.ChangeOptions{})
+	_, err = s.client.StartRollout(t.Context(), api.RolloutSpec{
+		APIVersion: api.Version, Name: "tuning", Select: api.Selection{Include: []api.Selector{{Name: "tenant-3[45]"}}},
+		Change: api.Amendment{"config": []byte(`{"broken": "yes"}`)},
+	})
 	harness.Must(t, err)
 	_, err = s.client.StartRollout(t.Context(), api.RolloutSpec{
 		APIVersion: api.Version, Name: "etcd-3-7", Select: api.Selection{Include: []api.Selector{{Name: "tenant-.*"}}}, FailureBudget: "2",
@@ -174,6 +177,7 @@ func TestEveryPageFitsADeskAndAPhone(t *testing.T) {
 	b.signIn(s.token)
 	for _, stop := range [][3]string{
 		{"rollout", "/rollouts/etcd-3-7", "waits for approval"}, {"rollouts", "/rollouts", "Needs approval"},
+		{"rollout-failures", "/rollouts/tuning", "Failures by cause"},
 		{"operation-waiting", "/operations/" + rolling, "Waiting"}, {"operation-failed", "/operations/" + failed, "Retry"},
 		{"fleet", "/", "main-2 is"}, {"fleet-unmatched", "/?q=nothing", "No cluster matches"}, {"operations", "/operations", "Succeeded"},
 		{"cluster", "/clusters/coord", "Zone a"}, {"kafka", "/clusters/events", "310 GiB used"}, {"logs", "/clusters/coord/logs", "main-1 is"},

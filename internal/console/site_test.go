@@ -206,7 +206,11 @@ func (p page) find(pattern string) string {
 }
 
 func (p page) text() string {
-	return strings.Join(strings.Fields(html.UnescapeString(regexp.MustCompile(`<[^>]*>`).ReplaceAllString(p.html, " "))), " ")
+	var text strings.Builder
+	for part := range strings.SplitSeq(p.html, "<") {
+		text.WriteString(" " + part[strings.IndexByte(part, '>')+1:])
+	}
+	return strings.Join(strings.Fields(html.UnescapeString(text.String())), " ")
 }
 
 func (p page) says(texts ...string) page {
