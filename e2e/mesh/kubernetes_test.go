@@ -146,6 +146,7 @@ func TestKubernetesAcrossTwoNetworks(t *testing.T) {
 	s.requireTalk("east", "west-pending")
 	nodes := s.Status().Nodes
 	harness.Equal(s.Home, "nodes with the pod that was pending", len(nodes), 4)
+	wire.requireSealed(nodes)
 	s.kubectl("delete", "pod", "west-pending")
 	harness.Eventually(t, func() error {
 		if status := s.Status(); len(status.Nodes) != 3 || status.Operation != nil {
@@ -154,8 +155,8 @@ func TestKubernetesAcrossTwoNetworks(t *testing.T) {
 		return nil
 	})
 	s.requireTalk("west", "east")
+	wire.requireSealed(s.Status().Nodes)
 	requireSame(s.Cluster, pids)
-	wire.requireSealed(nodes)
 }
 
 // The same request is seen on the wire of a cluster that has no mesh, until it gets one.

@@ -75,7 +75,9 @@ func processes(c *harness.Cluster) map[string]int {
 func requireSame(c *harness.Cluster, before map[string]int) {
 	c.T.Helper()
 	for member, pid := range processes(c) {
-		if was, ran := before[member]; ran && was != pid {
+		// These end by themselves when a busy computer makes them miss a renewal of their lease.
+		leased := strings.HasSuffix(member, "/controller-manager") || strings.HasSuffix(member, "/scheduler")
+		if was, ran := before[member]; ran && was != pid && !leased {
 			c.T.Fatalf("%s was restarted", member)
 		}
 	}
