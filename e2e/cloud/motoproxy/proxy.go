@@ -61,6 +61,10 @@ func New(t testing.TB, machines backing.Backing, options Options) *Proxy {
 		faults: map[string][]Refusal{}, requests: map[string]int{},
 	}
 	p.publishImages()
+	// moto loads its EC2 on first use, which on a busy computer outlasts a client's patience.
+	if _, refusal := p.catalogue(url.Values{"Action": {"DescribeAvailabilityZones"}}); refusal != nil {
+		t.Fatal(refusal)
+	}
 	t.Cleanup(func() {
 		close(p.stopping)
 		p.work.Wait()
@@ -170,12 +174,13 @@ func (p *Proxy) serve(form url.Values) (*node, *Refusal) {
 var catalogues sync.Map
 
 func (p *Proxy) catalogue(form url.Values) (*node, *Refusal) {
-	if known, found := catalogues.Load(form.Encode()); found {
+	question := form.Encode()
+	if known, found := catalogues.Load(question); found {
 		return known.(*node), nil
 	}
 	answer, refusal := p.forward(form)
 	if refusal == nil {
-		catalogues.Store(form.Encode(), answer)
+		catalogues.Store(question, answer)
 	}
 	return answer, refusal
 }
