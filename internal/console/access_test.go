@@ -87,7 +87,7 @@ func TestAProjectSeesOnlyItsOwn(t *testing.T) {
 	tenant.get("/").says("Project other", "No clusters yet").lacks("c-00000")
 	tenant.get("/clusters/c-00000").is(http.StatusNotFound)
 	tenant.get("/projects/default/clusters/c-00000").is(http.StatusForbidden)
-	tenant.get("/change").send("/change", "manifest", manifestOf("x", "")).is(http.StatusForbidden).says("local")
+	tenant.get("/change").send("/change", "manifest", manifestOf("x", "")).send("/change", "do", "apply").is(http.StatusForbidden).says("local")
 }
 
 func TestFormsComeOnlyFromTheSessionsOwnPages(t *testing.T) {

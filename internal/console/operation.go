@@ -101,15 +101,16 @@ func (o *operationView) draw(events []api.Event, now time.Time) {
 		}
 	}
 	slices.Reverse(o.Notes)
-	o.arrange(steps, end)
+	o.arrange(steps)
 }
 
 // arrange puts steps into lanes, in the order in which their nodes were first touched.
-func (o *operationView) arrange(steps []*timedStep, end time.Time) {
+func (o *operationView) arrange(steps []*timedStep) {
 	if len(steps) == 0 {
 		return
 	}
-	start := steps[0].Started
+	// A long wait after the last step would squeeze them all into a corner.
+	start, end := steps[0].Started, slices.MaxFunc(steps, func(a, b *timedStep) int { return a.Ended.Compare(b.Ended) }).Ended
 	o.Length = max(end.Sub(start), time.Millisecond)
 	whole := o.Length.Seconds()
 	for _, step := range steps {

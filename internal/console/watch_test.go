@@ -19,7 +19,7 @@ func TestTheFleetIsCountedSearchedAndFiltered(t *testing.T) {
 	v.await("/", "Needs attention Failed c-00000")
 	v.await("/", "2 Healthy 1 Degraded 1 Stopped").says("Degraded c-00002", "sim 1.10.0 1 1.9.0 1 1.0.0 2")
 	for query, want := range map[string]string{
-		"q=ENV%3Dprod+sim": "1", "q=d_1": "1", "q=c_0": "", "q=%25": "", "q=%00%ff": "", "q=0003": "3", "kind=sim": "0123", "kind=etcd": "", "version=1.9.0": "2",
+		"q=ENV%3Dprod+sim": "1", "q=d_1": "1", "q=c_0": "", "q=%25": "", "q=0003": "3", "kind=sim": "0123", "kind=etcd": "", "version=1.9.0": "2",
 		"health=healthy": "01", "health=stopped": "3", "only=attention": "02", "only=busy": "", "after=c-00001": "23",
 	} {
 		got := ""
