@@ -80,6 +80,9 @@ func reboot(node string) plan.Ask {
 func (t trial) succeed(c *Cluster, ask plan.Ask) api.ClusterPlan {
 	t.Helper()
 	approved := t.submit(c, ask)
+	if t.onDemand() && ask.File != nil && !c.Run(time.Minute) && c.awaitsConsentToGrow() {
+		t.submit(c, ask)
+	}
 	if !c.Run(10 * time.Minute) {
 		_, why := c.Describe()
 		t.Fatalf("it never ends: %+v", why.Waits)

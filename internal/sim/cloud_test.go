@@ -2,6 +2,8 @@ package sim
 
 import (
 	"math/rand/v2"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -54,6 +56,13 @@ func (k kind) inCloud() kind {
 }
 
 func (k kind) onDemand() bool { return k.providers["near"].OnDemand() }
+
+// awaitsConsentToGrow reports whether a disk has turned out to grow only by an outage that no plan showed.
+func (c *Cluster) awaitsConsentToGrow() bool {
+	return slices.ContainsFunc(c.record.Operation.Waits, func(wait api.Wait) bool {
+		return strings.HasPrefix(wait.For, "for consent") && c.record.Cluster.State.Machines[wait.Node].GrowsIdle
+	})
+}
 
 func forEachCloudSeed(t *testing.T, check func(trial)) {
 	forSeedsOf(t, []kind{etcdKind().inCloud(), streamKind().inCloud()}, check)
