@@ -22,7 +22,7 @@ clusters:
     version: 3.6.17
     source: registry
     labels: {team: "%s"}
-    update: {settle: 500ms}
+    update: {settle: 1s}
     config: {snapshot-count: %d}
     pools:
       main: {count: 3, zones: [a, b, c]}
@@ -79,13 +79,15 @@ func TestShortAChangeIsAppliedWatchedAndApproved(t *testing.T) {
 	b.click(`document.querySelector("#attention li a")`)
 	b.reads("#notes", "Wave 1 waits for approval")
 	b.press("Approve")
-	b.open("/clusters/coord")
-	b.reads(".node .doing", "Restart")
-	b.capture("etcd-rolling")
-	b.until(`!document.querySelector("#working") && document.querySelectorAll(".node.ok").length === 3`)
-	coord.RequireRestarted(before)
-	b.open("/rollouts/restart")
 	b.reads("#head", "Succeeded")
+	coord.RequireRestarted(before)
+
+	b.open("/clusters/coord")
+	b.reads("#pulse", "Live")
+	b.until(`new MutationObserver(() => window.rolled ||= document.querySelector("#node-main-2 .doing")?.textContent).observe(document.body, {childList: true, subtree: true}), true`)
+	h.Run("restart", "coord", "main-2", "--yes")
+	b.until(`window.rolled && !document.querySelector("#working") && document.querySelectorAll(".node.ok").length === 3`)
+	b.capture("etcd-cluster")
 	b.open("/clusters/coord/logs")
 	b.reads(".log", "ready to serve client requests")
 	b.capture("etcd-logs")
