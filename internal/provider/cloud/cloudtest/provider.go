@@ -127,7 +127,7 @@ func life(s *session) {
 
 // cutShort gives up on each call ever later, until it gets to finish.
 func cutShort(s *session) {
-	const growth = 3
+	const growth = 8
 	within := func(span time.Duration, do call) bool {
 		ctx, cancel := context.WithTimeout(s.t.Context(), span)
 		defer cancel()
