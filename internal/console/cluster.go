@@ -12,6 +12,8 @@ import (
 const (
 	// firstLook is how long a page waits for the machines, before it shows what is stored.
 	firstLook = 3 * time.Second
+	// laterLooks are short enough that a browser does not take the stream's silence for its end.
+	laterLooks = 12 * time.Second
 	// mostCards are nodes that are drawn in full. Beyond that, well nodes get a line each.
 	mostCards     = 36
 	recentEvents  = 6
@@ -77,10 +79,11 @@ func (v *visit) cluster() (page, error) {
 	if err != nil {
 		return page{}, err
 	}
-	ctx, cancel := v.ctx, func() {}
-	if !v.streaming {
-		ctx, cancel = context.WithTimeout(ctx, firstLook)
+	patience := firstLook
+	if v.streaming {
+		patience = laterLooks
 	}
+	ctx, cancel := context.WithTimeout(v.ctx, patience)
 	defer cancel()
 	switch status, err := v.client.Status(ctx, view.Name); {
 	case err == nil:
