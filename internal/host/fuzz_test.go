@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/testenv"
 )
 
 // Each end must survive whatever the other sends, and pass on only what it can send again.
@@ -13,9 +14,9 @@ func FuzzFrames(f *testing.F) {
 	var ask, answer bytes.Buffer
 	_ = writeFrame(&ask, request{Version: protocolVersion, Verb: verbStage, Member: "etcd", Claim: Claim{Cluster: "c", Epoch: 3}, Paths: []string{"/a"}})
 	_ = writeFrame(&answer, reply{Error: api.Errorf(api.CodeFailed, "no"), Data: []byte{1}})
-	f.Add(ask.Bytes())
-	f.Add(answer.Bytes())
-	f.Add(binary.BigEndian.AppendUint32(nil, maxFrame+1))
+	testenv.Seed(f, ask.Bytes())
+	testenv.Seed(f, answer.Bytes())
+	testenv.Seed(f, binary.BigEndian.AppendUint32(nil, maxFrame+1))
 	f.Fuzz(func(t *testing.T, sent []byte) {
 		framed := append(binary.BigEndian.AppendUint32(nil, uint32(len(sent))), sent...)
 		for _, frame := range [][]byte{sent, framed} {

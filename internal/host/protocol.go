@@ -133,6 +133,9 @@ func readFrame[T request | reply](from io.Reader) (message T, err error) {
 	if err != nil {
 		return message, err
 	}
+	if len(body) < int(size) {
+		return message, io.ErrUnexpectedEOF
+	}
 	err = json.Unmarshal(body, &message)
 	return message, err
 }

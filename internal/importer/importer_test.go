@@ -23,6 +23,7 @@ import (
 	"github.com/drover/drover/internal/importer"
 	"github.com/drover/drover/internal/manifest"
 	"github.com/drover/drover/internal/model"
+	"github.com/drover/drover/internal/testenv"
 )
 
 var update = flag.Bool("update", false, "rewrite the transcripts")
@@ -257,9 +258,9 @@ func TestBadInputIsRefusedAtItsPlace(t *testing.T) {
 
 func FuzzImport(f *testing.F) {
 	for _, name := range samples {
-		f.Add(sample(f, name))
+		testenv.Seed(f, sample(f, name))
 	}
-	f.Add(kafkaCluster("name: a", "brokers: [{id: 0, brokerConfig: {processRoles: [controller, broker]}}]"))
+	testenv.Seed(f, kafkaCluster("name: a", "brokers: [{id: 0, brokerConfig: {processRoles: [controller, broker]}}]"))
 	f.Fuzz(func(t *testing.T, input string) {
 		first, _, err := convert(t, input)
 		if again, _, _ := convert(t, input); err == nil && again != first {

@@ -27,6 +27,10 @@ func (k *kafkaDraft) readBrokers(spec *field) {
 	if len(brokers.items()) == 0 {
 		brokers.refuse("lists no broker; add one, as in [{id: 0}]")
 	}
+	if len(brokers.items()) > api.MaxNodes {
+		brokers.refuse("lists more than the %d nodes that a cluster may have; split it into several", api.MaxNodes)
+		return
+	}
 	k.spec.Pools = map[string]api.Pool{}
 	k.trace(k.path+".pools", brokers)
 	var pools []*brokerPool

@@ -7,12 +7,13 @@ import (
 
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/model"
+	"github.com/drover/drover/internal/testenv"
 )
 
 func FuzzRollout(f *testing.F) {
 	const head = "apiVersion: drover/v1\nrollout: r\nselect: {include: [{kind: etcd, name: 'a.*'}]}\n"
-	f.Add(head + "change: {version: v3.7, config: {a: 0755, b: ~}, pools: {main: {count: '5'}}}\nwaves: [{size: 10%, soak: 1m}, {size: rest}]")
-	f.Add(head + "change: {task: restart}\nfailureBudget: 5%\nstart: 2027-01-09T02:00:00Z\nnotify: [{webhook: 'https://a.example', secret: {env: A}}]")
+	testenv.Seed(f, head+"change: {version: v3.7, config: {a: 0755, b: ~}, pools: {main: {count: '5'}}}\nwaves: [{size: 10%, soak: 1m}, {size: rest}]")
+	testenv.Seed(f, head+"change: {task: restart}\nfailureBudget: 5%\nstart: 2027-01-09T02:00:00Z\nnotify: [{webhook: 'https://a.example', secret: {env: A}}]")
 	f.Fuzz(func(t *testing.T, text string) {
 		if strings.Contains(text, "file") || strings.Contains(text, `\`) {
 			t.Skip("it could name any file on this computer")
@@ -31,8 +32,8 @@ func FuzzRollout(f *testing.F) {
 }
 
 func FuzzPatch(f *testing.F) {
-	f.Add(`{"version": "3.7", "config": {"a": "1", "b": null}, "pools": {"main": {"count": 5, "zones": ["a"]}}}`)
-	f.Add(`{"tls": {"trust": [{"env": "A", "value": "aHVzaA=="}]}, "source": "registry", "update": null}`)
+	testenv.Seed(f, `{"version": "3.7", "config": {"a": "1", "b": null}, "pools": {"main": {"count": 5, "zones": ["a"]}}}`)
+	testenv.Seed(f, `{"tls": {"trust": [{"env": "A", "value": "aHVzaA=="}]}, "source": "registry", "update": null}`)
 	f.Fuzz(func(t *testing.T, text string) {
 		patch, err := ParsePatch(text)
 		if err != nil {

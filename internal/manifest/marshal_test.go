@@ -10,6 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/testenv"
 )
 
 // tricky draws text that YAML likes to take for something else.
@@ -134,11 +135,11 @@ pools:
 }
 
 func FuzzLoad(f *testing.F) {
-	f.Add(withCluster("pools: {main: {count: 3, zones: [a], nodes: {main-1: {config: {a: 0755}}}}}\ntls: {trust: [{file: a}]}"))
-	f.Add(header + "x-a: &a {kind: etcd, version: v3.6}\nclusters:\n  a: *a\n  b:\n    <<: [*a]\n    config:\n      k: |\n        x\n")
-	f.Add(document("a", "b") + "---\r\n" + document("a", "c"))
-	f.Add(inJSON(`[1.0, null, {"\ud83d\ude00": true}]`))
-	f.Add("\xff\xfea\x00:\x00 \x00&\x00")
+	testenv.Seed(f, withCluster("pools: {main: {count: 3, zones: [a], nodes: {main-1: {config: {a: 0755}}}}}\ntls: {trust: [{file: a}]}"))
+	testenv.Seed(f, header+"x-a: &a {kind: etcd, version: v3.6}\nclusters:\n  a: *a\n  b:\n    <<: [*a]\n    config:\n      k: |\n        x\n")
+	testenv.Seed(f, document("a", "b")+"---\r\n"+document("a", "c"))
+	testenv.Seed(f, inJSON(`[1.0, null, {"\ud83d\ude00": true}]`))
+	testenv.Seed(f, "\xff\xfea\x00:\x00 \x00&\x00")
 	f.Fuzz(func(t *testing.T, text string) {
 		loaded, err := load(text)
 		if err != nil {

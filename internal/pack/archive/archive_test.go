@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/testenv"
 )
 
 func sample() Files {
@@ -172,10 +173,10 @@ func TestADownloadNeedsItsChecksum(t *testing.T) {
 
 // FuzzUnpack changes the tar inside, since gzip's checksum would stop nearly all other changes.
 func FuzzUnpack(f *testing.F) {
-	f.Add(tarOf(tar.Header{Name: "package.yaml", Size: 3}, tar.Header{Name: "hooks/init", Mode: 0o755}))
+	testenv.Seed(f, tarOf(tar.Header{Name: "package.yaml", Size: 3}, tar.Header{Name: "hooks/init", Mode: 0o755}))
 	for _, plain := range hostile() {
 		if len(plain) < 4096 {
-			f.Add(plain)
+			testenv.Seed(f, plain)
 		}
 	}
 	f.Fuzz(func(t *testing.T, plain []byte) {
