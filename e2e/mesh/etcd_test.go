@@ -182,16 +182,6 @@ func TestABrokenMeshIsShownAndMended(t *testing.T) {
 	r.hosts[2].Reboot()
 	r.Do("start")
 
-	// Another build of the agent takes over no tunnel until that ends.
-	keeper := r.hosts[1].Run(fmt.Sprintf(keepers, "keep"))
-	first := os.Getenv("DROVER_E2E_PROGRAM")
-	next := r.Write("next-drover", append(r.Read(first), "another build"...))
-	r.Do("restart", "main-2", "--agent", "linux/"+runtime.GOARCH+"="+next)
-	harness.Equal(r.Home, "the keeper after an upgrade", r.hosts[1].Run(fmt.Sprintf(keepers, "keep")), keeper)
-	harness.Equal(r.Home, "the end of the host's program", r.hosts[1].Run("tail -c 13 /var/lib/drover/*/self/drover"), "another build")
-	r.hosts[1].Run("kill -9 " + keeper)
-	awaitHealth(r.Cluster, api.Healthy, "")
-
 	// A node that is dead keeps no other from joining.
 	r.hosts[2].PowerOff()
 	r.Do("replace", "main-3")
@@ -204,6 +194,16 @@ func TestABrokenMeshIsShownAndMended(t *testing.T) {
 		return err
 	})
 	r.requireClean(r.hosts[2])
+
+	// Another build of the agent takes over no tunnel until that ends.
+	keeper := r.hosts[1].Run(fmt.Sprintf(keepers, "keep"))
+	first := os.Getenv("DROVER_E2E_PROGRAM")
+	next := r.Write("next-drover", append(r.Read(first), "another build"...))
+	r.Do("restart", "main-2", "--agent", "linux/"+runtime.GOARCH+"="+next)
+	harness.Equal(r.Home, "the keeper after an upgrade", r.hosts[1].Run(fmt.Sprintf(keepers, "keep")), keeper)
+	harness.Equal(r.Home, "the end of the host's program", r.hosts[1].Run("tail -c 13 /var/lib/drover/*/self/drover"), "another build")
+	r.hosts[1].Run("kill -9 " + keeper)
+	awaitHealth(r.Cluster, api.Healthy, "")
 }
 
 func TestHostsWithNoRouteAreRefusedUntilTheyHaveAMesh(t *testing.T) {
