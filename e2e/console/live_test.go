@@ -18,7 +18,8 @@ func TestALivePageKeepsItsPlaceAndReconnects(t *testing.T) {
 	b := newBrowser(t, s.URL)
 	b.signIn(s.token)
 	b.reads("#pulse", "Live")
-	b.do(chromedp.KeyEvent("/c-0001"))
+	// Unlike a keyboard, chromedp also types a key whose press the page has taken.
+	b.do(chromedp.KeyEvent("/" + kb.Backspace + "c-0001"))
 	b.until(`document.querySelectorAll("#rows tbody tr").length === 10 && location.search === "?q=c-0001"`)
 	b.do(chromedp.EmulateViewport(1360, 400))
 	b.until(`scrollTo(0, 200), window.row = document.querySelector("#cluster-c-00012")`)
@@ -55,7 +56,7 @@ func TestTheKeyboardAndTheThemeWork(t *testing.T) {
 	b.until(`document.activeElement.name === "token"`)
 	b.do(chromedp.KeyEvent(s.token + kb.Enter))
 	b.reads("#notes", "waits for approval")
-	b.do(chromedp.KeyEvent("/" + kb.Tab + kb.ArrowRight + kb.ArrowRight))
+	b.do(chromedp.KeyEvent("/" + kb.Backspace + kb.Tab + kb.ArrowRight + kb.ArrowRight))
 	b.until(`document.activeElement.title === "c-00002: pending"`)
 
 	b.click(control("Theme"))
