@@ -112,7 +112,7 @@ func quoted(text string) string {
 func (b *browser) until(expression string) {
 	b.Helper()
 	for deadline := time.Now().Add(harness.Patience); ; time.Sleep(50 * time.Millisecond) {
-		if holds, _ := evaluate[bool](b, `document.readyState === "complete" && Boolean(`+expression+`)`); holds {
+		if holds, _ := evaluate[bool](b, `document.readyState === "complete" && Boolean((`+expression+`))`); holds {
 			return
 		}
 		if time.Now().After(deadline) {
