@@ -1,7 +1,10 @@
 package importer
 
 import (
+	"cmp"
 	"maps"
+	"math/bits"
+	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
@@ -86,7 +89,25 @@ func (c *claudie) readCluster(cluster *field) *kubeDraft {
 		k.addPool(reference, "compute")
 	}
 	k.readProxy(cluster.get("installationProxy"))
+	k.widenPodNetwork(cluster.get("pools"))
 	return k
+}
+
+// widenPodNetwork gives a /24 to each of more nodes than the default network has room for.
+func (k *kubeDraft) widenPodNetwork(pools *field) {
+	const nodeBits, defaultRoom = 24, 256
+	nodes := 0
+	for _, pool := range k.spec.Pools {
+		if nodes += pool.Count; pool.Autoscale != nil {
+			nodes += pool.Autoscale.Max
+		}
+	}
+	if nodes <= defaultRoom || nodes > api.MaxNodes {
+		return
+	}
+	k.spec.Kubernetes = cmp.Or(k.spec.Kubernetes, &api.Kubernetes{})
+	k.spec.Kubernetes.PodNetwork = netip.PrefixFrom(netip.MustParseAddr("10.244.0.0"), nodeBits-bits.Len(uint(nodes))).Masked().String()
+	pools.part("podNetwork").change("the pools may reach %d nodes, so the pods' network is %s", nodes, k.spec.Kubernetes.PodNetwork)
 }
 
 // addPool makes a pool from one of Claudie's, which are patterns that each use copies. It returns its name.

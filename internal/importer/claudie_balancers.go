@@ -99,6 +99,9 @@ func (k *kubeDraft) readDNS(given *field, fallback string) *api.DNS {
 	if host.peek() == "" {
 		host.change("the name is %s, where Claudie made one up", dns.Name)
 	}
+	if !strings.Contains(zone, ".") {
+		given.get("dnsZone").note(Placeholder, "it is not a domain; put the zone's domain in the balancer's dns")
+	}
 	for _, alternative := range given.get("alternativeNames").items() {
 		dns.Aliases = append(dns.Aliases, inZone(alternative.text()))
 	}

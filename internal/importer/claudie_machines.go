@@ -4,6 +4,7 @@ import (
 	"net"
 	"net/netip"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -31,11 +32,16 @@ func (c *claudie) dynamicPool(definition *field, balances bool) api.Pool {
 	}
 	name, region, zone := account.get("name").text(), where.get("region").required(), where.get("zone").text()
 	var provider api.Provider
+	wishes := []string{name, name + "-" + region}
 	switch account.get("providerType").required() {
 	case "hetzner":
 		provider, zone = api.Provider{Kind: api.HetznerProvider, Token: variable(name, "TOKEN")}, region
 		account.get("secretRef").note(Placeholder, "put the API token in %s", provider.Token.Env)
 		where.get("zone").drop("Hetzner places machines by location, so the pool's zone is %s", region)
+		// A provider has one network, and only the locations in Europe can share one.
+		if !slices.Contains([]string{"fsn1", "nbg1", "hel1"}, region) {
+			wishes = wishes[1:]
+		}
 	case "aws":
 		provider = api.Provider{Kind: api.EC2Provider, Region: region}
 		provider.AccessKey, provider.SecretKey = awsKeys(account)
@@ -48,7 +54,7 @@ func (c *claudie) dynamicPool(definition *field, balances bool) api.Pool {
 	if zone != "" {
 		pool.Zones = []string{zone}
 	}
-	pool.Provider = c.addProvider(provider, account, name, name+"-"+region)
+	pool.Provider = c.addProvider(provider, account, wishes...)
 	return pool
 }
 

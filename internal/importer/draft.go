@@ -2,6 +2,7 @@ package importer
 
 import (
 	"cmp"
+	"maps"
 	"strings"
 
 	"github.com/drover/drover/api"
@@ -100,6 +101,7 @@ func (d *draft) check() {
 		for _, problem := range problems {
 			if path, found := d.originOf(problem.Path); !problem.Warning && found.withdraw != nil {
 				found.withdraw()
+				d.report.retract(found.from.value.Fault(""))
 				found.from.note(Dropped, "%s", problem.Message)
 				d.trace(path, found.from)
 				withdrew = true
@@ -107,6 +109,15 @@ func (d *draft) check() {
 		}
 		if !withdrew {
 			d.place(problems)
+		}
+	}
+}
+
+// tidy removes the nodes' own settings of which the checks have left nothing.
+func (d *draft) tidy() {
+	for _, spec := range d.manifest.Clusters {
+		for _, pool := range spec.Pools {
+			maps.DeleteFunc(pool.Nodes, func(_ string, own api.Tuning) bool { return len(own.Config) == 0 })
 		}
 	}
 }

@@ -38,6 +38,7 @@ func Import(paths []string, stdin io.Reader, name string, options manifest.Optio
 	d.manifest.Name = cmp.Or(name, d.manifest.Name)
 	if d.report.err() == nil {
 		d.check()
+		d.tidy()
 	}
 	if err := d.report.err(); err != nil {
 		return api.Manifest{}, nil, err

@@ -49,6 +49,10 @@ func (d *draft) addKoperator(clusters, topics, users []*field) {
 	for _, object := range users {
 		d.clusterOf(object, &drafts).addUser(object)
 	}
+	for i, object := range clusters {
+		drafts[i].readLimits(object.get("spec", "alertManagerConfig"))
+		drafts[i].confineAnonymous(object.get("spec", "readOnlyConfig"))
+	}
 	for _, k := range drafts {
 		d.manifest.Clusters[strings.TrimPrefix(k.path, "clusters.")] = k.spec
 	}

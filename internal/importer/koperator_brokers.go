@@ -1,11 +1,9 @@
 package importer
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/model"
@@ -47,6 +45,7 @@ func (k *kafkaDraft) readBrokers(spec *field) {
 		p := alike[likeness]
 		p.brokers = append(p.brokers, broker)
 		p.settings = append(p.settings, slices.Concat(kafkaSettings(broker.get("readOnlyConfig")), kafkaSettings(topmost(layers, "config"))))
+		broker.get("brokerConfig").opened = true // Each of its fields has a reason of its own.
 		broker.get("id").change("it is the node %s-%d, and gets a new id", p.name, len(p.brokers))
 	}
 	for _, p := range pools {
@@ -57,7 +56,6 @@ func (k *kafkaDraft) readBrokers(spec *field) {
 			group.drop("no broker takes anything from it that a node can use")
 		}
 	}
-	k.readLimits(spec.get("alertManagerConfig"), pools)
 	k.addControllers(spec)
 }
 
@@ -121,24 +119,6 @@ func poolOf(layers []*field) api.Pool {
 	return pool
 }
 
-func readJavaOptions(from *field, pool *api.Pool) {
-	for option := range strings.FieldsSeq(from.text()) {
-		name, _, _ := strings.Cut(option, "=")
-		switch size, isHeap := strings.CutPrefix(option, "-Xmx"); {
-		case isHeap:
-			pool.Heap = strings.NewReplacer("G", "Gi", "M", "Mi").Replace(strings.ToUpper(size))
-		case strings.HasPrefix(option, "-Xms"):
-			from.part(name).note(Dropped, "the pool's heap sets the size of the heap")
-		case looksSecret(option) || strings.HasPrefix(option, "-javaagent"):
-			from.part(strings.Split(name, ":")[0]).note(Dropped, "it may hold a secret, or name a file of the image")
-		case !strings.HasPrefix(option, "-"):
-			from.change("words that are not options were left out")
-		default:
-			pool.JVMOptions = append(pool.JVMOptions, option)
-		}
-	}
-}
-
 func variablesOf(layers []*field) (entries []entry) {
 	for _, layer := range layers {
 		for _, item := range layer.get("envs").items() {
@@ -189,33 +169,6 @@ func (k *kafkaDraft) addPool(p *brokerPool) {
 		p.brokers[0].change("the pool %s gets Drover's default heap, where Koperator gave 2Gi; to keep that, set its heap", p.name)
 	}
 	k.spec.Pools[p.name] = pool
-}
-
-// readLimits makes the bounds of the whole cluster those of its largest pool of brokers.
-func (k *kafkaDraft) readLimits(limits *field, pools []*brokerPool) {
-	pools = slices.DeleteFunc(slices.Clone(pools), func(p *brokerPool) bool { return !slices.Equal(p.pool.Roles, []string{brokerRole}) })
-	if !limits.isSet() || len(pools) == 0 {
-		return
-	}
-	most, fewest := limits.get("upScaleLimit").number(), limits.get("downScaleLimit").number()
-	if most <= 0 {
-		limits.drop("autoscale needs a max; give the pool one")
-		return
-	}
-	largest := slices.MaxFunc(pools, func(a, b *brokerPool) int { return cmp.Compare(len(a.brokers), len(b.brokers)) })
-	pool := k.spec.Pools[largest.name]
-	others := -pool.Count
-	for _, p := range pools {
-		others += len(p.brokers)
-	}
-	pool.Autoscale = &api.Autoscale{Min: pool.Count, Max: max(most-others, pool.Count)}
-	if fewest > 0 {
-		pool.Autoscale.Min = min(max(fewest-others, 1), pool.Count)
-	}
-	fixed := k.spec.Pools[largest.name]
-	k.spec.Pools[largest.name] = pool
-	k.origins[k.path+".pools."+largest.name+".autoscale"] = origin{limits, func() { k.spec.Pools[largest.name] = fixed }}
-	limits.change("the pool %s may have %d to %d nodes; point Alertmanager at a Drover server", largest.name, pool.Autoscale.Min, pool.Autoscale.Max)
 }
 
 // addControllers puts a quorum in ZooKeeper's place.

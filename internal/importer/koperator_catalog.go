@@ -1,7 +1,10 @@
 package importer
 
 import (
+	"maps"
+	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/drover/drover/api"
 )
@@ -67,4 +70,21 @@ func (k *kafkaDraft) addUser(object *field) {
 		k.trace(path+".grants."+strconv.Itoa(i), given)
 	}
 	k.spec.Kafka.Users[name] = user
+}
+
+// confineAnonymous keeps out the clients without a name whom an authorizer kept out. Unless a user
+// stands for them, Drover lets them do anything.
+func (k *kafkaDraft) confineAnonymous(config *field) {
+	const anonymous = "ANONYMOUS"
+	settings := propertiesOf(config).Map()
+	open := slices.ContainsFunc(slices.Collect(maps.Values(k.spec.Kafka.Listeners)), func(listener api.Listener) bool {
+		return listener.Security == api.SecurityPlaintext || listener.Security == api.SecurityTLS
+	})
+	if !open || settings[authorizerSetting] == "" || strings.Contains(settings["super.users"], "User:"+anonymous) {
+		return
+	}
+	name := unique(k.spec.Kafka.Users, "anonymous-clients")
+	k.spec.Kafka.Users[name] = api.User{Principal: anonymous}
+	k.trace(k.path+".kafka.users."+name, config)
+	config.part(authorizerSetting).note(Placeholder, "clients of plaintext and tls listeners are the user %s; give it the grants that they need", name)
 }

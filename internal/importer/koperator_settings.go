@@ -7,14 +7,11 @@ import (
 	"github.com/magiconair/properties"
 )
 
+const authorizerSetting = "authorizer.class.name"
+
 // kafkaSettings reads a field that holds a properties file, less the settings that cannot carry over.
 func kafkaSettings(from *field) (entries []entry) {
-	loader := properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}
-	parsed, err := loader.LoadBytes([]byte(from.text()))
-	if err != nil {
-		from.refuse("is not a properties file; write one NAME=VALUE on each line") // The error may quote a secret.
-		return nil
-	}
+	parsed := propertiesOf(from)
 	for _, key := range parsed.Keys() {
 		value, _ := parsed.Get(key)
 		if reason := unfitSetting(key, value); reason != "" {
@@ -26,6 +23,16 @@ func kafkaSettings(from *field) (entries []entry) {
 	return entries
 }
 
+func propertiesOf(from *field) *properties.Properties {
+	loader := properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}
+	parsed, err := loader.LoadBytes([]byte(from.text()))
+	if err != nil {
+		from.refuse("is not a properties file; write one NAME=VALUE on each line") // The error may quote a secret.
+		return properties.NewProperties()
+	}
+	return parsed
+}
+
 // unfitSetting says why a setting is left out although the checks would let it pass.
 func unfitSetting(key, value string) string {
 	switch {
@@ -33,6 +40,10 @@ func unfitSetting(key, value string) string {
 		return reasonFor("cruiseControlConfig")
 	case strings.HasPrefix(key, "zookeeper."):
 		return "Kafka 4 runs without ZooKeeper"
+	case key == authorizerSetting:
+		return "Drover always runs Kafka's own authorizer; grant access under kafka.users"
+	case key == "principal.builder.class":
+		return "a client is known by its certificate's subject, or its SCRAM user"
 	case looksSecret(key):
 		return "it may hold a secret, and a manifest's config is shown in plans"
 	case strings.HasPrefix(key, "sasl.") || strings.Contains(key, ".sasl."):

@@ -51,6 +51,14 @@ func (r *report) note(note Note) {
 	}
 }
 
+// retract takes back the notes that a field was changed, when it is dropped after all.
+func (r *report) retract(place manifest.Fault) {
+	r.notes = slices.DeleteFunc(r.notes, func(note Note) bool {
+		note.Message = ""
+		return note.Outcome == Changed && note.Fault == place
+	})
+}
+
 func (r *report) refuse(fault manifest.Fault) {
 	const mostFaults = 100
 	place := fault
