@@ -137,12 +137,16 @@ func (l *look) health(ctx context.Context, _ need) (string, error) {
 	return *l.ailment, nil
 }
 
-// submit allows no risk. All that it judged by is checked again in the transaction.
+// submit allows no risk but that of losing an empty last worker, which a min of 0 asks for. All
+// that it judged by is checked again in the transaction.
 func (l *look) submit(ctx context.Context, n need) error {
 	name := l.listing.Name
 	submission := api.Submission{
 		Request:   api.Request{Commands: []api.Command{n.command(name, l.pools()[n.pool])}},
 		Revisions: map[string]int{name: l.record.Cluster.Target.Revision},
+	}
+	if n.last {
+		submission.Allow = []string{string(api.RiskOutage) + ":" + name}
 	}
 	message := n.deed() + ", because " + n.reason
 	_, err := l.engine.SubmitOn(ctx, submission, engine.Terms{
@@ -163,7 +167,7 @@ func (l *look) submit(ctx context.Context, n need) error {
 			if at < 0 {
 				return errMovedOn
 			}
-			if err := n.checkRemoves(accepted.Plan); err != nil {
+			if err := n.checkCost(accepted.Plan); err != nil {
 				return err
 			}
 			return l.note(ctx, tx, n, api.ScalingDecision{Time: l.now.UTC(), Action: n.action, Message: message, Operation: accepted.Operations[at].ID})
@@ -172,11 +176,18 @@ func (l *look) submit(ctx context.Context, n need) error {
 	return err
 }
 
-// checkRemoves refuses a plan that costs any node but the one that is meant to go.
-func (n need) checkRemoves(whole api.Plan) error {
-	var removes []string
+// checkCost refuses a plan that costs any node but the one that is meant to go, or that has any
+// risk beside the one that comes with a last worker.
+func (n need) checkCost(whole api.Plan) error {
+	var removes, risks []string
 	for _, cluster := range whole.Clusters {
 		removes = append(removes, cluster.Removes...)
+		for _, risk := range cluster.Reasons {
+			risks = append(risks, risk.Reason)
+		}
+	}
+	if n.last && len(risks) > 1 {
+		return api.Errorf(api.CodeInvalid, "only a person can accept that %s", strings.Join(risks, ", and that "))
 	}
 	if len(removes) == 0 || n.action == api.RemoveNode && len(removes) == 1 && (n.node == "" || n.node == removes[0]) {
 		return nil
@@ -195,7 +206,7 @@ func (l *look) note(ctx context.Context, tx *store.Tx, n need, decision api.Scal
 		if !pending(alert, l.now) {
 			return errMovedOn
 		}
-		alert.Answered = true
+		alert.Answered, alert.Operation = true, decision.Operation
 		scaling.Alerts[n.key] = alert
 	}
 	scaling.Last[n.pool] = decision

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/caller"
@@ -113,17 +114,27 @@ func (a *Autoscaler) deliver(ctx context.Context, tx *store.Tx, name string, del
 			known = wish
 		}
 		known.By = wish.By
-		d.receipt.Pool, d.receipt.Outcome = wish.Pool, hear(&known, d.Alert, cooldownOf(spec.Pools[wish.Pool]), now)
-		if d.receipt.Outcome == api.AlertRepeated && !known.Told {
-			known.Told = true
-			message := fmt.Sprintf("not acting again on alert %s for %s: it counts anew once it has stayed resolved for a cool-down", wish.Name, wish.Pool)
-			if err := tx.TellScaling(ctx, name, api.ScalingDecision{Action: wish.Action, Message: message}); err != nil {
-				return err
-			}
+		if err := d.join(ctx, tx, &known, cooldownOf(spec.Pools[wish.Pool]), now); err != nil {
+			return err
 		}
 		scaling.Alerts[key] = known
 	}
 	return tx.SetScaling(ctx, record.Cluster.ID, scaling)
+}
+
+// join adds the alert to what is known of its like, and tells of the first time that it repeats.
+func (d delivery) join(ctx context.Context, tx *store.Tx, known *store.HeardAlert, cooldown time.Duration, now time.Time) error {
+	rested, err := hasRested(ctx, tx, *known, cooldown, now)
+	if err != nil {
+		return err
+	}
+	d.receipt.Pool, d.receipt.Outcome = known.Pool, hear(known, d.Alert, rested, now)
+	if d.receipt.Outcome != api.AlertRepeated || known.Told {
+		return nil
+	}
+	known.Told = true
+	message := fmt.Sprintf("not acting again on alert %s for %s: it counts anew once it has stayed resolved for a cool-down after the change", known.Name, known.Pool)
+	return tx.TellScaling(ctx, d.receipt.Cluster, api.ScalingDecision{Action: known.Action, Message: message})
 }
 
 // checkReceipts fails only if no alert was of use. After a failure Alertmanager forgets that it

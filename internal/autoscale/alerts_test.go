@@ -46,6 +46,36 @@ func TestAFlappingAlertAddsOneNodeHoweverLongItFlaps(t *testing.T) {
 	r.has(5)
 }
 
+func TestAnAlertThatComesBackDuringItsChangeAddsNoOtherNode(t *testing.T) {
+	r := started(t, 3, 9)
+	r.gauge.stall.Lock()
+	busy := r.fire("Busy", "add-node")
+	r.look(0)
+	r.resolve(busy)
+	r.look(2 * defaultCooldown)
+	busy = alert("Busy", "add-node", firing, r.now())
+	during := r.send(busy)
+	r.resolve(busy)
+	r.look(2 * defaultCooldown)
+	r.gauge.stall.Unlock()
+	r.rest()
+	equal(r, "the outcome during the change", during, api.AlertRepeated)
+	equal(r, "the outcome just after it", r.send(alert("Busy", "add-node", firing, r.now())), api.AlertRepeated)
+	r.pass(2 * defaultCooldown)
+	r.has(4)
+}
+
+func TestAKoperatorGroupNamesItsImportedPool(t *testing.T) {
+	bounded := api.Pool{Autoscale: &api.Autoscale{Min: 3, Max: 5}}
+	spec := api.Spec{Pools: map[string]api.Pool{"brokers": bounded, "big-disks": bounded}}
+	for group, want := range map[string]string{"default": "brokers", "Big_Disks": "big-disks"} {
+		wish, err := wishOf(api.Alert{Annotations: map[string]string{"brokerConfigGroup": group}}, api.AddNode, spec)
+		if err != nil || wish.Pool != want {
+			t.Errorf("%s gives %q and %v, want %s", group, wish.Pool, err, want)
+		}
+	}
+}
+
 func TestOneAlertOnEveryNodeAddsOneNode(t *testing.T) {
 	r := started(t, 3, 9)
 	for _, node := range []string{"main-1", "main-2", "main-3"} {

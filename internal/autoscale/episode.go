@@ -1,6 +1,7 @@
 package autoscale
 
 import (
+	"context"
 	"maps"
 	"slices"
 	"time"
@@ -35,11 +36,24 @@ func pendingAlerts(alerts map[string]store.HeardAlert, now time.Time) []string {
 	return slices.DeleteFunc(sortedKeys(alerts), func(key string) bool { return !pending(alerts[key], now) })
 }
 
+// hasRested reports whether a whole cool-down has passed since an alert was heard of, and since its
+// change ended. A change may take hours, and may itself make the alert come and go.
+func hasRested(ctx context.Context, tx *store.Tx, known store.HeardAlert, cooldown time.Duration, now time.Time) (bool, error) {
+	if quiet := now.Sub(known.Heard) >= cooldown; !quiet || !known.Answered {
+		return quiet, nil
+	}
+	operation, err := tx.Operation(ctx, known.Operation)
+	if api.HasCode(err, api.CodeNotFound) {
+		return true, nil // It has aged out of the history.
+	}
+	return operation.State.Ended() && now.Sub(operation.Finished) >= cooldown, err
+}
+
 // hear notes one alert. Once answered, an alert counts anew only if it starts again after it has
-// been quiet for a whole cool-down, so one that repeats or flaps is a single episode however long.
-func hear(known *store.HeardAlert, alert api.Alert, cooldown time.Duration, now time.Time) api.AlertOutcome {
+// rested, so one that repeats or flaps is a single episode however long.
+func hear(known *store.HeardAlert, alert api.Alert, rested bool, now time.Time) api.AlertOutcome {
 	restarted := alert.StartsAt.After(known.Started) || alert.StartsAt.IsZero()
-	if alert.Status == firing && restarted && !firedWithin(*known, believed, now) && now.Sub(known.Heard) >= cooldown {
+	if alert.Status == firing && restarted && !firedWithin(*known, believed, now) && rested {
 		known.Answered, known.Told = false, false
 	}
 	if known.Heard = now; alert.StartsAt.After(known.Started) {

@@ -58,7 +58,7 @@ func actionOf(alert api.Alert) (api.ScalingAction, error) {
 func wishOf(alert api.Alert, action api.ScalingAction, spec api.Spec) (wish store.HeardAlert, err error) {
 	wish = store.HeardAlert{Name: nameOf(alert), Action: action}
 	pools := scaledPools(spec)
-	if wish.Pool, err = choose("pool", "autoscale", field(alert, "pool", "brokerConfigGroup"), sortedKeys(pools)); err != nil || action != api.GrowVolume {
+	if wish.Pool, err = choose("pool", "autoscale", poolOf(alert, spec), sortedKeys(pools)); err != nil || action != api.GrowVolume {
 		return wish, err
 	}
 	pool := pools[wish.Pool]
@@ -75,6 +75,18 @@ func wishOf(alert api.Alert, action api.ScalingAction, spec api.Spec) (wish stor
 		}
 	}
 	return wish, nil
+}
+
+// poolOf takes a Koperator group for the pool that drover import makes of it, unless one has its very name.
+func poolOf(alert api.Alert, spec api.Spec) string {
+	named := field(alert, "pool", "brokerConfigGroup")
+	if _, exists := spec.Pools[named]; exists || named != field(alert, "brokerConfigGroup") {
+		return named
+	}
+	if named == "default" {
+		return "brokers"
+	}
+	return strings.NewReplacer("_", "-", ".", "-").Replace(strings.ToLower(named))
 }
 
 func nameOf(alert api.Alert) string { return cmp.Or(tidy(alert.Labels["alertname"]), "without a name") }

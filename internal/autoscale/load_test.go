@@ -46,6 +46,17 @@ func TestPodsAddNodesAndThatVeryIdleNodeGoes(t *testing.T) {
 	r.refuses("not removing main-1, though it has been idle for 5m: it has the last copy")
 }
 
+func TestALastWorkerCoversNoOtherRisk(t *testing.T) {
+	n := need{action: api.RemoveNode, node: "work-1", last: true}
+	reasons := []api.RiskReason{{Risk: api.RiskOutage, Reason: "no worker is left"}, {Risk: api.RiskOutage, Reason: "no balancer is left"}}
+	for count, allowed := range map[int]bool{1: true, 2: false} {
+		err := n.checkCost(api.Plan{Clusters: []api.ClusterPlan{{Removes: []string{"work-1"}, Reasons: reasons[:count]}}})
+		if allowed != (err == nil) {
+			t.Errorf("with %d risks: %v", count, err)
+		}
+	}
+}
+
 func TestANewNodeStaysForTheCooldown(t *testing.T) {
 	r := newRig(t, 3, 9)
 	r.edit(func(pool *api.Pool) { pool.Autoscale.IdleFor = "1s" })

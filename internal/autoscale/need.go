@@ -23,6 +23,8 @@ type need struct {
 	// nodes is how many to add. Node, if set, is the one to remove.
 	nodes int
 	node  string
+	// last is set if that node is the cluster's last for work, and has none.
+	last bool
 	// callsOff is set if it takes back the node that an unfinished operation is removing.
 	callsOff bool
 	// volume grows to size.
@@ -112,7 +114,7 @@ func (l *look) idleNeeds(idle []driver.IdleNode) (needs []need) {
 			continue
 		}
 		needs = append(needs, need{
-			key: "idle " + found.Node, action: api.RemoveNode, pool: found.Pool, node: found.Node, obstacle: found.Keeps,
+			key: "idle " + found.Node, action: api.RemoveNode, pool: found.Pool, node: found.Node, last: found.Last, obstacle: found.Keeps,
 			reason: fmt.Sprintf("it has been idle for %s", cmp.Or(pool.Autoscale.IdleFor, "5m")),
 		})
 		if found.Keeps == "" {

@@ -28,6 +28,8 @@ type gauged struct {
 	lastCopy string
 	// stuck gives members a drain that never ends.
 	stuck atomic.Bool
+	// stall holds up every step while it is locked.
+	stall sync.RWMutex
 }
 
 type gaugedSession struct {
@@ -52,6 +54,8 @@ func (g *gauged) Goal(view *model.View, pass model.Pass) (model.Goal, error) {
 }
 
 func (s gaugedSession) Do(ctx context.Context, view *model.View, step model.Step) error {
+	s.stall.RLock()
+	defer s.stall.RUnlock()
 	if step.Action == model.Drain {
 		return model.NotYetf("a pod has yet to end")
 	}

@@ -49,4 +49,6 @@ type IdleNode struct {
 	Use string
 	// Keeps, if set, says why it must stay all the same.
 	Keeps string
+	// Last is set if no other node takes work. It then has none, so its going interrupts nobody.
+	Last bool
 }

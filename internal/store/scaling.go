@@ -46,6 +46,8 @@ type HeardAlert struct {
 	// Answered is set once it has been acted on, and Told once an event has said that it came again.
 	Answered bool `json:"answered,omitempty"`
 	Told     bool `json:"told,omitempty"`
+	// Operation is the one that answered it.
+	Operation string `json:"operation,omitempty"`
 }
 
 func newScaling() Scaling {

@@ -37,6 +37,7 @@ func (j *judgment) idleNodes() (idle []driver.IdleNode) {
 			continue
 		}
 		found := driver.IdleNode{Node: h.name, Pool: h.pool, Use: describeUse(pods, shares[h.name]), Keeps: j.keeps(j.Nodes[i], pods)}
+		found.Last = len(j.hosts) == 1 && len(pods) == 0
 		if last := copies[h.name]; len(last) > 0 {
 			found.Keeps = "it has the last copy of " + last[0]
 		} else if !j.fitElsewhere(h, pods) {

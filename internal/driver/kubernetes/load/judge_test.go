@@ -202,6 +202,19 @@ func TestAFullOrTroubledPoolGivesWay(t *testing.T) {
 	grows("work 0")
 }
 
+func TestOnlyAnEmptyLoneWorkerIsTheLast(t *testing.T) {
+	for nodes, want := range map[int]bool{1: true, 2: false} {
+		if idle := newScene(t, nodes).judge().Idle; len(idle) != nodes || idle[0].Last != want {
+			t.Errorf("of %d nodes, these are idle: %+v", nodes, idle)
+		}
+	}
+	busy := newScene(t, 1)
+	busy.pods(1, "work-1", "10m", "")
+	if idle := busy.judge().Idle; len(idle) > 0 {
+		t.Errorf("a lone worker with a pod is idle: %+v", idle)
+	}
+}
+
 func TestIdleNodes(t *testing.T) {
 	const stays = "busy"
 	for name, test := range map[string]struct {
