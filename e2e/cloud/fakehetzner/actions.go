@@ -103,14 +103,15 @@ func (f *Fake) perform(it step, settings Settings) (fault object) {
 	return nil
 }
 
-// listActions needs IDs, as Hetzner's has since 2025.
+// listActions needs IDs, as Hetzner's has since 2025, and ignores those past the 25th.
 func (f *Fake) listActions(request *http.Request) reply {
+	const most = 25
 	ids := request.URL.Query()["id"]
 	if len(ids) == 0 {
 		return refuse(http.StatusGone, "deprecated_api_endpoint", "listing all actions was removed")
 	}
 	shown := []object{}
-	for _, text := range ids {
+	for _, text := range ids[:min(len(ids), most)] {
 		if id, _ := strconv.ParseInt(text, 10, 64); f.actions[id] != nil {
 			shown = append(shown, f.actions[id].json())
 		}

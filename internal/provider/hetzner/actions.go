@@ -14,12 +14,14 @@ import (
 
 const (
 	pageSize = 50
+	// actionsAtOnce is the most that Hetzner answers about in one request. It leaves out the rest.
+	actionsAtOnce = 25
 	// actionLimit is how long one call waits. Repeating the call then goes by the resource's state.
 	actionLimit = 10 * time.Minute
 )
 
 // A watch holds the actions that a project's calls wait for. Whichever call is due first asks
-// about all of them, so that many machines cost no more requests than one.
+// about all of them, so that many machines cost few more requests than one.
 type watch struct {
 	mutex   sync.Mutex
 	actions map[int64]*hcloud.Action
@@ -54,12 +56,12 @@ func (p *project) await(ctx context.Context, doing string, actions ...*hcloud.Ac
 	}
 }
 
-// pause is short at first, for the many actions that end at once. It is then a tick for each
-// request that a round takes, and longer for an action that has been slow.
+// pause is short at first, for the many actions that end at once. It is then a tick for every
+// two requests that a round takes, and longer for an action that has been slow.
 func (p *project) pause(age time.Duration) time.Duration {
 	const slow, longest = 20, 5
 	pause := min(max(age/2, p.tick/4), max(p.tick, age/slow), longest*p.tick)
-	return pause * time.Duration(1+(len(p.watch.running())-1)/pageSize)
+	return pause * time.Duration(1+(len(p.watch.running())-1)/(2*actionsAtOnce))
 }
 
 // ask makes the round that news stands for, unless another call has begun it.
@@ -68,7 +70,7 @@ func (p *project) ask(ctx context.Context, news <-chan struct{}) error {
 		return nil
 	}
 	defer p.watch.end()
-	for ids := range slices.Chunk(p.watch.running(), pageSize) {
+	for ids := range slices.Chunk(p.watch.running(), actionsAtOnce) {
 		listed, err := call(ctx, p, "follow actions", func() ([]*hcloud.Action, error) {
 			return p.client.Action.AllWithOpts(ctx, hcloud.ActionListOpts{ID: ids})
 		})

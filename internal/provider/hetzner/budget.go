@@ -34,6 +34,8 @@ func newBudget() *budget {
 	next := &http.Transport{
 		Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true, MaxIdleConnsPerHost: idleConnections, IdleConnTimeout: replyLimit,
 		TLSHandshakeTimeout: connectLimit, ResponseHeaderTimeout: replyLimit, DialContext: (&net.Dialer{Timeout: connectLimit}).DialContext,
+		// All requests share one connection, so one that has died must be noticed.
+		HTTP2: &http.HTTP2Config{SendPingTimeout: replyLimit / 2},
 	}
 	return &budget{next: next, turn: newTurn(), hourly: hourlyRequests, left: hourlyRequests, at: time.Now()}
 }

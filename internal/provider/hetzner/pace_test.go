@@ -41,7 +41,8 @@ func awaitAll(t *testing.T, machines int, takes time.Duration) (took time.Durati
 		p := simulated(func(request *http.Request) any {
 			count.Add(1)
 			var actions []map[string]any
-			for _, text := range request.URL.Query()["id"] {
+			ids := request.URL.Query()["id"]
+			for _, text := range ids[:min(len(ids), 25)] { // As Hetzner does.
 				id, _ := strconv.Atoi(text)
 				actions = append(actions, map[string]any{"id": id, "status": "running"})
 				if time.Since(began) >= takes {
@@ -67,10 +68,10 @@ func awaitAll(t *testing.T, machines int, takes time.Duration) (took time.Durati
 	return took, requests, err
 }
 
-func TestThirtyMachinesAreWatchedAsCheaplyAsOne(t *testing.T) {
-	for _, machines := range []int{1, 30} {
+func TestThirtyMachinesAreWatchedTogether(t *testing.T) {
+	for machines, most := range map[int]int64{1: 16, 30: 32} {
 		took, requests, err := awaitAll(t, machines, 10*time.Second)
-		if err != nil || took > 12*time.Second || requests > 16 {
+		if err != nil || took > 12*time.Second || requests > most {
 			t.Errorf("%d machines of 10 s took %s and %d requests (%v)", machines, took, requests, err)
 		}
 	}
