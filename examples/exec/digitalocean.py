@@ -44,7 +44,9 @@ def call(method, path, body=None):
 def every(path, key, **query):
     found, page = [], 1
     while True:
-        answer = call("GET", path + "?" + urllib.parse.urlencode(dict(query, page=page, per_page=200))) or {}
+        answer = call("GET", path + "?" + urllib.parse.urlencode(dict(query, page=page, per_page=200)))
+        if answer is None:
+            raise Failure(f"DigitalOcean has no list at {path}; check the provider's endpoint")
         found += answer.get(key) or []
         if "next" not in answer.get("links", {}).get("pages", {}):
             return found
@@ -163,6 +165,7 @@ def create(machine):
 def ensure(machine):
     if not droplets_of(machine):
         create(machine)
+        until(lambda: droplets_of(machine))  # Names are not unique, so a retry before it is listed would make a second.
     droplet = at_rest(machine)
     if droplet["status"] == "off":
         act(f"/droplets/{droplet['id']}", type="power_on")
@@ -210,6 +213,11 @@ def list_all(_):
     return {"machines": [describe(droplet, volumes) for droplet in droplets if machine_of(droplet)], "others": others}
 
 
+def traffic(protocol, port=None):
+    """The API shows all ports as 0, but has refused that in a request, and takes none for ICMP."""
+    return {"protocol": protocol} if protocol == "icmp" else {"protocol": protocol, "ports": str(port or "1-65535")}
+
+
 def ensure_grounds(grounds):
     name = grounds_name(grounds["clusterId"], grounds["name"])
     tag = grounds_tag(name)
@@ -221,8 +229,8 @@ def ensure_grounds(grounds):
     for rule in grounds.get("rules", []):
         sources = {"addresses": rule.get("sources", []), "tags": [tag] if rule.get("members") else []}
         for protocol in [rule["protocol"]] if "protocol" in rule else protocols:
-            inbound.append({"protocol": protocol, "ports": str(rule.get("port", 0)), "sources": sources})
-    outbound = [{"protocol": protocol, "ports": "0", "destinations": {"addresses": ["0.0.0.0/0", "::/0"]}} for protocol in protocols]
+            inbound.append(dict(traffic(protocol, rule.get("port")), sources=sources))
+    outbound = [dict(traffic(protocol), destinations={"addresses": ["0.0.0.0/0", "::/0"]}) for protocol in protocols]
     firewall = {"name": name, "tags": [tag], "inbound_rules": inbound, "outbound_rules": outbound}
     if found := named("/firewalls", "firewalls", name):
         call("PUT", "/firewalls/" + found[0]["id"], firewall)

@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/drover/drover/e2e/cloud/backing"
 )
@@ -18,17 +19,28 @@ type key struct {
 }
 
 type firewall struct {
-	ID      string   `json:"id"`
-	Name    string   `json:"name"`
-	Tags    []string `json:"tags"`
-	Inbound []struct {
-		Protocol string `json:"protocol"`
-		Ports    string `json:"ports"`
-		Sources  struct {
-			Addresses []netip.Prefix `json:"addresses"`
-			Tags      []string       `json:"tags"`
-		} `json:"sources"`
-	} `json:"inbound_rules"`
+	ID       string   `json:"id"`
+	Name     string   `json:"name"`
+	Tags     []string `json:"tags"`
+	Inbound  []rule   `json:"inbound_rules"`
+	Outbound []rule   `json:"outbound_rules"`
+}
+
+type rule struct {
+	Protocol string `json:"protocol"`
+	Ports    string `json:"ports"`
+	Sources  struct {
+		Addresses []netip.Prefix `json:"addresses"`
+		Tags      []string       `json:"tags"`
+	} `json:"sources"`
+}
+
+// span is from zero if the rule names no port.
+func (r rule) span() (from, to int) {
+	first, last, _ := strings.Cut(r.Ports, "-")
+	from, _ = strconv.Atoi(first)
+	to, _ = strconv.Atoi(cmp.Or(last, first))
+	return from, to
 }
 
 func (e *emulator) createKey(request *http.Request) (object, error) {
@@ -59,6 +71,11 @@ func (e *emulator) putFirewall(request *http.Request) (object, error) {
 	if slices.ContainsFunc(f.Tags, func(tag string) bool { return !e.tags[tag] }) {
 		return nil, invalid("a tag does not exist")
 	}
+	for _, each := range slices.Concat(f.Inbound, f.Outbound) {
+		if from, _ := each.span(); from < 1 && (each.Protocol != "icmp" || each.Ports != "") {
+			return nil, invalid("You must specify a positive value for ports.")
+		}
+	}
 	f.ID = cmp.Or(request.PathValue("id"), fmt.Sprint("firewall-", e.nextID()))
 	e.firewalls[f.ID] = f
 	return object{"firewall": f}, e.filter()
@@ -78,8 +95,8 @@ func (e *emulator) filter() (err error) {
 	for _, f := range e.firewalls {
 		var openings []backing.Opening
 		for _, rule := range f.Inbound {
-			port, _ := strconv.Atoi(rule.Ports)
-			opening := backing.Opening{Protocol: rule.Protocol, From: port, To: port, Sources: slices.Clone(rule.Sources.Addresses)}
+			from, to := rule.span()
+			opening := backing.Opening{Protocol: rule.Protocol, From: from, To: to, Sources: slices.Clone(rule.Sources.Addresses)}
 			for _, d := range e.tagged(rule.Sources.Tags) {
 				opening.Sources = append(opening.Sources, netip.PrefixFrom(d.private, d.private.BitLen()))
 			}
