@@ -69,6 +69,15 @@ type Ref struct {
 	ClusterID, Grounds string
 	// ID is model.Machine's.
 	ID string
+	// CloudID is Instance.ID, once that is on record. It finds a machine that has lost its tags.
+	CloudID string
+}
+
+// Untagged is the error for a machine that exists and lacks its tags, which is neither gone nor Drover's to change.
+func (r Ref) Untagged(installation string) *api.Error {
+	return api.Errorf(api.CodeFailed, "the machine %s (%s) exists, and has lost Drover's tags", r.ID, r.CloudID).
+		WithRemedy("Give it back %s=%s, %s=%s and %s=%s, or delete it yourself.",
+			TagInstallation, installation, TagCluster, r.ClusterID, TagMachine, r.ID)
 }
 
 // An Order asks for a machine. It is the same each time that it is repeated, unless the manifest was corrected.

@@ -66,7 +66,7 @@ func (p *Provider) account(ctx context.Context, config api.Provider) (Account, e
 func ClusterOf(machineID string) string { return machineID[strings.LastIndex(machineID, "-")+1:] }
 
 func refOf(machine model.Machine) Ref {
-	return Ref{ClusterID: ClusterOf(machine.ID), Grounds: machine.Node.Provider, ID: machine.ID}
+	return Ref{ClusterID: ClusterOf(machine.ID), Grounds: machine.Node.Provider, ID: machine.ID, CloudID: machine.Location.CloudID}
 }
 
 // Abilities implements provider.OnDemand.

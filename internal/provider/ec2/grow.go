@@ -28,7 +28,11 @@ func (s session) growVolumes(ctx context.Context, volumes map[string]types.Volum
 
 // grow waits even where no change is needed, since a volume shows its new size before it has it.
 func (s session) grow(ctx context.Context, id string, size int32, needed bool) error {
-	read := func() ([]types.VolumeModification, error) { return s.modifications(ctx, where("volume-id", id)) }
+	read := func() ([]types.VolumeModification, error) {
+		all, err := s.modifications(ctx, where("volume-id", id))
+		// So AWS may say of a volume that was never modified.
+		return all, unless(err, "InvalidVolumeModification.NotFound")
+	}
 	reaches := func(each types.VolumeModification) bool { return aws.ToInt32(each.TargetSize) >= size }
 	underWay := func(all []types.VolumeModification) bool {
 		return slices.ContainsFunc(all, func(each types.VolumeModification) bool {

@@ -47,6 +47,26 @@ func living(tagged []types.Instance) (types.Instance, error) {
 	return types.Instance{}, fmt.Errorf("ec2: %w", cloud.ErrAbsent)
 }
 
+// instancesOf asks for the instance by its ID too, before it says that none is alive.
+func (s session) instancesOf(ctx context.Context, ref cloud.Ref) ([]types.Instance, error) {
+	ours := s.ofMachine(ref)
+	tagged, err := s.instances(ctx, ours.filters()...)
+	if _, none := living(tagged); err != nil || none == nil || ref.CloudID == "" {
+		return tagged, err
+	}
+	named, err := s.instances(ctx, where("instance-id", ref.CloudID))
+	if err != nil || !some(named) || dead(named[0]) {
+		return tagged, err
+	}
+	has := tagsOf(named[0].Tags)
+	for key, value := range ours {
+		if has[key] != value {
+			return nil, fmt.Errorf("ec2: %w", ref.Untagged(s.installation))
+		}
+	}
+	return named, nil
+}
+
 func describe(instance types.Instance, volumes []types.Volume) cloud.Instance {
 	shown := cloud.Instance{
 		ID: text(instance.InstanceId), Zone: zoneOf(instance), Type: string(instance.InstanceType),
@@ -68,7 +88,7 @@ func (c *Cloud) Find(ctx context.Context, account cloud.Account, ref cloud.Ref) 
 	if err != nil {
 		return cloud.Instance{}, err
 	}
-	tagged, err := s.instances(ctx, s.ofMachine(ref).filters()...)
+	tagged, err := s.instancesOf(ctx, ref)
 	if err != nil {
 		return cloud.Instance{}, err
 	}
@@ -85,6 +105,11 @@ func (c *Cloud) Delete(ctx context.Context, account cloud.Account, ref cloud.Ref
 	s, err := c.open(ctx, account)
 	if err != nil {
 		return err
+	}
+	if ref.CloudID != "" {
+		if _, err := s.instancesOf(ctx, ref); err != nil {
+			return err
+		}
 	}
 	began, filters := time.Now(), s.ofMachine(ref).filters()
 	remove := func() error {

@@ -196,3 +196,13 @@ func TestAVolumeIsUsableWhileItIsOptimized(t *testing.T) {
 	r.order.Shape.Disks["data"] = model.Disk{GiB: 30}
 	r.wantError(r.tryReshape(), api.CodeUnavailable, "IncorrectModificationState")
 }
+
+func TestAVolumeThatWasNeverModifiedIsNoError(t *testing.T) {
+	r := start(t, motoproxy.Options{})
+	r.raise()
+	r.proxy.Refuse("DescribeVolumesModifications", motoproxy.Refusal{Code: "InvalidVolumeModification.NotFound"})
+	r.order.Shape.Off = true
+	if now := r.reshape(); now.Running {
+		t.Errorf("it is %+v", now)
+	}
+}

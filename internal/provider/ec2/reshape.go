@@ -22,7 +22,7 @@ func (c *Cloud) Reshape(ctx context.Context, account cloud.Account, ref cloud.Re
 		return cloud.Instance{}, err
 	}
 	wanted := course{machineType: types.InstanceType(cmp.Or(shape.Type, defaultType)), off: shape.Off, doubted: time.Now()}
-	tagged, err := surely(ctx, s.Options, func() ([]types.Instance, error) { return s.instances(ctx, s.ofMachine(ref).filters()...) }, some)
+	tagged, err := surely(ctx, s.Options, func() ([]types.Instance, error) { return s.instancesOf(ctx, ref) }, some)
 	if err != nil {
 		return cloud.Instance{}, err
 	}

@@ -92,7 +92,7 @@ func (c *Cloud) Delete(ctx context.Context, account cloud.Account, ref cloud.Ref
 // parts lists what there is of a machine. If any seems to be missing, it may only be too new to be listed.
 func (s session) parts(ctx context.Context, ref cloud.Ref) (servers []*hcloud.Server, volumes []*hcloud.Volume, err error) {
 	_, err = s.until(ctx, lagTicks, func() (bool, error) {
-		if servers, err = s.servers(ctx, s.ofMachine(ref.ID)); err != nil {
+		if servers, err = s.serversOf(ctx, ref); err != nil {
 			return false, err
 		}
 		volumes, err = s.volumes(ctx, s.ofMachine(ref.ID))
@@ -101,9 +101,28 @@ func (s session) parts(ctx context.Context, ref cloud.Ref) (servers []*hcloud.Se
 	return servers, volumes, err
 }
 
+// serversOf asks for the server by its ID too, before it says that there is none.
+func (s session) serversOf(ctx context.Context, ref cloud.Ref) ([]*hcloud.Server, error) {
+	listed, err := s.servers(ctx, s.ofMachine(ref.ID))
+	id, unknown := strconv.ParseInt(ref.CloudID, 10, 64)
+	if len(listed) > 0 || err != nil || unknown != nil {
+		return listed, err
+	}
+	switch server, err := s.reread(ctx, &hcloud.Server{ID: id, Name: ref.ID}); {
+	case errors.Is(err, provider.ErrGone):
+		return nil, nil
+	case err != nil:
+		return nil, err
+	case !s.ofMachine(ref.ID).on(server.Labels):
+		return nil, ref.Untagged(s.installation)
+	default:
+		return []*hcloud.Server{server}, nil
+	}
+}
+
 // existing cannot tell a server that was deleted from one in another project than the token's.
 func (s session) existing(ctx context.Context, ref cloud.Ref) (*hcloud.Server, error) {
-	server, err := first(s.servers(ctx, s.ofMachine(ref.ID)))
+	server, err := first(s.serversOf(ctx, ref))
 	switch {
 	case err != nil:
 		return nil, err

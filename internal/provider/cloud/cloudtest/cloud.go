@@ -23,7 +23,7 @@ func Run(t *testing.T, start Start) {
 		run  func(*trial)
 	}{
 		{"Repeats", repeats}, {"Together", together}, {"Reshapes", reshapes}, {"DeletesNothing", deletesNothing},
-		{"Sweeps", sweeps}, {"Refuses", refuses}, {"Quota", quota},
+		{"Sweeps", sweeps}, {"Refuses", refuses}, {"Quota", quota}, {"LostTags", lostTags},
 		{"CrashInGrounds", crashInGrounds}, {"CrashInEnsure", crashInEnsure}, {"CrashInReshape", crashInReshape},
 		{"CrashInDelete", crashInDelete}, {"CrashThenDestroy", crashThenDestroy}, {"LostReplies", lostReplies},
 	} {
@@ -243,4 +243,25 @@ func quota(r *trial) {
 	r.do(r.delete(r.order(3)), r.ensure(r.order(2), &made))
 	r.wantShape(r.order(2), made)
 	r.wantMachines(2)
+}
+
+// lostTags asks for a machine under another ID than its tags have, as if someone had changed those.
+func lostTags(r *trial) {
+	if r.Config.Kind == api.ExecProvider {
+		r.t.Skip("a program is asked only for its list")
+	}
+	var made cloud.Instance
+	order, renamed := r.order(1), r.order(2)
+	r.do(r.ensureGrounds, r.ensure(order, &made))
+	order.CloudID, renamed.CloudID = made.ID, made.ID
+	find := func(ctx context.Context) error {
+		_, err := r.cloud.Find(ctx, r.account, renamed.Ref)
+		return err
+	}
+	for _, each := range []call{find, r.reshape(renamed, new(cloud.Instance)), r.delete(renamed)} {
+		r.wantRefusal(each, cloud.TagMachine+"="+renamed.ID)
+	}
+	r.wantShape(order, made)
+	r.do(r.delete(order), r.delete(order), r.delete(renamed), r.deleteGrounds)
+	r.wantNothing()
 }

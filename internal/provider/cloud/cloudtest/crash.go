@@ -15,6 +15,32 @@ type spoiler func(call)
 // atEachRequest runs a round for a fault before and after each request of the call that it spoils.
 // Each round has a cluster of its own, and must leave nothing.
 func (r *trial) atEachRequest(crash bool, round func(spoil spoiler)) {
+	r.rounds(crash, func(spoil spoiler) {
+		r.nextCluster()
+		round(spoil)
+		r.wantNothing()
+	})
+}
+
+// atEachRequestFor crashes a call about a machine that is whole. The rounds share their grounds, which are slow to make.
+func (r *trial) atEachRequestFor(round func(order cloud.Order, spoil spoiler)) {
+	r.do(r.ensureGrounds)
+	grounds, number := r.census(), 0
+	r.rounds(true, func(spoil spoiler) {
+		var made cloud.Instance
+		number++
+		order := r.order(number)
+		r.do(r.ensure(order, &made))
+		order.CloudID = made.ID
+		round(order, spoil)
+		r.wantMachines(0)
+		r.wantCensus(grounds)
+	})
+	r.do(r.deleteGrounds)
+	r.wantNothing()
+}
+
+func (r *trial) rounds(crash bool, round func(spoil spoiler)) {
 	var fault Fault
 	defer func() {
 		if r.t.Failed() {
@@ -26,10 +52,8 @@ func (r *trial) atEachRequest(crash bool, round func(spoil spoiler)) {
 			if !after && (!crash || !sprung) {
 				continue
 			}
-			r.nextCluster()
 			fault = Fault{Call: number, After: after}
 			round(func(do call) { sprung = r.under(fault, crash, do) })
-			r.wantNothing()
 			if number == 1 && !sprung {
 				r.t.Fatal("no request passed the trap")
 			}
@@ -98,25 +122,20 @@ func crashThenDestroy(r *trial) {
 }
 
 func crashInReshape(r *trial) {
-	r.atEachRequest(true, func(spoil spoiler) {
+	r.atEachRequestFor(func(order cloud.Order, spoil spoiler) {
 		var now cloud.Instance
-		order := r.larger(r.order(1))
-		r.do(r.ensureGrounds, r.ensure(r.order(1), &now))
+		order = r.larger(order)
 		spoil(r.reshape(order, &now))
 		r.do(r.reshape(order, &now))
 		r.wantMachines(1)
 		r.wantShape(order, now)
-		r.do(r.delete(order), r.deleteGrounds)
+		r.do(r.delete(order))
 	})
 }
 
 func crashInDelete(r *trial) {
-	r.atEachRequest(true, func(spoil spoiler) {
-		order := r.order(1)
-		r.do(r.ensureGrounds, r.ensure(order, new(cloud.Instance)))
+	r.atEachRequestFor(func(order cloud.Order, spoil spoiler) {
 		spoil(r.delete(order))
 		r.do(r.delete(order))
-		r.wantMachines(0)
-		r.do(r.deleteGrounds)
 	})
 }
