@@ -67,7 +67,6 @@ func (w *world) supervise(m *machine, r request) error {
 		p = &process{id: step.Member, roles: member.Roles, state: model.ProcessAbsent}
 		m.members[step.Member.Name()] = p
 	}
-	staged := p.staged != nil && p.staged.digests == member.Bundle.Digests()
 	switch step.Action {
 	case model.Stage:
 		p.staged = &bundle{member.Bundle, member.Bundle.Digests()}
@@ -78,7 +77,7 @@ func (w *world) supervise(m *machine, r request) error {
 			*p = process{id: p.id, roles: p.roles, staged: p.staged, state: model.ProcessAbsent, generation: generation}
 		}
 	default:
-		if !staged && !step.AsIs {
+		if !step.AsIs && (p.staged == nil || p.staged.digests != member.Bundle.Digests()) {
 			w.violate("%s %s came before its bundle was staged", step.Action, step.Member)
 			return api.Errorf(api.CodeUnavailable, "that bundle is not staged")
 		}

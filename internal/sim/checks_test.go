@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"testing"
@@ -19,6 +20,12 @@ var (
 	seeds     = flag.Int("seeds", 25, "how many seeds each check runs for each kind")
 	firstSeed = flag.Uint64("seed", 1, "the first seed")
 )
+
+// A trial's heap is so small that the collector would otherwise never rest.
+func TestMain(m *testing.M) {
+	debug.SetGCPercent(1600)
+	m.Run()
+}
 
 // A trial is one seed of one kind. The first check, that no step breaks a guard or exceeds its
 // grant, runs at every step of every trial.

@@ -146,12 +146,22 @@ func (c *Cluster) Turn() {
 	if c.owner == nil || c.owner.killed || c.owner.epoch != c.epoch {
 		c.claim()
 	}
+	events := len(c.Events)
 	outcome, err := c.owner.loop.Turn(context.Background())
 	if err != nil && !errors.Is(err, errKilled) && !errors.Is(err, model.ErrFenced) {
 		c.world.violate("the loop failed: %v", err)
 	}
 	// Longer rests than the loop asks for keep a run short, and miss no state that lasts.
-	c.world.advance(max(outcome.Rest, 250*time.Millisecond))
+	rest, began := max(outcome.Rest, 250*time.Millisecond), c.world.now
+	c.world.advance(rest)
+	// With no fault to come, a turn that would see what an idle one just saw shows nothing new.
+	const mostSkipped = 7
+	for range mostSkipped {
+		if len(c.Events) > events || c.faults > 0 || len(c.late) > 0 || c.world.stirred(began) {
+			break
+		}
+		c.world.advance(rest)
+	}
 }
 
 // Run turns until the operation ends or pauses, or until limit has passed, and reports which.

@@ -25,21 +25,34 @@ func (w *world) voters() []model.MemberID {
 	return slices.DeleteFunc(voters, func(id model.MemberID) bool { return w.quorum.seats[id] != model.Seated })
 }
 
-func (w *world) livingVoters() []model.MemberID {
-	return slices.DeleteFunc(w.voters(), func(id model.MemberID) bool {
-		return !w.alive(id) || w.process(id).generation != w.quorum.generation
-	})
+func (w *world) lives(voter model.MemberID) bool {
+	return w.alive(voter) && w.process(voter).generation == w.quorum.generation
 }
 
-func (w *world) hasQuorum() bool { return len(w.livingVoters()) > len(w.voters())/2 }
+func (w *world) livingVoters() []model.MemberID {
+	return slices.DeleteFunc(w.voters(), func(id model.MemberID) bool { return !w.lives(id) })
+}
+
+func (w *world) hasQuorum() bool {
+	lead := 0
+	for id, seat := range w.quorum.seats {
+		switch {
+		case seat != model.Seated:
+		case w.lives(id):
+			lead++
+		default:
+			lead--
+		}
+	}
+	return lead > 0
+}
 
 func (w *world) elect() {
-	living := w.livingVoters()
 	switch {
 	case !w.hasQuorum():
 		w.quorum.leader = ""
-	case !slices.Contains(living, w.quorum.leader):
-		w.quorum.leader = living[0]
+	case w.quorum.seats[w.quorum.leader] != model.Seated || !w.lives(w.quorum.leader):
+		w.quorum.leader = w.livingVoters()[0]
 	}
 }
 

@@ -1,8 +1,8 @@
 package sim
 
 import (
+	"cmp"
 	"fmt"
-	"maps"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -89,12 +89,13 @@ func (w *world) process(id model.MemberID) *process {
 
 // processes are in a fixed order, so that a seed replays.
 func (w *world) processes() []*process {
-	var all []*process
-	for _, node := range slices.Sorted(maps.Keys(w.machines)) {
-		for _, name := range slices.Sorted(maps.Keys(w.machines[node].members)) {
-			all = append(all, w.machines[node].members[name])
+	all := make([]*process, 0, len(w.machines))
+	for _, m := range w.machines {
+		for _, p := range m.members {
+			all = append(all, p)
 		}
 	}
+	slices.SortFunc(all, func(a, b *process) int { return cmp.Compare(a.id, b.id) })
 	return all
 }
 
@@ -130,6 +131,26 @@ func (w *world) advance(span time.Duration) {
 	w.elect()
 	w.replicate()
 	w.raiseStorage()
+}
+
+// stirred reports whether anything has happened by itself since then.
+func (w *world) stirred(since time.Time) bool {
+	came := func(at time.Time) bool { return at.After(since) && !at.After(w.now) }
+	for _, m := range w.machines {
+		for _, p := range m.members {
+			if came(m.cutUntil) || came(p.started) || came(p.ready) || came(p.drained) {
+				return true
+			}
+		}
+	}
+	for _, p := range w.partitions {
+		for _, at := range p.synced {
+			if came(at) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func (w *world) arrive(p *process) {
