@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -59,7 +60,7 @@ func (c *change) asksOfCloud(pool string) bool {
 		!target.Stopped && slices.ContainsFunc(target.Nodes, func(node model.Node) bool { return node.Pool == pool && !cluster.State.Machines[node.Name].Created })
 }
 
-// heedPlatforms plans again once the clouds have said what their types run, if there are machines
+// heedPlatforms plans again once the clouds have said what their types are, if there are machines
 // that this could keep from being resized in place.
 func (p *planning) heedPlatforms(ctx context.Context, c *change) error {
 	target := &c.proposal.Target
@@ -69,7 +70,7 @@ func (p *planning) heedPlatforms(ctx context.Context, c *change) error {
 	if !slices.ContainsFunc(target.Nodes, func(node model.Node) bool {
 		machine, pool := c.record.Cluster.State.Machines[node.Name], target.Pool(node.Pool)
 		platform, asked := c.ask.Platforms[plan.PlatformKey(pool)]
-		return asked && machine.Created && platform != machine.Location.Platform
+		return asked && machine.Created && (platform != machine.Location.Platform || machine.Confirmed().Type != cmp.Or(pool.Machine, &api.Machine{}).Type)
 	}) {
 		return nil
 	}

@@ -165,6 +165,17 @@ func TestWhatACloudCannotDoInPlaceTakesNewNodes(t *testing.T) {
 			s.cloud.Can.Fits, s.pool.Machine.Type = func(_, to string) bool { return to != "tiny" }, "tiny"
 			return "tiny:one:10"
 		},
+		"a type that the cloud must be asked about": func(s *sky) string {
+			s.made()
+			s.pool.Machine.Type = "tiny"
+			s.cloud.Can.Fits = func(_, _ string) bool {
+				s.mu.Lock()
+				defer s.mu.Unlock()
+				return !slices.Contains(s.calls, "Check")
+			}
+			s.refuse(api.CodeFailed, "it does not fit", func(call farm.Call) bool { return call.Method == "Reshape" })
+			return "tiny:one:10"
+		},
 		"no growing": func(s *sky) string {
 			s.cloud.Can.GrowDisks, s.pool.Volumes["data"] = false, api.Volume{Size: "20Gi"}
 			return "small:one:20"
@@ -317,4 +328,17 @@ func TestAFirewallThatTheCloudRefusesIsTakenBack(t *testing.T) {
 	if !slices.ContainsFunc(s.cloud.Grounds("c")["cloud"].Rules, func(rule model.Rule) bool { return slices.Equal(rule.Sources, []string{"192.0.2.0/24"}) }) {
 		t.Errorf("the grounds are %+v", s.cloud.Grounds("c"))
 	}
+}
+
+func TestThatATypeDoesNotFitIsRemembered(t *testing.T) {
+	s := builtSky(t)
+	s.cloud.Can.Fits, s.pool.Machine.Type = func(_, _ string) bool { return false }, "tiny"
+	s.refuse(api.CodeFailed, "over the quota", func(call farm.Call) bool { return call.Method == "Ensure" })
+	s.fails(s.manifest(), "over the quota")
+
+	// As in a new process, and with another change that lays the nodes out again.
+	s.cloud.Can.Fits, s.spec.Firewall = nil, &api.Firewall{SSH: []string{"192.0.2.0/24"}}
+	s.refuse(api.CodeFailed, "it does not fit", func(call farm.Call) bool { return call.Method == "Reshape" })
+	s.do(s.manifest())
+	s.has(alike(7, "tiny:one:10")) // The change that failed has used up three names.
 }

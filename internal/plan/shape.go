@@ -83,7 +83,13 @@ func (d *draft) learnClouds() {
 	for name, config := range d.target.Providers {
 		if config.OnDemand() && d.ask.Abilities != nil {
 			d.target.Abilities = copyOf(d.target.Abilities)
-			d.target.Abilities[name] = d.ask.Abilities(config, d.resizesAt(name))
+			can := d.ask.Abilities(config, d.resizesAt(name))
+			// A cloud is asked only when a pool changes, so what it said then must last.
+			known := slices.Concat(can.Unfit, d.cluster.Target.Abilities[name].Unfit)
+			if len(known) > 0 {
+				can.Unfit = slices.DeleteFunc(d.resizesAt(name), func(resize [2]string) bool { return !slices.Contains(known, resize) })
+			}
+			d.target.Abilities[name] = can
 		}
 	}
 	if len(d.ask.Platforms) > 0 {

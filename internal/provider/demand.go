@@ -39,5 +39,6 @@ type Follower interface {
 type Abilities struct {
 	Resize, GrowDisks, Power bool
 	// Fits, if set, says which changes of type Resize covers. It does no I/O, and the empty type is the default.
+	// It may know that one does not fit only after a Check.
 	Fits func(from, to string) bool
 }

@@ -121,7 +121,7 @@ func (v visit) await(ctx context.Context, stages []stage) error {
 					WithRemedy("Check that firewall.ssh holds Drover's address, and that the image runs cloud-init and sshd.")
 			case time.Since(called) > reportAfter:
 				return model.NotYetf("%s is booting: %s", v, cause)
-			case !sleep(ctx, rest):
+			case Sleep(ctx, rest) != nil:
 				return ctx.Err()
 			}
 		}

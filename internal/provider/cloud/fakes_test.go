@@ -104,7 +104,7 @@ func (h hosts) dial(ctx context.Context, machine model.Machine) error {
 	if machine.Provider.AllHosts()[0].Address == h.world.listensAt {
 		return nil
 	}
-	sleep(ctx, 8*time.Second)
+	_ = Sleep(ctx, 8*time.Second)
 	return api.Errorf(api.CodeUnavailable, "cannot reach it")
 }
 

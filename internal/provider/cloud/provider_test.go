@@ -207,3 +207,13 @@ func TestOnlyABastionBringsInTheUsersSettings(t *testing.T) {
 		}
 	}
 }
+
+func TestAPanicInASearchIsContained(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world, _ *Provider, machine model.Machine) {
+		w.listensAt = ""
+		broken := New(struct{ Cloud }{}, Options{Hosts: hosts{world: w}, Ledger: ledger{}})
+		if _, err := broken.Connect(t.Context(), machine, host.Claim{}); !api.HasCode(err, api.CodeUnavailable) || !strings.Contains(err.Error(), "a fault in Drover") {
+			t.Fatal(err)
+		}
+	})
+}

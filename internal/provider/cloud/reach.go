@@ -12,6 +12,7 @@ import (
 	"github.com/drover/drover/internal/host"
 	"github.com/drover/drover/internal/model"
 	"github.com/drover/drover/internal/provider"
+	"github.com/drover/drover/internal/together"
 )
 
 const (
@@ -82,7 +83,23 @@ func (v visit) locate(ctx context.Context) sighting {
 func (s *search) ask(ctx context.Context, v visit) {
 	ctx, cancel := context.WithTimeout(ctx, searchLimit)
 	defer cancel()
-	seen := sighting{recorded: v.machine.Location}
+	seen := v.look(ctx)
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	s.rest = min(max(2*s.rest, firstRest), longestRest)
+	s.last, s.next = seen, time.Now().Add(s.rest)
+	close(s.asking)
+	s.asking = nil
+}
+
+// look contains a panic, which in a goroutine that nobody waits for would end a server.
+func (v visit) look(ctx context.Context) (seen sighting) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			seen.verdict = api.Errorf(api.CodeInternal, "a fault in Drover: %v", cause).WithRemedy("Please report it.")
+		}
+	}()
+	seen.recorded = v.machine.Location
 	switch instance, err := v.cloud.Find(ctx, v.account, v.ref); {
 	case err != nil:
 		seen.verdict = v.judge(ctx, err)
@@ -91,12 +108,7 @@ func (s *search) ask(ctx context.Context, v visit) {
 	default:
 		seen.address = sshAddress(v.placed(v.machine.Location, instance))
 	}
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
-	s.rest = min(max(2*s.rest, firstRest), longestRest)
-	s.last, s.next = seen, time.Now().Add(s.rest)
-	close(s.asking)
-	s.asking = nil
+	return seen
 }
 
 // answered lets the machine's next silence be looked into at once.
@@ -121,14 +133,15 @@ func (v visit) judge(ctx context.Context, err error) error {
 		return unsure
 	}
 	// Side by side, the two end within the time that an observation waits for a machine.
-	again := make(chan error, 1)
-	go func() {
-		sleep(ctx, lagLimit)
-		_, err := v.cloud.Find(ctx, v.account, v.ref)
-		again <- err
-	}()
+	var again together.ErrGroup
+	again.Go(func() (err error) {
+		if err = Sleep(ctx, lagLimit); err == nil {
+			_, err = v.cloud.Find(ctx, v.account, v.ref)
+		}
+		return err
+	})
 	items, err := v.cloud.Inventory(ctx, v.account)
-	switch second := <-again; {
+	switch second := again.Wait(); {
 	case err != nil:
 		return err
 	case second != nil && !errors.Is(second, ErrAbsent):
@@ -140,16 +153,6 @@ func (v visit) judge(ctx context.Context, err error) error {
 		return unsure.WithRemedy("Check that the provider's credential is for the same account. If the machine was deleted, replace the node.")
 	}
 	return fmt.Errorf("%w: it was deleted at %s", provider.ErrGone, v.machine.Provider.Kind)
-}
-
-// sleep reports whether the whole time passed.
-func sleep(ctx context.Context, span time.Duration) bool {
-	select {
-	case <-time.After(span):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }
 
 // Connect reaches the agent over SSH. It asks the cloud only about a machine that does not answer.

@@ -10,6 +10,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	sdk "github.com/aws/aws-sdk-go-v2/service/ec2"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
+
+	"github.com/drover/drover/internal/provider/cloud"
 )
 
 // A call is one action of the API. Its errors are ready for the user, and codeOf still reads them.
@@ -121,7 +123,7 @@ func over[In, Out any](l line, send func(context.Context, *In, ...func(*sdk.Opti
 				return nil, l.explain(ctx, strings.TrimSuffix(reflect.TypeFor[In]().Name(), "Input"), err)
 			}
 			const mostDoublings = 5
-			if err := pause(ctx, scatter(l.pace.Poll<<min(tries, mostDoublings))); err != nil {
+			if err := cloud.Sleep(ctx, scatter(l.pace.Poll<<min(tries, mostDoublings))); err != nil {
 				return nil, err
 			}
 		}

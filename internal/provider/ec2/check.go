@@ -90,7 +90,7 @@ func (m machineType) notOffered(place string) error {
 
 // zonesMeant takes a zone's name or its last letter. The empty one means all.
 func (s session) zonesMeant(ctx context.Context, zone string) ([]string, error) {
-	all, err := s.zones.get(ctx, "", func() (names []string, _ error) {
+	all, err := s.zones.Get(ctx, "", func() (names []string, _ error) {
 		listed, err := s.DescribeAvailabilityZones(ctx, &sdk.DescribeAvailabilityZonesInput{})
 		if err != nil {
 			return nil, err
@@ -116,7 +116,7 @@ func (s session) zonesMeant(ctx context.Context, zone string) ([]string, error) 
 
 func (s session) machineType(ctx context.Context, name string) (machineType, error) {
 	name = cmp.Or(name, defaultType)
-	return s.models.get(ctx, name, func() (found machineType, _ error) {
+	return s.models.Get(ctx, name, func() (found machineType, _ error) {
 		listed, err := s.DescribeInstanceTypes(ctx, &sdk.DescribeInstanceTypesInput{InstanceTypes: []types.InstanceType{types.InstanceType(name)}})
 		if is(err, "InvalidInstanceType", "InvalidParameterValue") || notFound(err) || err == nil && len(listed.InstanceTypes) == 0 {
 			return found, failure(api.CodeInvalid, "the region %s has no machine type %q", s.name, name).

@@ -29,7 +29,7 @@ type Options struct {
 // Cloud implements cloud.Cloud.
 type Cloud struct {
 	pace    Options
-	regions memo[*region]
+	regions cloud.Cache[*region]
 	grounds turns
 }
 
@@ -50,9 +50,9 @@ type region struct {
 	*calls
 	Options
 	name   string
-	zones  memo[[]string]
-	models memo[machineType]
-	images memo[types.Image]
+	zones  cloud.Cache[[]string]
+	models cloud.Cache[machineType]
+	images cloud.Cache[types.Image]
 }
 
 // A session serves one call.
@@ -73,7 +73,7 @@ func (c *Cloud) open(ctx context.Context, account cloud.Account) (session, error
 		// An emulator is in no region, but a signature needs one.
 		settings.DefaultRegion = "us-east-1"
 	}
-	found, err := c.regions.get(ctx, digest(caller.Project(ctx), fmt.Sprintf("%q", settings)), func() (*region, error) {
+	found, err := c.regions.Get(ctx, digest(caller.Project(ctx), fmt.Sprintf("%q", settings)), func() (*region, error) {
 		loaded, err := amazon.Load(ctx, settings)
 		if err != nil {
 			return nil, fmt.Errorf("ec2: %w", err)

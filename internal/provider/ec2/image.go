@@ -45,7 +45,7 @@ func searchesFor(name string, arch architecture) []search {
 
 // image takes an AMI's ID, the short name of a system, or the name of one of the account's own images.
 func (s session) image(ctx context.Context, name string, arch architecture) (types.Image, error) {
-	return s.images.get(ctx, name+" "+arch.aws, func() (types.Image, error) {
+	return s.images.Get(ctx, name+" "+arch.aws, func() (types.Image, error) {
 		if strings.HasPrefix(name, "ami-") {
 			return s.imageByID(ctx, name, arch)
 		}

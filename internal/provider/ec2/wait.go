@@ -6,19 +6,11 @@ import (
 	"time"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/provider/cloud"
 )
 
 // patience is how long a call waits for one thing before it tells its caller what.
 const patience = 5 * time.Minute
-
-func pause(ctx context.Context, length time.Duration) error {
-	select {
-	case <-time.After(length):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
 
 // scatter keeps callers that began together from staying in step.
 func scatter(length time.Duration) time.Duration { return length/2 + rand.N(length/2+1) }
@@ -30,7 +22,7 @@ func (o Options) await(ctx context.Context, what string, step func() (done bool,
 		if done, err := step(); done || err != nil {
 			return err
 		}
-		if err := pause(ctx, scatter(o.Poll<<min(turn, mostDoublings))); err != nil {
+		if err := cloud.Sleep(ctx, scatter(o.Poll<<min(turn, mostDoublings))); err != nil {
 			return err
 		}
 	}
@@ -39,7 +31,7 @@ func (o Options) await(ctx context.Context, what string, step func() (done bool,
 
 // catchUp returns once reads show all that was written before the moment, by whichever process.
 func (o Options) catchUp(ctx context.Context, moment time.Time) error {
-	return pause(ctx, time.Until(moment.Add(o.Lag)))
+	return cloud.Sleep(ctx, time.Until(moment.Add(o.Lag)))
 }
 
 // surely reads, and if the answer lacks something, reads again once lag cannot be the reason.

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"sync"
 	"time"
+
+	"github.com/drover/drover/internal/provider/cloud"
 )
 
 const (
@@ -64,7 +66,7 @@ func (b *budget) admit(ctx context.Context) error {
 	}
 	defer b.turn.give()
 	for wait := b.spend(); wait > 0; wait = b.spend() {
-		if err := sleep(ctx, wait); err != nil {
+		if err := cloud.Sleep(ctx, wait); err != nil {
 			return err
 		}
 	}
@@ -113,12 +115,3 @@ func (t turn) take(ctx context.Context) error {
 }
 
 func (t turn) give() { <-t }
-
-func sleep(ctx context.Context, span time.Duration) error {
-	select {
-	case <-time.After(span):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}

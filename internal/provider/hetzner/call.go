@@ -9,6 +9,7 @@ import (
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/provider/cloud"
 )
 
 // How often a request is tried before the caller hears of it. The pauses double up to four ticks.
@@ -45,7 +46,7 @@ func tries(err error) int {
 func (p *project) backOff(ctx context.Context, try int) error {
 	const doublings = 5
 	pause := p.tick / 8 << min(try, doublings)
-	return sleep(ctx, pause-rand.N(pause/4+1))
+	return cloud.Sleep(ctx, pause-rand.N(pause/4+1))
 }
 
 // plain drops the response, which the SDK has read and closed, from its results.

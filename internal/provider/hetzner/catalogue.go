@@ -34,7 +34,7 @@ type catalogue struct {
 }
 
 func (p *project) catalogue(ctx context.Context) (catalogue, error) {
-	return p.offer.get(ctx, "", func() (c catalogue, err error) {
+	return p.offer.Get(ctx, "", func() (c catalogue, err error) {
 		var reads together.ErrGroup
 		reads.Go(func() (err error) {
 			c.locations, err = call(ctx, p, "list locations", func() ([]*hcloud.Location, error) { return p.client.Location.All(ctx) })
@@ -53,7 +53,9 @@ func (p *project) catalogue(ctx context.Context) (catalogue, error) {
 			})
 			return unlessMissing(err)
 		})
-		err = reads.Wait()
+		if err = reads.Wait(); err == nil {
+			p.types.Store(new(c.types))
+		}
 		return c, err
 	})
 }
@@ -203,7 +205,7 @@ func standardImage(sorted []string) string {
 }
 
 func (p *project) checkSnapshot(ctx context.Context, id int64, kind *hcloud.ServerType) error {
-	image, err := p.images.get(ctx, strconv.FormatInt(id, 10), func() (*hcloud.Image, error) {
+	image, err := p.images.Get(ctx, strconv.FormatInt(id, 10), func() (*hcloud.Image, error) {
 		image, err := call(ctx, p, "read an image", func() (*hcloud.Image, error) { return plain(p.client.Image.GetByID(ctx, id)) })
 		switch {
 		case unlessMissing(err) != nil:

@@ -24,7 +24,7 @@ func (c *Cloud) Check(ctx context.Context, account cloud.Account, zone string, s
 	return answer(c, account, func(s session) (string, error) {
 		var network *hcloud.Network
 		if s.ownNetwork != "" {
-			shared, err := s.grounds.get(ctx, "network "+s.ownNetwork, func() (found footing, err error) {
+			shared, err := s.grounds.Get(ctx, "network "+s.ownNetwork, func() (found footing, err error) {
 				found.network, err = s.usersNetwork(ctx)
 				return found, err
 			})

@@ -96,7 +96,11 @@ func TestFitsAgreesWithReshape(t *testing.T) {
 		r.raise(order)
 		order.Shape.Type = change[1]
 		err := r.reshape(order)
-		if r.Abilities(r.account.Config).Fits(change[0], change[1]) {
+		// A plan is another process, which has checked the new type and has no token.
+		planner := r.restart()
+		_, refusal := planner.Check(r.ctx, r.account, "", order.Shape)
+		must(t, refusal)
+		if planner.Abilities(api.Provider{Endpoint: r.account.Config.Endpoint}).Fits(change[0], change[1]) {
 			must(t, err)
 			continue
 		}

@@ -2,28 +2,31 @@ package hetzner
 
 import (
 	"cmp"
-	"strings"
+
+	"github.com/hetznercloud/hcloud-go/v2/hcloud"
 )
 
 // fits reports whether a server can change its type in place, which takes the same architecture
-// and a boot disk that is no smaller. Planning does no I/O, so this goes by the names. A type that
-// is not known here is tried, and Reshape checks the catalogue before it powers anything off.
-func fits(from, to string) bool {
-	from, to = cmp.Or(from, defaultType), cmp.Or(to, defaultType)
-	if strings.HasPrefix(from, "cax") != strings.HasPrefix(to, "cax") {
-		return false
+// and a boot disk that is no smaller. Planning does no I/O, so this goes by the types that Check
+// has read. One that is not among them is tried, and Reshape looks before it powers anything off.
+func (c *Cloud) fits(endpoint, from, to string) bool {
+	old, next := c.knownType(endpoint, cmp.Or(from, defaultType)), c.knownType(endpoint, cmp.Or(to, defaultType))
+	if old == nil || next == nil {
+		return true
 	}
-	return bootDisk(to) == 0 || bootDisk(to) >= bootDisk(from)
+	return architecture(old.Architecture) == architecture(next.Architecture) && (next.Disk == 0 || next.Disk >= old.Disk)
 }
 
-// bootDisk returns the size in GB that comes with a type, or zero.
-func bootDisk(kind string) int {
-	return map[string]int{
-		"cx22": 40, "cx32": 80, "cx42": 160, "cx52": 320,
-		"cx23": 40, "cx33": 80, "cx43": 160, "cx53": 320,
-		"cax11": 40, "cax21": 80, "cax31": 160, "cax41": 320,
-		"cpx11": 40, "cpx21": 80, "cpx31": 160, "cpx41": 240, "cpx51": 360,
-		"cpx12": 40, "cpx22": 80, "cpx32": 160, "cpx42": 320, "cpx52": 480, "cpx62": 640,
-		"ccx13": 80, "ccx23": 160, "ccx33": 240, "ccx43": 360, "ccx53": 600, "ccx63": 960,
-	}[kind]
+// knownType returns nil if no project has seen the type. A plan has no token, and needs none: a type is the same in all.
+func (c *Cloud) knownType(endpoint, name string) *hcloud.ServerType {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	for _, p := range c.projects {
+		if types := p.types.Load(); types != nil && p.endpoint == endpoint {
+			if named := where(*types, func(kind *hcloud.ServerType) bool { return kind.Name == name }); len(named) > 0 {
+				return named[0]
+			}
+		}
+	}
+	return nil
 }

@@ -16,7 +16,7 @@ import (
 // EnsureGrounds implements cloud.Cloud.
 func (c *Cloud) EnsureGrounds(ctx context.Context, account cloud.Account, grounds model.Grounds, loginKey string) error {
 	return c.perform(account, func(s session) error {
-		defer s.grounds.forget(s.footingKey(grounds.ClusterID, grounds.Name))
+		defer s.grounds.Forget(s.footingKey(grounds.ClusterID, grounds.Name))
 		name, ours := groundsName(grounds.Cluster, grounds.Name, grounds.ClusterID), s.ofGrounds(grounds.ClusterID, grounds.Name)
 		rules, err := firewallRules(grounds.Rules)
 		if err != nil {
@@ -36,7 +36,7 @@ func (c *Cloud) EnsureGrounds(ctx context.Context, account cloud.Account, ground
 // DeleteGrounds implements cloud.Cloud.
 func (c *Cloud) DeleteGrounds(ctx context.Context, account cloud.Account, grounds model.Grounds) error {
 	return c.perform(account, func(s session) error {
-		defer s.grounds.forget(s.footingKey(grounds.ClusterID, grounds.Name))
+		defer s.grounds.Forget(s.footingKey(grounds.ClusterID, grounds.Name))
 		return s.removeAll(ctx, s.ofGrounds(grounds.ClusterID, grounds.Name), api.ItemFirewall, api.ItemNetwork, api.ItemKey)
 	})
 }
@@ -53,7 +53,7 @@ func (s session) footingKey(clusterID, grounds string) string {
 }
 
 func (s session) footing(ctx context.Context, order cloud.Order) (footing, error) {
-	return s.grounds.get(ctx, s.footingKey(order.ClusterID, order.Grounds), func() (found footing, err error) {
+	return s.grounds.Get(ctx, s.footingKey(order.ClusterID, order.Grounds), func() (found footing, err error) {
 		name, ours := groundsName(order.Shape.Cluster, order.Grounds, order.ClusterID), s.ofGrounds(order.ClusterID, order.Grounds)
 		// A server must never come up without its firewall. The grounds may be too new to be listed.
 		whole, err := s.until(ctx, lagTicks, func() (bool, error) {

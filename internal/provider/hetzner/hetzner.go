@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
@@ -38,9 +39,12 @@ func New(options Options) *Cloud {
 }
 
 // Abilities implements cloud.Cloud.
-func (*Cloud) Abilities(api.Provider) provider.Abilities {
+func (c *Cloud) Abilities(config api.Provider) provider.Abilities {
+	fits := func(from, to string) bool { return c.fits(endpointOf(config), from, to) }
 	return provider.Abilities{Resize: true, GrowDisks: true, Power: true, Fits: fits}
 }
+
+func endpointOf(config api.Provider) string { return cmp.Or(config.Endpoint, hcloud.Endpoint) }
 
 type credential struct{ endpoint, token string }
 
@@ -51,9 +55,11 @@ type project struct {
 	tick    time.Duration
 	used    time.Time
 	watch   watch
-	offer   cache[catalogue]
-	images  cache[*hcloud.Image]
-	grounds cache[footing]
+	offer   cloud.Cache[catalogue]
+	images  cloud.Cache[*hcloud.Image]
+	grounds cloud.Cache[footing]
+	// types are the latest catalogue's, however old.
+	types atomic.Pointer[[]*hcloud.ServerType]
 }
 
 // A session is one call in a project.
@@ -65,7 +71,7 @@ type session struct {
 }
 
 func (c *Cloud) open(account cloud.Account) (session, error) {
-	key := credential{endpoint: cmp.Or(account.Config.Endpoint, hcloud.Endpoint)}
+	key := credential{endpoint: endpointOf(account.Config)}
 	if account.Config.Token != nil {
 		key.token = strings.TrimSpace(string(account.Config.Token.Value))
 	}

@@ -145,7 +145,7 @@ func (s session) obtainServer(ctx context.Context, order cloud.Order) (*hcloud.S
 	server, err := s.place(ctx, order, find)
 	if kind := classify(err); err != nil && (kind == missing || kind == badInput) {
 		// What was read of the grounds may be out of date.
-		s.grounds.forget(s.footingKey(order.ClusterID, order.Grounds))
+		s.grounds.Forget(s.footingKey(order.ClusterID, order.Grounds))
 		return s.place(ctx, order, find)
 	}
 	return server, err

@@ -1,4 +1,4 @@
-package hetzner
+package cloud
 
 import (
 	"context"
@@ -7,10 +7,11 @@ import (
 	"time"
 )
 
+// cacheLife is short, so that renewed credentials take effect soon.
 const cacheLife = time.Minute
 
-// A cache lets calls for many machines share one read. Its zero value is empty.
-type cache[T any] struct {
+// A Cache lets calls for many machines share one read. Its zero value is empty.
+type Cache[T any] struct {
 	mutex   sync.Mutex
 	entries map[string]*entry[T]
 }
@@ -24,15 +25,15 @@ type entry[T any] struct {
 	abandoned bool
 }
 
-// get returns a recent value. A failure is shared with those who wait for it, and is not kept.
-func (c *cache[T]) get(ctx context.Context, key string, read func() (T, error)) (none T, err error) {
+// Get returns a recent value. A failure is shared with those who wait for it, and is not kept.
+func (c *Cache[T]) Get(ctx context.Context, key string, read func() (T, error)) (none T, err error) {
 	for {
 		found, mine := c.enter(key)
 		if mine {
 			found.value, found.err = read()
 			if found.err != nil {
 				found.abandoned = ctx.Err() != nil
-				c.forget(key)
+				c.Forget(key)
 			}
 			close(found.ready)
 			return found.value, found.err
@@ -48,7 +49,7 @@ func (c *cache[T]) get(ctx context.Context, key string, read func() (T, error)) 
 	}
 }
 
-func (c *cache[T]) enter(key string) (found *entry[T], mine bool) {
+func (c *Cache[T]) enter(key string) (found *entry[T], mine bool) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	maps.DeleteFunc(c.entries, func(_ string, old *entry[T]) bool { return time.Since(old.began) > cacheLife })
@@ -62,7 +63,8 @@ func (c *cache[T]) enter(key string) (found *entry[T], mine bool) {
 	return c.entries[key], true
 }
 
-func (c *cache[T]) forget(key string) {
+// Forget makes the next Get read again.
+func (c *Cache[T]) Forget(key string) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	delete(c.entries, key)
