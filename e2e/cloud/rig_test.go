@@ -7,7 +7,9 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"net"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -164,14 +166,44 @@ func (r *rig) eventually(do func(context.Context) error) {
 }
 
 // applyUntil allows for a plan that gives up on a silent machine before a slow cloud has answered.
-func (r *rig) applyUntil(what string, holds func(api.Status) bool) {
+func (r *rig) applyUntil(what string, holds func(api.Status) bool, flags ...string) {
 	r.t.Helper()
 	r.eventually(func(context.Context) error {
-		if r.Apply(); !holds(r.Status()) {
+		if r.Apply(flags...); !holds(r.Status()) {
 			return errors.New("apply never brought " + what)
 		}
 		return nil
 	})
+}
+
+// ifReaddressed gives consent for a cloud whose machines come back from a stop with new public addresses.
+func (r *rig) ifReaddressed() []string {
+	if r.Config.Kind == api.EC2Provider {
+		return []string{"--allow", "outage"}
+	}
+	return nil
+}
+
+// fromOutside returns a client with no way into the private network, once env, status and etcd
+// itself are seen to give the public addresses.
+func (r *rig) fromOutside() etcdclient.Access {
+	r.t.Helper()
+	client, status := etcdclient.For(r.Cluster), r.Status()
+	client.Dial = func(ctx context.Context, address string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "tcp", address)
+	}
+	var public, advertised []string
+	for _, node := range status.Nodes {
+		public = append(public, "https://"+r.metal.Machines()[r.machineOf(node)].Public.String()+":2379")
+	}
+	sorted := func(urls []string) string { return strings.Join(slices.Sorted(slices.Values(urls)), ",") }
+	harness.Equal(r.Home, "the endpoints of env", sorted(client.Endpoints), sorted(public))
+	harness.Equal(r.Home, "the endpoints of status", sorted(status.Endpoints["client"]), sorted(public))
+	for _, member := range etcdclient.Members(r.Cluster) {
+		advertised = append(advertised, member.GetClientURLs()...)
+	}
+	harness.Equal(r.Home, "the members' client URLs", sorted(advertised), sorted(public))
+	return client
 }
 
 func (r *rig) census() map[string]int {

@@ -43,6 +43,7 @@ func TestClouds(t *testing.T) {
 			{"Mistakes", 2, mistakes},
 			{"DeletedByHand", 3, deletedByHand},
 			{"Orphans", 1, orphans},
+			{"Takeover", 1, takeover},
 		} {
 			t.Run(cloud.name+"/"+s.name, func(t *testing.T) { play(t, cloud.start, s) })
 		}
@@ -61,10 +62,11 @@ func play(t *testing.T, start cloudtest.Start, s scenario) {
 func fromACredential(r *rig) {
 	r.Plan()
 	harness.Equal(r.Home, "things after a plan", len(r.census()), 0)
-	r.Apply()
+	applied := r.Run(r.Applying()...)
 	status := r.RequireAtRest()
+	applied.Says("https://" + status.Nodes[0].Public + ":2379")
 	r.RequireNothingToDo()
-	client := etcdclient.For(r.Cluster)
+	client := r.fromOutside()
 	client.Put(r.t, "greeting", "hello")
 	client.RequireValue(r.t, "greeting", "hello")
 
@@ -131,7 +133,7 @@ func resize(r *rig) {
 	traffic := etcdclient.StartTraffic(r.Cluster)
 	for _, machineType := range r.Types {
 		r.shape(machineType, r.Images[0], 20)
-		r.Apply()
+		r.Apply(r.ifReaddressed()...)
 		traffic.AwaitWrite()
 		for _, node := range r.RequireAtRest().Nodes {
 			harness.Equal(r.Home, "type of "+node.Name, node.Type, machineType)
@@ -177,7 +179,7 @@ func stopAndStart(r *rig) {
 		r.t.Helper()
 		now := r.RequireAtRest().Nodes[0]
 		harness.Equal(r.Home, "public address", now.Public, r.metal.Machines()[r.machineOf(now)].Public.String())
-		etcdclient.For(r.Cluster).RequireValue(r.t, "greeting", "hello")
+		r.fromOutside().RequireValue(r.t, "greeting", "hello")
 	}
 	r.Do("stop")
 	harness.Equal(r.Home, "power", r.metal.Machines()[r.machineOf(node)].On, false)
@@ -195,8 +197,9 @@ func stopAndStart(r *rig) {
 	}
 	r.awaitBoot(node)
 	r.requireDisk(node, 10)
-	r.applyUntil("health", func(status api.Status) bool { return status.Health == api.Healthy })
-	etcdclient.For(r.Cluster).RequireValue(r.t, "greeting", "hello")
+	public, allowed := r.metal.Machines()[r.machineOf(node)].Public.String(), r.ifReaddressed()
+	r.applyUntil("health", func(status api.Status) bool { return status.Nodes[0].Public == public && status.Health == api.Healthy }, allowed...)
+	requireBack()
 }
 
 func mistakes(r *rig) {
@@ -275,4 +278,17 @@ func orphans(r *rig) {
 	r.Run("orphans", "--remove", "--yes")
 	harness.Equal(r.Home, "only the orphans went", maps.Equal(r.census(), whole), true)
 	r.RequireAtRest()
+}
+
+// takeover goes back to a backup that is older than the cluster, and so lacks its seed.
+func takeover(r *rig) {
+	r.Run("token", "create", "first", "--role", "viewer") // There is no database to back up until something is stored.
+	r.Run("admin", "backup", "drover.backup")
+	r.Apply()
+	r.Run("admin", "restore", "drover.backup", "--yes")
+	r.Try("orphans", "-f", r.File(), "--remove", "--yes").Complains(harness.Failed, "admin takeover")
+	r.Run("admin", "takeover", "-f", r.File()).Says("found on its machines")
+	r.Run("orphans", "--remove", "--yes").Says("No orphans")
+	r.RequireAtRest()
+	r.RequireNothingToDo()
 }

@@ -10,11 +10,16 @@ import (
 
 // riskAddresses finds clients that would be left with no address that works. That is an outage
 // unless a balancer or a name is left standing.
-func (d *draft) riskAddresses() {
+func (d *draft) riskAddresses(view *model.View, prospect Prospect) {
 	if d.target.Delete || d.target.Life != d.cluster.Target.Life {
 		return
 	}
 	before, after := answering(&d.cluster.Target), answering(&d.target)
+	for _, step := range slices.Concat(prospect.Batches...) {
+		if step.Action == model.Resize && d.losesGivenAddress(view, step) {
+			after[step.Node] = false
+		}
+	}
 	for _, given := range d.ask.Published {
 		if !slices.ContainsFunc(given, func(name string) bool { return before[name] }) ||
 			slices.ContainsFunc(given, func(name string) bool { return after[name] }) {
@@ -28,6 +33,21 @@ func (d *draft) riskAddresses() {
 		}
 		return
 	}
+}
+
+// losesGivenAddress reports whether a resize that is newly asked for costs a node the public address that its clients use.
+func (d *draft) losesGivenAddress(view *model.View, step model.Step) bool {
+	machine := view.State.Machines[step.Node]
+	exposer, exposes := d.rules.(model.Exposer)
+	return exposes && readdresses(machine, step) && !machine.Confirmed().Off && step.Shape.Type != typeOf(d.cluster.Target.Pool(machine.Node.Pool)) &&
+		slices.ContainsFunc(exposer.Openings(view, machine.Node.Pool), func(o model.Opening) bool { return o.Audience == model.AnyClients })
+}
+
+// readdresses reports whether a step is expected to find another public address. One that is on no
+// interface is only lent to a machine while that runs.
+func readdresses(machine model.Machine, step model.Step) bool {
+	boots := step.Action == model.PowerOn || step.Action == model.Resize && step.Shape.Type != machine.Confirmed().Type
+	return machine.Location.Public != "" && (step.Action == model.Locate || boots && machine.Location.Translated)
 }
 
 // answering returns the nodes and the names at which the cluster's own clients could be served.

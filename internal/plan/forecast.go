@@ -107,8 +107,12 @@ func (d *dryRun) assumeRecalledRun() {
 func (d *dryRun) assume(decision Decision) {
 	keepsGoal := true
 	for _, step := range decision.Steps {
+		moves := readdresses(d.view.State.Machines[step.Node], step)
 		Intend(&d.view, step)
 		location := d.view.State.Machines[step.Node].Location
+		if moves {
+			location.Public = step.Node + ".invalid"
+		}
 		if step.Action == model.CreateMachine {
 			// The address is unknown, but only members that are themselves new can depend on it.
 			location = model.Location{Address: step.Node + ".invalid"}

@@ -188,7 +188,7 @@ func (d *draft) grant(view *model.View, prospect Prospect) model.Grant {
 		}
 	}
 	d.grantSteps(&grant, given, prospect)
-	d.riskAddresses()
+	d.riskAddresses(view, prospect)
 	d.riskMesh()
 	return grant
 }

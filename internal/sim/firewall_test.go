@@ -22,8 +22,13 @@ import (
 // founding returns all that creating a cluster in clouds would do, and the target of that.
 func founding(t *testing.T, rules model.Rules, spec api.Spec) ([]model.Step, model.View) {
 	t.Helper()
+	return foundingOn(t, clouds(), rules, spec)
+}
+
+func foundingOn(t *testing.T, providers map[string]api.Provider, rules model.Rules, spec api.Spec) ([]model.Step, model.View) {
+	t.Helper()
 	cluster := model.Cluster{ID: "id", Name: "c"}
-	proposal, err := plan.Propose(rules, model.Record{Cluster: cluster}, model.Facts{}, plan.Ask{File: &spec, Providers: clouds(), Abilities: abilities})
+	proposal, err := plan.Propose(rules, model.Record{Cluster: cluster}, model.Facts{}, plan.Ask{File: &spec, Providers: providers, Abilities: abilities})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -125,6 +130,28 @@ func TestAVolumeWithASizeIsOnItsDiskWhateverTheSize(t *testing.T) {
 		goal, err := c.rules.Goal(&view, model.Pass{Nodes: view.Target.Nodes, Trust: view.Target.Trust})
 		if err != nil || goal.Members[0].Bundle.Run.Volumes["data"] != (api.Volume{Path: model.DiskPath("data")}) {
 			t.Errorf("%s: %v, %+v", c.kind, err, goal.Members)
+		}
+	}
+}
+
+func TestInTheUsersOwnNetworkOnlyBalancersArePublic(t *testing.T) {
+	const private = " 10.0.0.0/8,172.16.0.0/12,192.168.0.0/16"
+	for _, c := range []struct {
+		rules                       model.Rules
+		kind, version, target, port string
+		roles                       []string
+	}{
+		{haproxy.Front(etcd.New()), "etcd", "3.6.17", "client", "2379", nil},
+		{haproxy.Front(kafka.New()), "kafka", "4.2.2", "bootstrap", "9092", nil},
+		{kubernetes.New(), "kubernetes", "1.33.4", "api", "6443", []string{"control-plane"}},
+	} {
+		steps, _ := foundingOn(t, map[string]api.Provider{"near": {Kind: api.EC2Provider, Network: "vpc-1"}}, c.rules, api.Spec{
+			Kind: c.kind, Version: c.version,
+			Pools:     map[string]api.Pool{"main": {Count: 3, Roles: c.roles, Provider: "near"}, "edge": {Count: 1, Roles: []string{api.BalancerRole}, Provider: "near"}},
+			Balancers: map[string]api.Balancer{"front": {Pool: "edge", Port: 443, Target: api.BalancerTarget{Name: c.target}}},
+		})
+		if got, want := wall(t, steps), "22 anyone; 443 anyone; "+c.port+private; got != want {
+			t.Errorf("%s:\ngot  %s\nwant %s", c.kind, got, want)
 		}
 	}
 }

@@ -2,6 +2,7 @@ package etcd
 
 import (
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/driver"
 	"github.com/drover/drover/internal/driver/haproxy"
 	"github.com/drover/drover/internal/model"
 )
@@ -35,7 +36,7 @@ func entrances(view *model.View) (urls, nodes []string) {
 	if len(addresses) == 0 {
 		nodes = servingNodes(view)
 		for _, node := range nodes {
-			addresses = append(addresses, hostPort(addressOf(view, node), clientPort))
+			addresses = append(addresses, hostPort(driver.AddressesOf(view, node).Given, clientPort))
 		}
 	}
 	urls = []string{}

@@ -58,13 +58,14 @@ func bundle(view *model.View, node model.Node, trust model.Trust, version model.
 
 func process(view *model.View, node model.Node) model.Run {
 	spec, pool, address := view.Target.Spec, view.Target.Pool(node.Pool), addressOf(view, node.Name)
+	clients := driver.AddressesOf(view, node.Name)
 	run := model.Run{
 		Command: []string{
 			programPath(serverProgram),
 			"--name=" + node.Name,
 			"--data-dir=" + dataDir,
-			"--listen-client-urls=" + ClientURL(address),
-			"--advertise-client-urls=" + ClientURL(address),
+			"--listen-client-urls=" + ClientURL(clients.Bound),
+			"--advertise-client-urls=" + ClientURL(clients.Given),
 			"--listen-peer-urls=" + peerURL(address),
 			"--initial-advertise-peer-urls=" + peerURL(address),
 			"--client-cert-auth=true",
@@ -100,7 +101,7 @@ func peerName(view *model.View) string { return "etcd-peer-" + model.Digest(view
 func certificates(view *model.View, node model.Node, signer model.Authority) []model.File {
 	var serving, peer []string
 	if address := addressOf(view, node.Name); address != "" {
-		serving, peer = []string{address}, []string{address}
+		serving, peer = []string{address, driver.AddressesOf(view, node.Name).Given}, []string{address}
 		// etcd checks the address that a peer calls from, and calls on loopback come from its first.
 		if ip, err := netip.ParseAddr(address); err == nil && ip.Is4() && ip.IsLoopback() {
 			peer = append(peer, "127.0.0.1")

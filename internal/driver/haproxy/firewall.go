@@ -48,7 +48,10 @@ func (f *front) Openings(view *model.View, pool string) []model.Opening {
 }
 
 // audienceOf goes by the port of the target's backends, or before there are any, by all of the kind's ports.
-func audienceOf(offer Offer, exposer model.Exposer, view *model.View, target string) model.Audience {
+func audienceOf(offer Offer, exposer model.Exposer, inner *model.View, target string) model.Audience {
+	// A balancer is given at its public address even in a network of the user's own.
+	view := new(*inner)
+	view.Target.Providers = nil
 	backends := offer.Service(view, target).Backends
 	for pool := range view.Target.Spec.Pools {
 		for _, opening := range exposer.Openings(view, pool) {

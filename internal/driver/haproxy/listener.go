@@ -28,7 +28,10 @@ type Listener struct {
 	// Proven is set once it was seen to listen, with a healthy member behind a named target.
 	Proven bool
 
-	spec api.Balancer
+	// mayBeNamed is Proven, or was until the public address changed. That is enough for clients that come
+	// by a DNS name, since they need no certificate for the address.
+	mayBeNamed bool
+	spec       api.Balancer
 }
 
 // HostPort is where clients connect.
@@ -45,16 +48,19 @@ func newListener(view *model.View, r record) Listener {
 	l.Outward, l.spec.DNS = view.State.Machines[r.Node].Location.Outward(), nil
 	l.ID = ListenerKind + "/" + r.Name + "/" + hostPort(r.Node, l.Port)
 	l.Proven = strings.HasPrefix(view.State.Resources[l.ID].Digest, l.proof())
+	l.mayBeNamed = strings.HasPrefix(view.State.Resources[l.ID].Digest, l.innerProof())
 	return l
 }
 
 // proof is the part of the task's digest that other pools or another port behind the listener leave as it is.
 func (l Listener) proof() string {
 	if l.Outward != l.Address {
-		return model.Digest([]string{l.Address, l.spec.Target.Name, l.Outward})
+		return l.innerProof() + model.Digest(l.Outward)
 	}
-	return model.Digest([]string{l.Address, l.spec.Target.Name})
+	return l.innerProof()
 }
+
+func (l Listener) innerProof() string { return model.Digest([]string{l.Address, l.spec.Target.Name}) }
 
 // formerTarget returns the pools that were behind the listener when its task was last done.
 func (l Listener) formerTarget(view *model.View) api.BalancerTarget {

@@ -59,7 +59,7 @@ func (p pointing) closes(node model.Node) bool { return node.Pool != p.Pool && s
 func (p pointing) records(out []string) dns.Records {
 	var ready []string
 	for _, l := range p.listeners(p.view) {
-		if l.Proven && p.serves(l.Node) {
+		if l.mayBeNamed && p.serves(l.Node) {
 			ready = append(ready, l.Node)
 		}
 	}

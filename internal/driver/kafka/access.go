@@ -43,7 +43,7 @@ func (l listener) addresses(view *model.View, brokers []model.Node) []string {
 	}
 	addresses := make([]string, len(brokers))
 	for i, node := range brokers {
-		addresses[i] = l.addressAt(node, addressOf(view, node.Name))
+		addresses[i] = l.addressAt(view, node)
 	}
 	return addresses
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/driver"
 	"github.com/drover/drover/internal/model"
 )
 
@@ -36,7 +37,7 @@ func (*Driver) Boot(view *model.View, member model.MemberID) (model.Boot, error)
 	boot := model.Boot{Args: []string{"--override", bootstrapServers + "=" + servers}, Files: map[string][]byte{}}
 
 	format := func(file string, volumes []string, flags ...string) [][]string {
-		settings := nodeSettings(node, machine.Location.Address, nil, volumes)
+		settings := nodeSettings(node, driver.OneAddress(machine.Location.Address), nil, volumes)
 		settings[bootstrapServers] = servers
 		boot.Files[file] = []byte(settings.String())
 		args := []string{"format", "--config=" + model.BootDir + "/" + file, "--cluster-id=" + clusterID(view)}

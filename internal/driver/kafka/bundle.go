@@ -90,8 +90,8 @@ func configPath(name string) string { return model.ConfigDir + "/" + name }
 // bundle names no other member, so that a change of membership restarts nobody. Certificates
 // are among its Files: Kafka reloads them only through live settings that controllers before 4.3 ignore.
 func bundle(view *model.View, node model.Node, trust model.Trust, volumes map[string]api.Volume, horizon int) model.Bundle {
-	spec, address := view.Target.Spec, addressOf(view, node.Name)
-	settings := serverSettings(view, node, address, volumes).String()
+	spec, addresses := view.Target.Spec, driver.AddressesOf(view, node.Name)
+	settings := serverSettings(view, node, addresses, volumes).String()
 	if horizon > 0 {
 		settings += "# Started knowing the controllers up to id " + strconv.Itoa(horizon) + "\n"
 	}
@@ -107,7 +107,7 @@ func bundle(view *model.View, node model.Node, trust model.Trust, volumes map[st
 			{Path: loggingFile, Text: logging},
 			{Path: peerCAs, Trust: trust.Trusted},
 			{Path: nodeKeyStore, Certificate: &model.Certificate{
-				KeyPath: nodeKeyStore, Signer: trust.Signer, CommonName: nodeName(view), Names: servingNames(spec, node, address),
+				KeyPath: nodeKeyStore, Signer: trust.Signer, CommonName: nodeName(view), Names: servingNames(spec, node, addresses),
 				Server: true, Client: true, Renewals: view.Target.Renewals,
 			}},
 		},
@@ -170,11 +170,11 @@ func process(view *model.View, node model.Node, volumes map[string]api.Volume) m
 	return run
 }
 
-func servingNames(spec api.Spec, node model.Node, address string) []string {
-	names := []string{address}
+func servingNames(spec api.Spec, node model.Node, addresses driver.Addresses) []string {
+	names := []string{addresses.Own}
 	if isBroker(node) {
 		for _, l := range listenersOf(spec) {
-			host, _ := l.at(node, address)
+			host, _ := l.at(node, addresses)
 			names = append(names, host)
 		}
 		if spec.TLS != nil {

@@ -3,7 +3,7 @@ package kafka
 import (
 	"slices"
 
-	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/driver"
 	"github.com/drover/drover/internal/model"
 )
 
@@ -13,8 +13,8 @@ func (*Driver) Openings(view *model.View, pool string) []model.Opening {
 	if slices.Contains(view.Target.Pool(pool).Roles, Broker) {
 		for _, l := range listenersOf(view.Target.Spec) {
 			opening := model.Opening{Purpose: "listener " + l.name, Port: l.Port, Audience: model.TrustedClients}
-			if l.Security == api.SecurityMTLS || l.Security == api.SecuritySCRAM {
-				opening.Audience = model.AnyClients
+			if l.outward() {
+				opening.Audience = driver.LoginAudience(view, pool)
 			}
 			openings = append(openings, opening)
 		}

@@ -166,7 +166,7 @@ func (s *session) unreachableAt(ctx context.Context, v *survey, node model.Node)
 		answers := func(broker model.Node) bool {
 			ctx, cancel := context.WithTimeout(ctx, probeLimit/2)
 			defer cancel()
-			secured, address := config, l.addressAt(broker, addressOf(view, broker.Name))
+			secured, address := config, l.addressAt(view, broker)
 			if l.protocol() == "PLAINTEXT" {
 				secured = nil
 			}
@@ -179,7 +179,7 @@ func (s *session) unreachableAt(ctx context.Context, v *survey, node model.Node)
 			return err == nil
 		}
 		if !answers(node) && answers(v.probes[at].node) {
-			return l.addressAt(node, addressOf(view, node.Name))
+			return l.addressAt(view, node)
 		}
 	}
 	return ""

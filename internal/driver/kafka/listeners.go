@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/driver"
 	"github.com/drover/drover/internal/model"
 )
 
@@ -64,21 +65,37 @@ func (l listener) anonymous() bool {
 	return l.Security == api.SecurityPlaintext || l.Security == api.SecurityTLS
 }
 
+// outward reports whether it is served at a machine's public address, which takes clients that log in.
+func (l listener) outward() bool {
+	return !l.anonymous() && l.name != controllerListener && l.name != replicationListener
+}
+
+// boundAt returns where a broker listens.
+func (l listener) boundAt(addresses driver.Addresses) string {
+	if l.outward() {
+		return hostPort(addresses.Bound, l.Port)
+	}
+	return hostPort(addresses.Own, l.Port)
+}
+
 // at returns where clients reach the listener on a broker.
-func (l listener) at(node model.Node, address string) (host string, port int) {
-	if l.Advertise == "" {
-		return address, l.Port
+func (l listener) at(node model.Node, addresses driver.Addresses) (host string, port int) {
+	switch {
+	case l.Advertise == "" && l.outward():
+		return addresses.Given, l.Port
+	case l.Advertise == "":
+		return addresses.Own, l.Port
 	}
 	template, _ := parseAdvertise(l.Advertise) // Complete has checked it.
-	host, port = template.fill(node, address)
+	host, port = template.fill(node, addresses.Own)
 	if port == 0 {
 		port = l.Port
 	}
 	return host, port
 }
 
-func (l listener) addressAt(node model.Node, address string) string {
-	return hostPort(l.at(node, address))
+func (l listener) addressAt(view *model.View, node model.Node) string {
+	return hostPort(l.at(node, driver.AddressesOf(view, node.Name)))
 }
 
 // An advertisement is a listener's advertised address, with places for each broker's own parts.
@@ -134,7 +151,7 @@ func (g *goal) addListeners() error {
 	for _, l := range listenersOf(g.view.Target.Spec) {
 		g.Marks[listenerMark+l.name] = l.mark()
 		for _, node := range only(g.view.Target.Nodes, isBroker) {
-			if _, port := l.at(node, ""); port > highestPort {
+			if _, port := l.at(node, driver.Addresses{}); port > highestPort {
 				return api.Errorf(api.CodeInvalid, "listener %s would advertise port %d for %s, whose id is %d", l.name, port, node.Name, node.Ordinal).
 					WithRemedy("Start its ports lower.")
 			}

@@ -76,7 +76,7 @@ func listenerStatuses(view *model.View) map[string]api.ListenerStatus {
 	for _, l := range listenersOf(view.Target.Spec) {
 		status := api.ListenerStatus{Security: l.Security, Bootstrap: strings.Join(l.addresses(view, serving), ","), Brokers: map[string]string{}}
 		for _, node := range only(existingNodes(view), isBroker) {
-			status.Brokers[node.Name] = l.addressAt(node, addressOf(view, node.Name))
+			status.Brokers[node.Name] = l.addressAt(view, node)
 		}
 		statuses[l.name] = status
 	}
@@ -117,7 +117,7 @@ func (v *survey) brokerStatus(node model.Node, stays bool, flow move.Flow) api.B
 		State: stateServing, Listeners: map[string]string{},
 	}
 	for _, l := range listenersOf(view.Target.Spec) {
-		status.Listeners[l.name] = l.addressAt(node, addressOf(view, node.Name))
+		status.Listeners[l.name] = l.addressAt(view, node)
 	}
 	switch {
 	case !slices.Contains(strings.Fields(view.Facts.Values[answeringValue]), node.Name):

@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -9,6 +10,7 @@ import (
 	"unicode/utf16"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/driver"
 	"github.com/drover/drover/internal/driver/kafka/catalog"
 	"github.com/drover/drover/internal/driver/kafka/move"
 	"github.com/drover/drover/internal/model"
@@ -109,11 +111,11 @@ func anonymousIsSuper(spec api.Spec) bool {
 func nodeName(view *model.View) string { return "drover node " + model.Digest(view.Name) }
 
 // serverSettings returns what a node's file holds. It names no other node.
-func serverSettings(view *model.View, node model.Node, address string, volumes map[string]api.Volume) properties {
+func serverSettings(view *model.View, node model.Node, addresses driver.Addresses, volumes map[string]api.Volume) properties {
 	spec := view.Target.Spec
 	settings := replicationDefaults(view, node)
 	maps.Copy(settings, catalog.FileSettings(spec, view.Target.Pool(node.Pool), node.Name))
-	maps.Copy(settings, nodeSettings(node, address, listenersOf(spec), dataVolumes(volumes)))
+	maps.Copy(settings, nodeSettings(node, addresses, listenersOf(spec), dataVolumes(volumes)))
 
 	supers := "User:" + nodeName(view) + ";User:" + adminName + ";User:" + clientName
 	if anonymousIsSuper(spec) {
@@ -154,13 +156,13 @@ func serverSettings(view *model.View, node model.Node, address string, volumes m
 
 // nodeSettings say who a node is, where it listens and where it keeps its data. They are all
 // that formatting needs.
-func nodeSettings(node model.Node, address string, clients []listener, volumes []string) properties {
+func nodeSettings(node model.Node, addresses driver.Addresses, clients []listener, volumes []string) properties {
 	protocols := []string{"CONTROLLER:SSL", "REPLICATION:SSL"}
 	var bound, advertised, folders []string
 	listen := func(l listener) {
 		name := strings.ToUpper(l.name)
-		bound = append(bound, name+"://"+hostPort(address, l.Port))
-		advertised = append(advertised, name+"://"+l.addressAt(node, address))
+		bound = append(bound, name+"://"+l.boundAt(addresses))
+		advertised = append(advertised, name+"://"+hostPort(l.at(node, addresses)))
 	}
 	settings := properties{
 		"node.id":                   strconv.Itoa(node.Ordinal),
@@ -195,12 +197,9 @@ func nodeSettings(node model.Node, address string, clients []listener, volumes [
 func (*Driver) Settings(view *model.View) map[string]string {
 	spec, rendered := view.Target.Spec, map[string]string{}
 	for _, node := range view.Target.Nodes {
-		address := addressOf(view, node.Name)
-		if address == "" {
-			address = "{address}"
-		}
+		addresses := cmp.Or(driver.AddressesOf(view, node.Name), driver.OneAddress("{address}"))
 		pool := spec.Pools[node.Pool]
-		file, live := serverSettings(view, node, address, pool.Volumes), properties{}
+		file, live := serverSettings(view, node, addresses, pool.Volumes), properties{}
 		declared := catalog.FileSettings(spec, pool, node.Name)
 		for _, layer := range []map[string]string{spec.Config, pool.Config, pool.Nodes[node.Name].Config} {
 			for key, value := range layer {

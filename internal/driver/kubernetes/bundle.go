@@ -94,13 +94,15 @@ func (p *program) tokenKey() model.File {
 // apiServerMember names no other member, so that a change of membership restarts nobody. Hosts
 // are the names by which the API is reached besides the node's own.
 func apiServerMember(r release, n model.Node, trust model.Trust, hosts []string) model.Member {
-	spec, address := r.view.Target.Spec, addressOf(r.view, n.Name)
+	spec, addresses := r.view.Target.Spec, addressesOf(r.view, n.Name)
 	domain := withDefaults(spec.Kubernetes).Domain
 	_, services := networks(spec)
 	p := newProgram(r, n, apiServer, apiPort, trust)
 	p.bundle.Run.StopTimeout = serverStopTimeout
 	maps.Copy(p.flags, map[string]string{
-		"advertise-address":        address,
+		"bind-address": addresses.Bound,
+		// This is what the Service kubernetes leads pods to.
+		"advertise-address":        addresses.Own,
 		"service-cluster-ip-range": services.String(),
 		"authorization-mode":       "Node,RBAC",
 		"allow-privileged":         "true",
@@ -117,7 +119,7 @@ func apiServerMember(r release, n model.Node, trust model.Trust, hosts []string)
 		"shutdown-send-retry-after":               "true",
 		"shutdown-watch-termination-grace-period": "2s",
 	})
-	if ip, err := netip.ParseAddr(address); err == nil && ip.IsLoopback() {
+	if ip, err := netip.ParseAddr(addresses.Own); err == nil && ip.IsLoopback() {
 		p.flags["endpoint-reconciler-type"] = "none" // No Service may lead to a loopback address.
 	}
 
@@ -129,7 +131,7 @@ func apiServerMember(r release, n model.Node, trust model.Trust, hosts []string)
 	p.file(model.File{Path: "encryption.yaml", Text: encryption, Key: r.view.Target.Key("secrets", model.CipherKey)}, "encryption-provider-config")
 
 	names := slices.Concat(hosts, []string{
-		address, n.Name, services.Addr().Next().String(),
+		addresses.Own, addresses.Given, n.Name, services.Addr().Next().String(),
 		"kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc." + domain,
 	})
 	slices.Sort(names)

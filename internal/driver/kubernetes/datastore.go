@@ -38,6 +38,10 @@ func datastoreView(view *model.View) *model.View {
 
 	foreign := func(id model.MemberID) bool { return id.Name() != etcd.Role }
 	state.Machines = filtered(state.Machines, func(_ string, machine model.Machine) bool { return isControl(machine.Node) })
+	for name, machine := range state.Machines {
+		machine.Location.Public = "" // Its only clients are the API servers.
+		state.Machines[name] = machine
+	}
 	state.Members = filtered(state.Members, func(id model.MemberID, _ model.MemberMarks) bool { return !foreign(id) })
 	state.Founders = slices.DeleteFunc(slices.Clone(state.Founders), foreign)
 	state.Marks, state.Resources = unprefixed(state.Marks), unprefixed(state.Resources)

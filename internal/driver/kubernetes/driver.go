@@ -70,10 +70,12 @@ func stays(view *model.View, name string) bool {
 	return slices.ContainsFunc(view.Target.Nodes, func(n model.Node) bool { return n.Name == name })
 }
 
-// addressOf stands in for the address of a machine that has yet to be made, as a forecast does.
-func addressOf(view *model.View, name string) string {
-	return cmp.Or(view.State.Machines[name].Location.Address, name+".invalid")
+// addressesOf stands in for those of a machine that has yet to be made, as a forecast does.
+func addressesOf(view *model.View, name string) driver.Addresses {
+	return cmp.Or(driver.AddressesOf(view, name), driver.OneAddress(name+".invalid"))
 }
+
+func addressOf(view *model.View, name string) string { return addressesOf(view, name).Own }
 
 func hostPort(host string, port int) string { return net.JoinHostPort(host, strconv.Itoa(port)) }
 

@@ -58,6 +58,9 @@ func (e endpoint) title() string {
 // fromInside returns where a node calls the endpoint. It need not resolve a balancer's name, nor be
 // let in at a public address.
 func (e endpoint) fromInside(view *model.View) string {
+	if e.member.Name() == apiServer {
+		return serverAddress(view, e.member.Node())
+	}
 	named, _ := haproxy.Named(view, apiTarget)
 	for _, listener := range balancers().Listeners(view, apiTarget) {
 		if e.address == listener.HostPort() || e.address == named && listener.Proven && !slices.Contains(view.Target.Out, listener.Node) {
@@ -68,7 +71,7 @@ func (e endpoint) fromInside(view *model.View) string {
 }
 
 func serverEndpoint(view *model.View, name string) endpoint {
-	return endpoint{serverAddress(view, name), model.NewMemberID(name, apiServer)}
+	return endpoint{hostPort(addressesOf(view, name).Given, apiPort), model.NewMemberID(name, apiServer)}
 }
 
 // heldEndpoints returns those that clients may be using. The last is the published one, and the
@@ -110,6 +113,9 @@ func wantedEndpoint(view *model.View, held []endpoint) (wanted endpoint, after [
 		}
 	}
 	for _, present := range slices.Backward(held) {
+		if present.member.Name() == apiServer {
+			present = serverEndpoint(view, present.member.Node()) // Its public address may have changed.
+		}
 		if slices.Contains(choices, present) {
 			return present, after
 		}

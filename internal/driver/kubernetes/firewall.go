@@ -3,6 +3,7 @@ package kubernetes
 import (
 	"slices"
 
+	"github.com/drover/drover/internal/driver"
 	"github.com/drover/drover/internal/driver/kubernetes/node"
 	"github.com/drover/drover/internal/model"
 	"github.com/drover/drover/internal/podnet"
@@ -18,7 +19,7 @@ func (*Driver) Openings(view *model.View, pool string) []model.Opening {
 		}
 	}
 	if slices.Contains(roles, node.ControlPlane) {
-		openings = append(openings, model.Opening{Purpose: "api", Port: apiPort, Audience: model.AnyClients})
+		openings = append(openings, model.Opening{Purpose: "api", Port: apiPort, Audience: driver.LoginAudience(view, pool)})
 		if metrics != nil {
 			scraped(metrics.Port, apiPort, controllerManagerPort, schedulerPort)
 		}
