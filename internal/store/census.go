@@ -6,6 +6,7 @@ import (
 	"database/sql"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/drover/drover/api"
@@ -15,20 +16,35 @@ import (
 
 // uncount is all that a writer pays for the census. Whoever next wants it counts the cluster again.
 func (t *Tx) uncount(ctx context.Context, clusterID string) error {
+	if t.uncounted == clusterID {
+		return nil
+	}
+	t.uncounted = clusterID
 	return t.exec(ctx, `INSERT INTO uncounted VALUES ($1) ON CONFLICT DO NOTHING`, clusterID)
 }
 
-// uncountRecord passes over the saves between an operation's steps.
+// censusKey is that of countedOf in a journal's memo.
+const censusKey = "census"
+
+// uncountRecord passes over a journal's saves that change nothing which is counted. An operation
+// that is never stuck so pays only at its submission and at its end.
 func (t *Tx) uncountRecord(ctx context.Context, record model.Record) error {
-	cluster := &record.Cluster
-	counted := wordsOf(cluster) + " " + string(cluster.Lifecycle)
-	if record.Operation != nil {
-		counted += " " + string(record.Operation.State)
-	}
-	if t.unchanged("census", counted) {
+	if t.unchanged(censusKey, countedOf(record)) {
 		return nil
 	}
-	return t.uncount(ctx, cluster.ID)
+	return t.uncount(ctx, record.Cluster.ID)
+}
+
+// countedOf is all of a record that subject.row reads.
+func countedOf(record model.Record) string {
+	counted := wordsOf(&record.Cluster)
+	if state := record.Cluster.Lifecycle; state == api.Stopped || state == api.Deleted || state == api.Failed {
+		counted += " " + string(state)
+	}
+	if operation := record.Operation; operation != nil {
+		counted += " " + string(phaseOf(operation.State)) + " " + strconv.FormatBool(operation.State == api.OperationWaiting)
+	}
+	return counted
 }
 
 func packageOf(spec *api.Spec) string {

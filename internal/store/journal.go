@@ -83,6 +83,10 @@ func (j *Journal) Load(ctx context.Context) (model.Record, error) {
 	if err == nil && !found {
 		err = model.ErrFenced
 	}
+	// Whoever stored this has marked it for the census.
+	if err == nil && j.known.Load() == nil {
+		j.known.CompareAndSwap(nil, &memo{serial: record.Cluster.Target.Serial, values: map[string]string{censusKey: countedOf(record)}})
+	}
 	return record, err
 }
 

@@ -24,6 +24,8 @@ type Tx struct {
 	failure error
 	// known is nil outside a journal's Save: see unchanged.
 	known map[string]string
+	// uncounted is the cluster that was last marked for the census.
+	uncounted string
 
 	// What remains to do at its end.
 	refs         map[string]bool
