@@ -9,8 +9,12 @@ import (
 	"github.com/drover/drover/api"
 )
 
+const mostTokens = 200
+
 type tokensView struct {
 	Tokens []token
+	// Unlisted counts those beyond mostTokens.
+	Unlisted int
 	// Everywhere is set for an admin of all projects.
 	Everywhere bool
 	Request    api.TokenRequest
@@ -47,6 +51,8 @@ func (v *visit) tokensPage(view tokensView) (page, error) {
 		view.Tokens = append(view.Tokens, shown)
 	}
 	slices.SortStableFunc(view.Tokens, func(a, b token) int { return cmp.Compare(a.State, b.State) })
+	view.Unlisted = max(len(view.Tokens)-mostTokens, 0)
+	view.Tokens = view.Tokens[:len(view.Tokens)-view.Unlisted]
 	view.Everywhere = v.administered() == ""
 	return page{view: "tokens", Title: "Tokens", Section: "tokens", Data: view, status: statusOf(view.Refusal)}, err
 }

@@ -148,3 +148,27 @@ func TestAPackagesSchemaMakesAForm(t *testing.T) {
 	form.send(path, "name", "cache", "version", "1.0.0", "count", "3", "setting:maxmemory", "256mb", "setting:password", "hunter2").
 		says("kind: app", "name: valkey", "maxmemory: 256mb", "secrets: password:", "count: 3", "Line 6").lacks("hunter2").find(`name="sealed" value="(.+)"`)
 }
+
+func TestAConsentIsForOneClusterAndNotItsName(t *testing.T) {
+	const path, consent = "/clusters/c-00000/destroy", "data-loss:c-00000"
+	s := newSite(t, 1)
+	v := s.as(api.RoleAdmin)
+	destroy := v.get(path)
+	drop := v.get("/change").send("/change", "manifest", strings.Replace(manifestOf("x", ""), "name: x", "name: c", 1))
+	v.get(path).send(path, "do", "apply", "allow", consent).succeeds()
+	s.finish(s.submit(api.Request{Manifest: farm.Manifest("c", 1)})...)
+	before := s.operations()
+	destroy.send(path, "do", "apply", "allow", consent).says("the plan is stale")
+	drop.send("/change", "do", "apply", "allow", consent).says("the plan is stale")
+	if s.operations() != before {
+		t.Error("a later cluster was destroyed by the consent for an earlier one")
+	}
+}
+
+func TestAListOfFaultsIsBounded(t *testing.T) {
+	var fields strings.Builder
+	for i := range 300 {
+		fmt.Fprintf(&fields, "unknown%d: 1\n    ", i)
+	}
+	newSite(t, 0).as(api.RoleViewer).get("/change").send("/change", "manifest", manifestOf("x", fields.String())).says("100 problems", "And 200 more")
+}

@@ -57,9 +57,13 @@ func (v *visit) command() (page, error) {
 		return page{}, err
 	}
 	view.brief = stored.brief
-	complete, err := v.readCommand(&view)
+	cluster, etag, err := v.client.Cluster(v.ctx, view.Name)
+	if err != nil {
+		return page{}, err
+	}
+	complete, err := v.readCommand(&view, cluster.Spec)
 	if view.Refusal = mendable(err); err == nil && complete {
-		p := proposal{request: api.Request{Commands: []api.Command{view.Command}}}
+		p := proposal{request: api.Request{Commands: []api.Command{view.Command}}, against: etag}
 		if view.Verb == api.VerbDestroy && view.Command.Keep == "" {
 			p.destroys = view.Name
 		}
@@ -75,12 +79,12 @@ func (v *visit) command() (page, error) {
 }
 
 // readCommand reports whether the form says enough to make a plan.
-func (v *visit) readCommand(view *commandView) (complete bool, err error) {
+func (v *visit) readCommand(view *commandView, spec api.Spec) (complete bool, err error) {
 	command, sent := &view.Command, v.r.Method == http.MethodPost
 	command.Verb, command.Cluster = view.Verb, view.Name
 	switch view.Verb {
 	case api.VerbScale:
-		return sent, v.readScale(view)
+		return sent, v.readScale(view, spec.Pools)
 	case api.VerbRestart:
 		command.Node, command.Reboot = v.field("node"), v.field("reboot") != ""
 	case api.VerbReplace:
@@ -97,12 +101,8 @@ func (v *visit) readCommand(view *commandView) (complete bool, err error) {
 	return true, err
 }
 
-func (v *visit) readScale(view *commandView) error {
-	cluster, _, err := v.client.Cluster(v.ctx, view.Name)
-	if err != nil {
-		return err
-	}
-	command, pools := &view.Command, cluster.Spec.Pools
+func (v *visit) readScale(view *commandView, pools map[string]api.Pool) (err error) {
+	command := &view.Command
 	for _, name := range slices.Sorted(maps.Keys(pools)) {
 		view.Pools = append(view.Pools, poolChoice{name, pools[name].Count})
 		command.Pool = cmp.Or(command.Pool, v.field("pool"), name)

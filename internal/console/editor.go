@@ -23,7 +23,9 @@ type editor struct {
 	Editing string
 	Alone   bool
 	Faults  []fault
-	Secrets []secretField
+	// Unlisted counts the faults beyond those.
+	Unlisted int
+	Secrets  []secretField
 	// Sealed carries the values of secrets from one form to the next, encrypted.
 	Sealed string
 	review
@@ -146,8 +148,13 @@ func (v *visit) planText(e *editor) (page, error) {
 }
 
 func (e *editor) addFaults(warning bool, faults ...manifest.Fault) {
-	const longest = 200
+	const longest, listed = 200, 100
 	for _, found := range faults {
+		// Room is kept for what stops the plan.
+		if len(e.Faults) >= listed || warning && len(e.Faults) >= listed/2 {
+			e.Unlisted++
+			continue
+		}
 		shown, line := fault{Fault: found, Warning: warning}, 0
 		for text := range strings.Lines(e.Text) {
 			if line++; line == found.Line {
@@ -176,9 +183,10 @@ func (v *visit) proposalOf(e *editor, manifests []api.Manifest) (p proposal, err
 	if err := e.fillSecrets(file, live); err != nil {
 		return p, err
 	}
-	p.request = api.Request{Manifest: &file, Overwrite: e.Overwrite}
+	p.request, p.against = api.Request{Manifest: &file, Overwrite: e.Overwrite}, etag
 	// Only a PUT can keep a provider's stored secrets, or change a cluster that has no owner.
 	if keepsLogins := keepLogins(file, live); alone || keepsLogins {
+		p.keyless = !alone
 		p.put = func(options api.ChangeOptions) (api.Receipt, error) {
 			if !options.DryRun {
 				options.IfMatch = etag

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/netip"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 )
@@ -62,7 +63,8 @@ func (p *Pass) end() {
 func userOf(r *http.Request) string {
 	peer, _ := netip.ParseAddrPort(r.RemoteAddr)
 	own, _ := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
-	for _, file := range []string{"/proc/net/tcp", "/proc/net/tcp6"} {
+	// A table that changes while it is read can leave a socket out.
+	for _, file := range slices.Repeat([]string{"/proc/net/tcp", "/proc/net/tcp6"}, 3) {
 		table, _ := os.ReadFile(file)
 		if user := socketOwner(string(table), peer, own.AddrPort()); user != "" {
 			return user

@@ -20,6 +20,10 @@ type proposal struct {
 	request api.Request
 	// put, if set, takes the place of planning and submitting the request.
 	put func(api.ChangeOptions) (api.Receipt, error)
+	// against is the ETag of what it changes, which tells a cluster from an earlier one of its name.
+	against string
+	// keyless is set if put cannot carry host keys.
+	keyless bool
 	// destroys names a cluster whose deletion the API takes as its own consent. A button is too easily pressed for that.
 	destroys string
 }
@@ -76,7 +80,7 @@ func (v *visit) consider(p proposal) (r review, next string, err error) {
 		}
 	}
 	if r.Refusal = mendable(err); r.Refusal != nil {
-		r.askAboutKeys()
+		r.askAboutKeys(p)
 		return r, "", nil
 	}
 	r.show(p, plan)
@@ -92,24 +96,23 @@ func (v *visit) plan(p proposal) (api.Plan, error) {
 	return receipt.Plan, err
 }
 
-// basis leaves out the steps, whose order changes whenever a leader does.
+// basis leaves out the steps and the warnings, which change with each leader and each step of a roll.
 func (v *visit) basis(p proposal, plan api.Plan) string {
 	type approved struct {
-		Name           string
-		Action         api.PlanAction
-		Revision       int
-		Risks          []api.Risk
-		Changes        []api.Change
-		Removes, Hosts []string
+		api.ClusterPlan
+		Hosts []string
 	}
 	var clusters []approved
 	for _, c := range plan.Clusters {
-		clusters = append(clusters, approved{c.Name, c.Action, c.Revision, c.Risks, c.Changes, c.Removes, hostsOf(c)})
+		hosts := hostsOf(c)
+		c.Steps, c.Warnings = nil, nil
+		c.Reasons = slices.SortedFunc(slices.Values(c.Reasons), func(a, b api.RiskReason) int { return cmp.Compare(a.Reason, b.Reason) })
+		clusters = append(clusters, approved{c, hosts})
 	}
 	// Both are plain data.
 	asked, _ := json.Marshal(p.request)
 	planned, _ := json.Marshal(clusters)
-	return v.secret.digest("request "+string(asked)) + "." + v.secret.digest("plan "+string(planned))
+	return v.secret.digest("request "+string(asked)) + "." + v.secret.digest("plan "+p.against+string(planned))
 }
 
 func hostsOf(plan api.ClusterPlan) (hosts []string) {
@@ -233,11 +236,19 @@ func (v *visit) trustedKeys() (keys []api.HostKey, shown []hostKey) {
 }
 
 // askAboutKeys turns a refusal's unknown host keys into questions.
-func (r *review) askAboutKeys() {
+func (r *review) askAboutKeys(p proposal) {
 	for _, problem := range r.Refusal.Problems {
-		if key := problem.HostKey; key != nil && !slices.ContainsFunc(r.HostKeys, func(k hostKey) bool { return k.HostKey == *key }) {
+		key := problem.HostKey
+		if key == nil {
+			continue
+		}
+		r.Refusal.Message, r.Refusal.Remedy = "a host's key has not been accepted yet", "Accept the keys that you have checked, and plan again."
+		if p.keyless {
+			r.Refusal.Remedy = "Accept the keys that you have checked, give the providers' secrets again, and plan again."
+		}
+		if !slices.ContainsFunc(r.HostKeys, func(k hostKey) bool { return k.HostKey == *key }) {
 			value, _ := json.Marshal(key) // It is plain data.
-			r.HostKeys, r.Refusal.Remedy = append(r.HostKeys, hostKey{HostKey: *key, Value: string(value)}), "Accept the keys that you have checked, and plan again."
+			r.HostKeys = append(r.HostKeys, hostKey{HostKey: *key, Value: string(value)})
 		}
 	}
 }

@@ -163,8 +163,18 @@ func (v *visit) steer() (page, error) {
 	if !slices.Contains([]api.RolloutVerb{api.RolloutApprove, api.RolloutPause, api.RolloutResume, api.RolloutCancel, api.RolloutRetry}, verb) {
 		return page{}, api.Errorf(api.CodeNotFound, "there is no page at this address")
 	}
+	name := v.r.PathValue("rollout")
+	present, err := v.client.Rollout(v.ctx, name)
+	if err != nil {
+		return page{}, err
+	}
+	// A name can be used again. Those who may not steer are left for the API to refuse.
+	if present.ID != v.field("id") && v.may(api.RoleOperator) {
+		return page{}, api.Errorf(api.CodeStale, "nothing was done, since the page showed an earlier rollout named %s", name).
+			WithRemedy("Go back, and read the present one.")
+	}
 	// With its number, a second press cannot approve the next wave.
 	wave, _ := strconv.Atoi(v.field("wave"))
-	rollout, err := v.client.SteerRollout(v.ctx, v.r.PathValue("rollout"), verb, api.Steering{Wave: wave, Clusters: v.r.PostForm["cluster"]})
+	rollout, err := v.client.SteerRollout(v.ctx, name, verb, api.Steering{Wave: wave, Clusters: v.r.PostForm["cluster"]})
 	return page{redirect: v.path("rollouts", rollout.Name)}, err
 }

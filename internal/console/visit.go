@@ -22,6 +22,7 @@ import (
 const (
 	mostAnonymousBytes = 64 << 10
 	mostFormBytes      = 64 << 20
+	escapedGrowth      = 3
 )
 
 // A visit is one request from a browser.
@@ -78,7 +79,7 @@ func (c *Console) open(show handler) http.HandlerFunc {
 // signedIn serves a page to those with a session, and takes their forms only with its proof.
 func (c *Console) signedIn(show handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		v := c.newVisit(w, r, mostFormBytes)
+		v := c.newVisit(w, r, min(mostFormBytes, cmp.Or(escapedGrowth*c.Gate.BodyLimit(false), mostFormBytes)))
 		defer v.report()
 		if r.Method == http.MethodGet && r.Header.Get("Accept") == eventStream {
 			v.stream(show)

@@ -86,3 +86,34 @@ func TestAnAdminSeesTokensAndUsage(t *testing.T) {
 	v.get("/admin/usage?from=2001-01-01&to=2001-01-31").says("Nothing was used")
 	v.get("/admin/usage?from=soon").says("A day is written as")
 }
+
+func TestAnApprovalIsForOneRolloutAndNotItsName(t *testing.T) {
+	const path = "/rollouts/all"
+	s := newSite(t, 1)
+	v, wave := s.as(api.RoleOperator), api.WaveSpec{Size: "1", Approval: true}
+	s.rollout("task", `"restart"`, wave)
+	earlier := v.await(path, "Wave 1 waits for approval")
+	earlier.send(path+"/cancel").await(path, "all Canceled")
+	s.rollout("config", `{"a": "b"}`, wave)
+	v.await(path, "Wave 1 waits for approval")
+	earlier.send(path + "/approve").is(http.StatusConflict).says("an earlier rollout")
+	v.get(path).says("Wave 1 waits for approval").send(path + "/approve").says("Approved by operator")
+}
+
+func TestARetryAsksForTheConsentThatItLacks(t *testing.T) {
+	const consent = "outage:x"
+	s := newSite(t, 0)
+	v := s.as(api.RoleAdmin)
+	v.get("/change").send("/change", "manifest", manifestOf("x", "pools: {main: {count: 2}}")).send("/change", "do", "apply").succeeds()
+	s.machines.Cut("x", "main-2", true)
+	accepted, err := s.admin.Submit(t.Context(), api.Submission{
+		Request: api.Request{Commands: []api.Command{{Verb: api.VerbEdit, Cluster: "x", Patch: `{"config": {"a": "b"}}`}}}, Allow: []string{consent},
+	})
+	must(t, err)
+	path := "/operations/" + accepted.Operations[0].ID
+	canceled := v.await(path, "Waiting").send(path+"/cancel").await(path, "Canceled")
+	s.machines.Cut("x", "main-2", false)
+	asked := canceled.send(path+"/retry").says("I accept the risk outage in x", "cannot hold").lacks(" checked", "--allow")
+	asked.send(path+"/retry", "allow", "data-loss:x").says("I accept the risk outage in x")
+	asked.send(path+"/retry", "allow", consent).succeeds()
+}

@@ -105,9 +105,9 @@ func span(length time.Duration) string {
 	case length < time.Minute:
 		return fmt.Sprintf("%d s", int(length.Seconds()))
 	case length < time.Hour:
-		return fmt.Sprintf("%d min %d s", int(length.Minutes()), int(length.Seconds())%60)
+		return strings.TrimSuffix(fmt.Sprintf("%d min %d s", int(length.Minutes()), int(length.Seconds())%60), " 0 s")
 	}
-	return fmt.Sprintf("%d h %d min", int(length.Hours()), int(length.Minutes())%60)
+	return strings.TrimSuffix(fmt.Sprintf("%d h %d min", int(length.Hours()), int(length.Minutes())%60), " 0 min")
 }
 
 func number(n int) string {
