@@ -20,6 +20,7 @@ type OnDemand interface {
 	DeleteGrounds(ctx context.Context, grounds model.Grounds) error
 	// Reshape brings a machine to its Shape: its type, for which it powers off and on, the sizes of
 	// its disks and their file systems, and its power. Unless that is off, the agent then answers.
+	// In mid-change, when Had is set, one that runs and stays on gets the type only if it is Resizing.
 	// The addresses may have changed. It answers ErrGone as Connect does.
 	Reshape(ctx context.Context, machine model.Machine) (model.Location, error)
 	// Inventory lists all that is tagged as this installation's.

@@ -73,6 +73,17 @@ func (p *Provider) Reshape(ctx context.Context, machine model.Machine) (model.Lo
 	}
 	shape := machine.Shape
 	shape.Off = shape.Off && p.Abilities(machine.Provider).Power
+	if machine.Had != nil && !machine.Resizing && !shape.Off {
+		// Its members may be serving, and it may have another type than is on record, as if someone
+		// resized it by hand. Putting that right would power it off.
+		found, err := p.cloud.Find(ctx, v.account, v.ref)
+		if err != nil {
+			return model.Location{}, v.judge(ctx, err)
+		}
+		if found.Running && found.Type != "" {
+			shape.Type = found.Type
+		}
+	}
 	instance, err := p.cloud.Reshape(ctx, v.account, v.ref, shape)
 	if err != nil {
 		return model.Location{}, v.judge(ctx, err)

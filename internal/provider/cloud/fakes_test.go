@@ -76,7 +76,8 @@ func (w *world) Find(context.Context, Account, Ref) (Instance, error) {
 	return w.instance, nil
 }
 
-func (w *world) Reshape(ctx context.Context, account Account, ref Ref, _ model.Shape) (Instance, error) {
+func (w *world) Reshape(ctx context.Context, account Account, ref Ref, shape model.Shape) (Instance, error) {
+	w.instance.Type = shape.Type
 	return w.Find(ctx, account, ref)
 }
 

@@ -208,6 +208,21 @@ func TestOnlyABastionBringsInTheUsersSettings(t *testing.T) {
 	}
 }
 
+func TestOnlyAResizeChangesTheTypeOfAMachineThatRuns(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world, p *Provider, machine model.Machine) {
+		machine.Shape.Type, machine.Had = "small", &model.Shape{Type: "small"}
+		for _, test := range []struct {
+			running, resizing bool
+			want              string
+		}{{true, false, "by-hand"}, {true, true, "small"}, {false, false, "small"}} {
+			w.instance.Type, w.instance.Running, machine.Resizing = "by-hand", test.running, test.resizing
+			if _, err := p.Reshape(t.Context(), machine); err != nil || w.instance.Type != test.want {
+				t.Errorf("%+v gives the type %s: %v", test, w.instance.Type, err)
+			}
+		}
+	})
+}
+
 func TestAPanicInASearchIsContained(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world, _ *Provider, machine model.Machine) {
 		w.listensAt = ""
