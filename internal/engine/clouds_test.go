@@ -202,6 +202,7 @@ func TestADiskGrowsWithNoRestartAndNeverShrinks(t *testing.T) {
 	s := builtSky(t)
 	starts := s.farm.Counts().Starts
 	s.pool.Volumes["data"] = api.Volume{Size: "20Gi"}
+	s.says(fmt.Sprint(must(s.Plan(s.ctx, s.manifest())).Clusters[0].Changes), "grows the disks", "only if its kernel")
 	s.do(s.manifest())
 	s.pool.Volumes["data"] = api.Volume{Size: "15Gi"}
 	s.refused(second(s.Plan(s.ctx, s.manifest())), api.CodeInvalid, "pools.main.volumes.data.size", "cannot shrink")

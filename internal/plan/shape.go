@@ -150,5 +150,5 @@ func (d *draft) effectOnMachines(pool string, action model.Action) string {
 	case action == model.Resize:
 		return "stops, resizes and starts " + list(names) + " in turn"
 	}
-	return "grows the disks of " + list(names) + ", with no restart"
+	return "grows the disks of " + list(names) + "; a node restarts, in its turn, only if its kernel cannot grow one in use"
 }
