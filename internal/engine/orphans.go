@@ -132,7 +132,7 @@ func unrecorded(items []sighting, of store.Provenance) (found []sighting) {
 	for _, machine := range state.Machines {
 		originals[machine.ID] = ""
 		for _, item := range items {
-			if item.Kind == api.ItemMachine && item.ID == machine.Location.CloudID {
+			if item.Kind == api.ItemMachine && item.MachineID == machine.ID && item.ID == machine.Location.CloudID {
 				originals[item.MachineID] = item.ID
 			}
 		}

@@ -163,8 +163,8 @@ func (p *planning) accept(ctx context.Context, tx *store.Tx, c *change) (*model.
 	if err := keepPackage(ctx, tx, record.Cluster.ID, c); err != nil {
 		return nil, err
 	}
-	if command := c.ask.Command; command != nil && command.Verb == api.VerbAbandon {
-		if err := tx.NoteAbandoned(ctx, record.Cluster); err != nil {
+	if command := c.ask.Command; command != nil && command.Verb == api.VerbAbandon && len(record.Cluster.State.Grounds) > 0 {
+		if err := tx.NoteAbandoned(ctx, record.Cluster.ID, record.Cluster.Name); err != nil {
 			return nil, err
 		}
 	}

@@ -172,6 +172,7 @@ func (t *Tx) Adopt(ctx context.Context, d *Dossier, earlier *model.Operation, ev
 	record := model.Record{Cluster: *cluster, Operation: d.Operation}
 	for _, step := range []func() error{
 		func() error { return t.saveCluster(ctx, cluster) },
+		func() error { return t.exec(ctx, `DELETE FROM abandoned WHERE cluster_id = $1`, cluster.ID) },
 		func() error { return t.adoptSecrets(ctx, d) },
 		func() error { return t.adoptHistory(ctx, d) },
 		// Saved with its operation, a cluster could be forgotten.

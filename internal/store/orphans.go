@@ -68,10 +68,7 @@ func (r Reader) checkUsed(ctx context.Context) error {
 	return err
 }
 
-// NoteAbandoned keeps what a cluster has in clouds from being taken for orphans.
-func (t *Tx) NoteAbandoned(ctx context.Context, cluster model.Cluster) error {
-	if len(cluster.State.Grounds) == 0 {
-		return nil
-	}
-	return t.exec(ctx, `INSERT INTO abandoned VALUES ($1, $2, $3) ON CONFLICT DO NOTHING`, cluster.ID, caller.Project(ctx), cluster.Name)
+// NoteAbandoned keeps what a cluster has in clouds from being taken for orphans, unless a search names it.
+func (t *Tx) NoteAbandoned(ctx context.Context, clusterID, name string) error {
+	return t.exec(ctx, `INSERT INTO abandoned VALUES ($1, $2, $3) ON CONFLICT DO NOTHING`, clusterID, caller.Project(ctx), name)
 }

@@ -77,6 +77,36 @@ func (s *Store) ClusterSecret(ctx context.Context, clusterID, name string, creat
 	return value, nil
 }
 
+// RecoverableSecret is a ClusterSecret that follows from the key and the installation's ID, so a
+// database that is older than the cluster arrives at the same. With keep it is stored, and then
+// outlives a rotation of the key.
+func (s *Store) RecoverableSecret(ctx context.Context, clusterID, name string, keep bool) ([]byte, error) {
+	value, found, err := s.clusterSecret(ctx, clusterID, name)
+	if err != nil || found {
+		return value, err
+	}
+	installation, err := s.Installation(ctx)
+	if err != nil {
+		return nil, err
+	}
+	use := "secret " + installation + " " + clusterID + " " + name
+	if keep {
+		err = s.Update(ctx, func(tx *Tx) error {
+			master, err := tx.writingKey(ctx)
+			if err == nil {
+				value, err = tx.offerClusterSecret(ctx, clusterID, name, master.derive(use))
+			}
+			return err
+		})
+		return value, err
+	}
+	master, err := s.loadKey(ctx)
+	if err != nil || master == nil {
+		return s.ClusterSecret(ctx, clusterID, name, nil) // It says what is missing.
+	}
+	return master.derive(use), nil
+}
+
 // ClusterSecretNames lists a cluster's own secrets.
 func (r Reader) ClusterSecretNames(ctx context.Context, clusterID string) ([]string, error) {
 	return list(ctx, r, scanValue[string], `SELECT name FROM cluster_secret WHERE cluster_id = $1 ORDER BY name`, clusterID)

@@ -3,6 +3,7 @@ package takeover
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -19,13 +20,15 @@ const listLimit = 30 * time.Second
 // A place is a provider with at most one host, where machines may be.
 type place struct {
 	project string
-	config  api.Provider
+	// name is the provider's in a manifest, or its kind if that is not known.
+	name   string
+	config api.Provider
 	// from is the record that named it, if any.
 	from *store.Dossier
 }
 
 // expect adds a provider to those that the next search looks at.
-func (r *run) expect(project string, config api.Provider, from *store.Dossier) {
+func (r *run) expect(project, name string, config api.Provider, from *store.Dossier) {
 	configs := []api.Provider{config}
 	if hosts := config.AllHosts(); len(hosts) > 0 {
 		configs = nil
@@ -36,14 +39,14 @@ func (r *run) expect(project string, config api.Provider, from *store.Dossier) {
 	for _, one := range configs {
 		key := model.Digest(one)
 		if _, built := r.Shared.Providers[one.Kind]; built && !r.expected[key] {
-			r.expected[key], r.places = true, append(r.places, place{project, one, from})
+			r.expected[key], r.places = true, append(r.places, place{project, name, one, from})
 		}
 	}
 }
 
 func (r *run) expectAll(d *store.Dossier) {
-	for _, config := range d.Cluster.Target.Providers {
-		r.expect(d.Project, opened(config, d), d)
+	for name, config := range d.Cluster.Target.Providers {
+		r.expect(d.Project, name, opened(config, d), d)
 	}
 }
 
@@ -51,31 +54,71 @@ func (r *run) expectAll(d *store.Dossier) {
 func (r *run) search(ctx context.Context) map[string][]sighting {
 	places := r.places
 	r.places = nil
-	lists := make([][]string, len(places))
+	lists := make([][]model.Machine, len(places))
 	errs := fanout.Each(places, parallelMachines, func(i int, at place) error {
 		ctx, cancel := context.WithTimeout(r.reaching(ctx, at.project, at.from), listLimit)
 		defer cancel()
 		return r.Shared.WithProvider(ctx, model.Machine{Provider: at.config}, func(source provider.Provider, opened model.Machine) (err error) {
-			lists[i], err = source.List(ctx, opened.Provider)
+			lists[i], err = at.list(ctx, source, opened.Provider)
 			return redact(opened.Provider, err)
 		})
 	})
 	found := map[string][]sighting{}
 	for i, at := range places {
-		node := model.Node{Provider: at.config.Kind}
-		for _, host := range at.config.AllHosts() {
-			node.Host = host.ID()
-		}
 		if errs[i] != nil {
-			r.note("Newer clusters were not looked for on %s: %s", strings.TrimSpace(fmt.Sprint(at.config.Kind, " ", node.Host)), api.AsError(errs[i]).Message)
+			r.note("Newer clusters were not looked for on %s: %s", strings.TrimSpace(fmt.Sprint(at.config.Kind, " ", at.host())), api.AsError(errs[i]).Message)
 		}
-		for _, id := range lists[i] {
-			node.Name = id
-			cluster := id[strings.LastIndex(id, "-")+1:]
-			found[cluster] = append(found[cluster], sighting{at.project, model.Machine{ID: id, Node: node, Provider: at.config, Created: true}})
+		for _, machine := range lists[i] {
+			cluster := clusterOf(machine.ID)
+			found[cluster] = append(found[cluster], sighting{at.project, machine})
 		}
 	}
 	return found
+}
+
+func clusterOf(machineID string) string { return machineID[strings.LastIndex(machineID, "-")+1:] }
+
+func (at place) host() string {
+	if hosts := at.config.AllHosts(); len(hosts) > 0 {
+		return hosts[0].ID()
+	}
+	return ""
+}
+
+func (at place) machine(id, providerName string) model.Machine {
+	return model.Machine{ID: id, Node: model.Node{Name: id, Provider: providerName, Host: at.host()}, Provider: at.config, Created: true}
+}
+
+// list returns the ways to the place's machines. In a cloud the login depends on the name that the
+// machine's own manifest gave the provider, so there is one for each name that it may be.
+func (at place) list(ctx context.Context, source provider.Provider, config api.Provider) (machines []model.Machine, _ error) {
+	cloud, onDemand := source.(provider.OnDemand)
+	if !onDemand {
+		ids, err := source.List(ctx, config)
+		for _, id := range ids {
+			machines = append(machines, at.machine(id, config.Kind))
+		}
+		return machines, err
+	}
+	items, err := cloud.Inventory(ctx, config)
+	names := map[string][]string{}
+	for _, item := range items {
+		if item.Grounds != "" && !slices.Contains(names[item.ClusterID], item.Grounds) {
+			names[item.ClusterID] = append(names[item.ClusterID], item.Grounds)
+		}
+	}
+	for _, item := range items {
+		if item.Kind != api.ItemMachine || item.MachineID == "" {
+			continue
+		}
+		if names[item.ClusterID] == nil {
+			names[item.ClusterID] = []string{at.name}
+		}
+		for _, name := range names[item.ClusterID] {
+			machines = append(machines, at.machine(item.MachineID, name))
+		}
+	}
+	return machines, err
 }
 
 // redact leaves alone an error that holds no secret, so that its sort can still be told.

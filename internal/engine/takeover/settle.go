@@ -58,7 +58,11 @@ func (r *run) settleNamesakes(ctx context.Context, surveys []*survey) ([]api.Clu
 		if id := holder.Cluster.ID; i > 0 || id != "" && id != s.id && id != destroyed {
 			report.Result, report.Reasons = api.TakeoverFrozen, []string{"another cluster has its name, so its machines are left alone"}
 			report.Remedy = fmt.Sprintf("If the other is no longer yours, run drover destroy %s --abandon, and take over again.", report.Name)
-		} else if report, err = r.settle(ctx, s, destroyed); err != nil {
+			err = r.spare(ctx, s)
+		} else {
+			report, err = r.settle(ctx, s, destroyed)
+		}
+		if err != nil {
 			return nil, err
 		}
 		reports = append(reports, report)

@@ -130,6 +130,9 @@ func (s *survey) untried(tried map[string]bool) (leads []sighting) {
 	for _, lead := range append(all, s.sightings...) {
 		id := lead.machine.ID
 		way := id + " " + model.Digest(lead.machine.Provider)
+		if lead.machine.Provider.OnDemand() {
+			way += " " + lead.machine.Node.Provider
+		}
 		if earlier, asked := s.answers[id]; tried[way] || chosen[id] || asked && (earlier.err == nil || earlier.gone()) {
 			continue
 		}

@@ -80,7 +80,7 @@ func (r *run) surveyAll(ctx context.Context, all bool) ([]*survey, error) {
 		return nil, err
 	}
 	for _, config := range append([]api.Provider{{Kind: api.LocalProvider}, {Kind: api.SandboxProvider}}, r.request.Providers...) {
-		r.expect(caller.Project(ctx), config, nil)
+		r.expect(caller.Project(ctx), config.Kind, config, nil)
 	}
 	var surveys []*survey
 	for _, d := range stored {
@@ -101,7 +101,30 @@ func (r *run) surveyAll(ctx context.Context, all bool) ([]*survey, error) {
 		}
 		done = len(surveys)
 	}
+	for _, s := range surveys {
+		// Machines that have all answered, and have no record, never ran anything.
+		unheard := slices.ContainsFunc(slices.Collect(maps.Values(s.answers)), func(a answer) bool { return a.err != nil && !a.gone() })
+		if s.kept() == nil && unheard {
+			if err := r.spare(ctx, s); err != nil {
+				return nil, err
+			}
+		}
+	}
 	return slices.DeleteFunc(surveys, r.nameless), ctx.Err()
+}
+
+// spare keeps what a cluster that the database goes on lacking has in a cloud from being taken for orphans.
+func (r *run) spare(ctx context.Context, s *survey) error {
+	at := slices.IndexFunc(s.sightings, func(seen sighting) bool { return seen.machine.Provider.OnDemand() })
+	if at < 0 || s.stored != nil || r.request.DryRun {
+		return nil
+	}
+	project := s.sightings[at].project
+	if s.newest != nil {
+		project = s.newest.Project
+	}
+	ctx = caller.In(ctx, project)
+	return r.Shared.Store.Update(ctx, func(tx *store.Tx) error { return tx.NoteAbandoned(ctx, s.id, s.id) })
 }
 
 // addSightings begins a survey for each cluster that the database never knew. One that it knew and

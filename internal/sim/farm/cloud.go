@@ -178,6 +178,8 @@ func (c *Cloud) Connect(ctx context.Context, wanted model.Machine, claim host.Cl
 		return nil, provider.ErrGone
 	case off:
 		return nil, provider.ErrOff
+	case server.on.name != wanted.Node.Provider:
+		return nil, api.Errorf(api.CodeUnavailable, "%s does not take the login key of the provider %s", server.Node, wanted.Node.Provider)
 	}
 	return c.farm.Connect(ctx, wanted, claim)
 }
