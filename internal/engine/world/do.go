@@ -187,6 +187,7 @@ func (b batch) deleteMachine(ctx context.Context, step model.Step) error {
 		delete(b.machines, step.Node)
 		b.mu.Unlock()
 		b.links.forget(machine)
+		b.glances.forget(machine)
 		return source.Delete(ctx, machine, b.links.nextClaim())
 	})
 }

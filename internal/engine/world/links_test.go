@@ -23,7 +23,9 @@ type sleeper struct {
 	mu    sync.Mutex
 	hangs bool
 	// gives, if set, is how long a hang lasts before it fails.
-	gives  time.Duration
+	gives time.Duration
+	// upload is how long it takes to send the agent, which a connection that can act needs.
+	upload time.Duration
 	claims []host.Claim
 }
 
@@ -48,7 +50,9 @@ func (s *sleeper) answer(ctx context.Context) error {
 }
 
 func (s *sleeper) Connect(ctx context.Context, _ model.Machine, claim host.Claim) (host.Host, error) {
-	s.claims = append(s.claims, claim)
+	if s.claims = append(s.claims, claim); claim.Epoch != 0 {
+		time.Sleep(s.upload)
+	}
 	return s, s.answer(ctx)
 }
 
@@ -124,7 +128,7 @@ func TestADeadStrayCostsOneShortWait(t *testing.T) {
 			Strays:   map[string]model.Machine{"": machine},
 		}}
 		answers := func() bool {
-			facts, err := (&World{links: l}).observeMachines(t.Context(), view)
+			facts, err := (&World{links: l, glances: l}).observeMachines(t.Context(), view)
 			if err != nil || !facts.Machines["main-2"].Reachable {
 				t.Fatalf("got %+v and %v", facts, err)
 			}
@@ -145,6 +149,26 @@ func TestADeadStrayCostsOneShortWait(t *testing.T) {
 		for began := time.Now(); !answers(); {
 			if time.Since(began) > 2*connectLimit {
 				t.Fatal("it was not seen to come back")
+			}
+		}
+	})
+}
+
+func TestAStrayWithAnotherAgentIsSeenAtOnce(t *testing.T) {
+	withLinks(t, func(t *testing.T, source *sleeper, l *links, machine model.Machine) {
+		source.upload = 5 * time.Second // More than a stray ever gets.
+		w := &World{links: l, glances: newLinks(l.shared, host.Claim{Cluster: "c"})}
+		defer w.glances.close()
+		machine.Created = true
+		held := map[string]model.Machine{"": machine}
+		// Once it is recalled, it is fenced as any machine is.
+		for i, state := range []model.State{{Strays: held}, {Machines: held}} {
+			facts, err := w.observeMachines(t.Context(), &model.View{State: state})
+			if err != nil || !facts.Machines[""].Reachable {
+				t.Fatalf("got %+v and %v", facts, err)
+			}
+			if epoch := source.claims[i].Epoch; epoch != []int64{0, 7}[i] {
+				t.Errorf("connection %d has the epoch %d", i, epoch)
 			}
 		}
 	})

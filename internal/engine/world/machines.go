@@ -19,7 +19,7 @@ func (w *World) observeMachines(ctx context.Context, view *model.View) (model.Fa
 	const alone = 3 * time.Second // With no machine to go by, as at the end of a deletion.
 	machines := slices.DeleteFunc(slices.Collect(maps.Values(view.State.Machines)), func(m model.Machine) bool { return !m.Created })
 	facts, began := copyFacts(model.Facts{}), time.Now()
-	states, errs := w.ask(ctx, machines, lookLimit)
+	states, errs := ask(ctx, machines, lookLimit, func(model.Machine) *links { return w.links })
 	for i, machine := range machines {
 		if errors.Is(errs[i], model.ErrFenced) {
 			return model.Facts{}, errs[i]
@@ -36,7 +36,13 @@ func (w *World) observeMachines(ctx context.Context, view *model.View) (model.Fa
 		patience = alone
 	}
 	strays := slices.Collect(maps.Values(view.State.Strays))
-	states, errs = w.ask(ctx, strays, patience)
+	states, errs = ask(ctx, strays, patience, func(stray model.Machine) *links {
+		if slices.Contains(view.Target.Forsaken, stray.Node.Name) {
+			return w.links // Were it seen by other links first, it would be recalled and forsaken in turns.
+		}
+		// A connection that can act may have to send the agent, which takes far longer than a stray gets.
+		return w.glances
+	})
 	for i, stray := range strays {
 		facts.Machines[stray.Node.Name] = machineFacts(states[i], errs[i])
 	}
@@ -44,10 +50,10 @@ func (w *World) observeMachines(ctx context.Context, view *model.View) (model.Fa
 }
 
 // ask returns the machines' states by index. That of one that failed is empty.
-func (w *World) ask(ctx context.Context, machines []model.Machine, patience time.Duration) ([]host.State, []error) {
+func ask(ctx context.Context, machines []model.Machine, patience time.Duration, by func(model.Machine) *links) ([]host.State, []error) {
 	states := make([]host.State, len(machines))
 	return states, fanout.Each(machines, parallel, func(i int, machine model.Machine) error {
-		state, err := w.links.observe(ctx, machine, patience)
+		state, err := by(machine).observe(ctx, machine, patience)
 		if err == nil {
 			states[i] = state
 		}

@@ -66,6 +66,8 @@ type World struct {
 	ring    *keys.Ring
 	links   *links
 	session driver.Session
+	// glances are links that only read, for strays.
+	glances *links
 
 	artifacts fanout.Memo[string, host.Artifact]
 	pacer     pacer
@@ -89,7 +91,7 @@ func New(shared Shared, kind driver.Driver, clusterID, name string, owner Owner)
 		ring:  keys.NewRing(shared.Store, clusterID, name, shared.Now),
 		links: newLinks(shared, host.Claim{Cluster: clusterID, Epoch: owner.Epoch}),
 	}
-	w.links.owner = owner
+	w.links.owner, w.glances = owner, newLinks(shared, host.Claim{Cluster: clusterID})
 	w.session = kind.Open(network{w})
 	return w
 }
@@ -98,6 +100,7 @@ func New(shared Shared, kind driver.Driver, clusterID, name string, owner Owner)
 func (w *World) Close() {
 	_ = w.session.Close()
 	w.links.close()
+	w.glances.close()
 }
 
 // use makes the view's machines the ones that the session reaches.
@@ -111,6 +114,7 @@ func (w *World) use(view *model.View) {
 func (w *World) Observe(ctx context.Context, view *model.View) (model.Facts, error) {
 	w.use(view)
 	w.links.keepOnly(view.State)
+	w.glances.keepOnly(model.State{Strays: view.State.Strays})
 	bare, err := w.observeMachines(ctx, view)
 	if err != nil {
 		return model.Facts{}, err
