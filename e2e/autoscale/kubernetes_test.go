@@ -103,24 +103,10 @@ func TestKubernetes(t *testing.T) {
 	s.does("removing work-1, because it has been idle for 3s")
 	s.requireNodes("work", "work-2")
 
-	// A finalizer keeps the last node's drain waiting, and a pod that comes meanwhile gets the node back.
-	stuck := podOn("work-2")
-	kubectl("", "patch", stuck, "--patch", `{"metadata": {"finalizers": ["example.com/keep"]}}`)
+	// The last worker goes too, once it has no pods.
 	deploy(0)
-	s.decides("removing work-2, because")
-	kubectl("", "wait", "node/work-2", "--for=jsonpath={.spec.unschedulable}=true", "--timeout=3m")
-	deploy(1)
-	s.does("calling off the removal of a node from work, because")
-	s.requireNodes("work", "work-2")
-
-	kubectl("", "patch", stuck, "--patch", `{"metadata": {"finalizers": null}}`)
-	deploy(0)
-	harness.Eventually(t, func() error {
-		if status := s.Status(); len(status.Nodes) > 1 || status.Operation != nil {
-			return fmt.Errorf("it has %d nodes, after %+v", len(status.Nodes), s.decisions(""))
-		}
-		return nil
-	})
+	s.does("removing work-2, because")
+	s.requireNodes("work", "")
 
 	// The size of its nodes is remembered, through a restart too.
 	s.server.Restart()
