@@ -56,8 +56,7 @@ type space struct {
 func newSpace(t testing.TB) *space {
 	t.Helper()
 	_, errTool := exec.LookPath("ip")
-	_, errTUN := os.Stat("/dev/net/tun")
-	testenv.Need(t, errTool == nil && errTUN == nil, "the test needs ip and /dev/net/tun")
+	testenv.Need(t, errTool == nil, "the test needs ip")
 	s := &space{t: t, calls: make(chan func())}
 	go func() {
 		runtime.LockOSThread()
@@ -105,6 +104,8 @@ type lab struct {
 
 func newLab(t testing.TB) *lab {
 	l := &lab{space: newSpace(t)}
+	tun, err := os.OpenFile("/dev/net/tun", os.O_RDWR, 0)
+	testenv.Need(t, err == nil && tun.Close() == nil, "the test needs /dev/net/tun")
 	l.run("echo 1 >/proc/sys/net/ipv4/ip_forward; echo 1 >/proc/sys/net/ipv6/conf/all/forwarding")
 	return l
 }

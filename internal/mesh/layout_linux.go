@@ -18,8 +18,8 @@ type layout struct {
 	key    wgtypes.Key
 	self   netip.Addr
 	peers  []peer
-	// logins are the ports of SSH, which stays outside so that it can mend a broken mesh.
-	logins []int
+	// login is the port of its own sshd, if that is not 22.
+	login int
 }
 
 type peer struct {
@@ -27,7 +27,8 @@ type peer struct {
 	key     wgtypes.Key
 	address netip.Addr
 	// ways are where its tunnel may listen, likeliest first.
-	ways []netip.AddrPort
+	ways  []netip.AddrPort
+	login int
 }
 
 // layout has its digest set even if it fails, once the mesh could be read.
@@ -36,7 +37,7 @@ func (f Folder) layout() (layout, error) {
 	if err != nil {
 		return layout{}, err
 	}
-	l := layout{MeshSettings: mesh.MeshSettings, digest: model.Digest(mesh), logins: []int{22}}
+	l := layout{MeshSettings: mesh.MeshSettings, digest: model.Digest(mesh)}
 	if l.key, err = f.key(); err != nil {
 		return l, errors.New("this machine's key cannot be read")
 	}
@@ -50,11 +51,8 @@ func (f Folder) layout() (layout, error) {
 		if err != nil {
 			return l, fmt.Errorf("the peer %s: %w", given.Node, err)
 		}
-		if given.LoginPort != 0 && !slices.Contains(l.logins, given.LoginPort) {
-			l.logins = append(l.logins, given.LoginPort)
-		}
 		if i == at {
-			l.self = parsed.address
+			l.self, l.login = parsed.address, parsed.login
 		} else {
 			l.peers = append(l.peers, parsed)
 		}
@@ -63,7 +61,7 @@ func (f Folder) layout() (layout, error) {
 }
 
 func parsePeer(given, self model.Peer, port int) (parsed peer, err error) {
-	parsed.name = given.Node
+	parsed.name, parsed.login = given.Node, given.LoginPort
 	if parsed.key, err = wgtypes.ParseKey(given.Key); err != nil {
 		return parsed, err
 	}

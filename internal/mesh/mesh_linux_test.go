@@ -137,6 +137,16 @@ func TestTheTunnelHasTheNodesAddressAndASmallerMTU(t *testing.T) {
 	}
 }
 
+func TestTheKernelEncryptsIfItCan(t *testing.T) {
+	l := newLab(t)
+	a := l.host()
+	can := l.run("if ip link add trial type wireguard 2>/dev/null; then echo yes; fi") != ""
+	must(t, a.give(meshOf(true, a)))
+	if t.Logf("the kernel has WireGuard: %t", can); a.facts().Kernel != can {
+		t.Errorf("the facts are %+v", a.facts())
+	}
+}
+
 func TestSSHOutlastsABrokenMesh(t *testing.T) {
 	l := newLab(t)
 	a, b := l.host(), l.host()
@@ -146,6 +156,23 @@ func TestSSHOutlastsABrokenMesh(t *testing.T) {
 	for _, port := range []int{22, 2222} {
 		b.serve(fmt.Sprint(":", port), func(conn net.Conn) { _, _ = io.Copy(conn, conn) })
 		echo(t, a.dial(b.peer.Address, port), "login-")
+	}
+}
+
+func TestOneHostsSSHPortIsCarriedOnTheOthers(t *testing.T) {
+	l := newLab(t)
+	a, b, c := l.host(), l.host(), l.host()
+	c.peer.LoginPort = 2222
+	join(true, a, b, c)
+	wire := l.capture()
+	b.serve(":2222", func(conn net.Conn) { _, _ = io.Copy(conn, conn) })
+	for _, from := range []*host{a, c} {
+		if echo(t, from.dial(b.peer.Address, 2222), "secret-"); wire.shows("secret-") {
+			t.Fatalf("%s and %s talked in clear", from.peer.Node, b.peer.Node)
+		}
+	}
+	if join(true, a, b); strings.Contains(a.run("ip rule"), "2222") {
+		t.Error("a rule outlasts its peer")
 	}
 }
 

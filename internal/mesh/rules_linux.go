@@ -3,6 +3,7 @@ package mesh
 import (
 	"errors"
 	"fmt"
+	"net"
 	"slices"
 
 	"github.com/vishvananda/netlink"
@@ -12,6 +13,8 @@ import (
 
 // mark is on the tunnel's own packets. It has none of the bits that kube-proxy and portmap act on.
 const mark = 0xd7
+
+const sshPort = 22
 
 // The priorities of the rules. What must stay outside the tunnel jumps over the one that leads in,
 // and goes on to the host's own.
@@ -38,18 +41,35 @@ func (l layout) rules() []netlink.Rule {
 	}
 	add(landingRule, func(rule *netlink.Rule) { rule.Type = nl.FR_ACT_NOP })
 	add(bypassRule, func(rule *netlink.Rule) { rule.Mark = mark })
-	for _, port := range l.logins {
-		ports := netlink.NewRulePortRange(uint16(port), uint16(port))
-		// Only the host's own, since a pod could choose such a port.
-		add(bypassRule, func(rule *netlink.Rule) { rule.IifName, rule.IPProto, rule.Dport = "lo", unix.IPPROTO_TCP, ports })
-		add(bypassRule, func(rule *netlink.Rule) { rule.IifName, rule.IPProto, rule.Sport = "lo", unix.IPPROTO_TCP, ports })
+	// SSH stays outside, so that it can mend a broken mesh. Only the host's own, since a pod could choose such a port.
+	ssh := func(from, to *netlink.RulePortRange, peer *net.IPNet) {
+		add(bypassRule, func(rule *netlink.Rule) {
+			rule.IifName, rule.IPProto, rule.Sport, rule.Dport, rule.Dst = "lo", unix.IPPROTO_TCP, from, to, peer
+		})
+	}
+	ssh(onlyPort(sshPort), nil, nil)
+	ssh(nil, onlyPort(sshPort), nil)
+	// On any other host than its own, an unusual port may be a member's, or be picked for a connection.
+	if unusual(l.login) {
+		ssh(onlyPort(l.login), nil, nil)
+	}
+	for _, p := range l.peers {
+		if unusual(p.login) && p.address.Is4() == l.self.Is4() {
+			ssh(nil, onlyPort(p.login), single(p.address))
+		}
 	}
 	add(tunnelRule, func(rule *netlink.Rule) { rule.Table = table })
 	return rules
 }
 
+func unusual(login int) bool { return login != 0 && login != sshPort }
+
+func onlyPort(port int) *netlink.RulePortRange {
+	return netlink.NewRulePortRange(uint16(port), uint16(port))
+}
+
 func describe(rule netlink.Rule) string {
-	return fmt.Sprint(rule.Family, rule.Priority, rule.Table, rule.Mark, rule.IPProto, rule.Sport, rule.Dport)
+	return fmt.Sprint(rule.Family, rule.Priority, rule.Table, rule.Mark, rule.IPProto, rule.Sport, rule.Dport, rule.Dst)
 }
 
 // keepRules makes these the mesh's rules, and touches no other.
@@ -58,8 +78,9 @@ func keepRules(want []netlink.Rule) error {
 	if err != nil {
 		return err
 	}
+	held, wanted := ruleSet(have), ruleSet(want)
 	for _, rule := range want {
-		if !among(have, rule) {
+		if !held[describe(rule)] {
 			if err := addRule(rule); err != nil {
 				return err
 			}
@@ -68,7 +89,7 @@ func keepRules(want []netlink.Rule) error {
 	// The one that leads in goes first.
 	slices.SortStableFunc(have, func(a, b netlink.Rule) int { return b.Table - a.Table })
 	for _, rule := range have {
-		if !among(want, rule) {
+		if !wanted[describe(rule)] {
 			err = errors.Join(err, netlink.RuleDel(&rule))
 		}
 	}
@@ -81,14 +102,18 @@ func addRule(rule netlink.Rule) error {
 		return fmt.Errorf("the kernel refuses a routing rule (%w); the mesh needs policy routing", err)
 	}
 	have, err := listRules()
-	if err == nil && !among(have, rule) {
+	if err == nil && !ruleSet(have)[describe(rule)] {
 		return errors.Join(errors.New("the mesh needs Linux 4.17 or newer"), netlink.RuleDel(&rule))
 	}
 	return err
 }
 
-func among(rules []netlink.Rule, rule netlink.Rule) bool {
-	return slices.ContainsFunc(rules, func(other netlink.Rule) bool { return describe(other) == describe(rule) })
+func ruleSet(rules []netlink.Rule) map[string]bool {
+	set := make(map[string]bool, len(rules))
+	for _, rule := range rules {
+		set[describe(rule)] = true
+	}
+	return set
 }
 
 func listRules() ([]netlink.Rule, error) {
