@@ -14,6 +14,10 @@ func (f *fake) Orphans(_ context.Context, search api.OrphanSearch) (api.OrphanLi
 		list.Providers, list.Abandoned = []string{"cloud"}, []string{"old"}
 		list.Orphans = append(list.Orphans, api.Orphan{Provider: "cloud", Cluster: "coord", CloudItem: api.CloudItem{Kind: api.ItemMachine, ID: "41", Name: "coord-main-9", Zone: "fsn1"}})
 	}
+	if _, given := search.Providers["other"]; given {
+		list.Providers = []string{"other"}
+		list.Orphans = append(list.Orphans, api.Orphan{Provider: "other", CloudItem: api.CloudItem{Kind: api.ItemMachine, ID: "52", ClusterID: "k3v7q2m5xa"}})
+	}
 	if slices.Contains(search.Abandoned, "old") {
 		list.Abandoned, list.Orphans = nil, append(list.Orphans, api.Orphan{Provider: "cloud", Cluster: "old", CloudItem: api.CloudItem{Kind: api.ItemNetwork, ID: "7"}})
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -95,7 +96,7 @@ func (a *app) orphans(ctx context.Context, search api.OrphanSearch, remove, yes 
 	for _, orphan := range list.Orphans {
 		removal.Items = append(removal.Items, orphan.CloudItem)
 	}
-	for _, line := range orphanTable(list.Orphans) {
+	for _, line := range paragraphs(orphanTable(list.Orphans), a.unknownClusters(list.Orphans)) {
 		a.stderr.Line("%s", line)
 	}
 	if err := a.consent(ctx, question{text: "Remove all of this, with its data?", yes: yes}); err != nil {
@@ -138,12 +139,29 @@ func (a *app) orphanReport(list api.OrphanList, fromFile bool) []screen.Text {
 	case len(list.Orphans) == 0:
 		lines = []screen.Text{screen.Format("No orphans at %s.", strings.Join(list.Providers, ", "))}
 	default:
-		lines, hints = orphanTable(list.Orphans), []screen.Text{"To remove them, add --remove."}
+		lines, hints = orphanTable(list.Orphans), append(a.unknownClusters(list.Orphans), "To remove them, add --remove.")
 	}
 	for _, name := range list.Abandoned {
-		hints = append(hints, screen.Format("%s was abandoned, and what it has there is left out. To list that: %s", name, a.command("%s --abandoned %s", again, name)))
+		hints = append(hints, screen.Format("%s was abandoned or not taken over, and what it has there is left out. To list that: %s", name, a.command("%s --abandoned %s", again, name)))
 	}
 	return paragraphs(lines, hints)
+}
+
+// unknownClusters warns of machines that may be at work for a newer copy of the database.
+func (a *app) unknownClusters(orphans []api.Orphan) []screen.Text {
+	var ids []string
+	for _, orphan := range orphans {
+		if orphan.Kind == api.ItemMachine && orphan.Cluster == "" && !slices.Contains(ids, orphan.ClusterID) {
+			ids = append(ids, orphan.ClusterID)
+		}
+	}
+	if ids == nil {
+		return nil
+	}
+	return []screen.Text{
+		screen.Format("The database has never heard of %s. If it is an older copy, those machines may be in use.", some(ids)),
+		"To find out: " + a.command("drover admin takeover --dry-run -f FILE"),
+	}
 }
 
 func orphanTable(orphans []api.Orphan) []screen.Text {
