@@ -52,7 +52,6 @@ func TestShortAChangeIsAppliedWatchedAndApproved(t *testing.T) {
 	b.reads("#head", "Succeeded")
 	b.until(`window.stays && document.querySelectorAll(".lane[id^=lane-main]").length === 3`)
 	coord.RequireRestarted(before)
-	b.capture("etcd-operation")
 
 	before = coord.PIDs()
 	_, err := server.Client().StartRollout(t.Context(), api.RolloutSpec{
@@ -81,16 +80,6 @@ func TestShortAChangeIsAppliedWatchedAndApproved(t *testing.T) {
 	b.press("Approve")
 	b.reads("#head", "Succeeded")
 	coord.RequireRestarted(before)
-
-	b.open("/clusters/coord")
-	b.reads("#pulse", "Live")
-	b.until(`new MutationObserver(() => window.rolled ||= document.querySelector("#node-main-2 .doing")?.textContent).observe(document.body, {childList: true, subtree: true}), true`)
-	h.Run("restart", "coord", "main-2", "--yes")
-	b.until(`window.rolled && !document.querySelector("#working") && document.querySelectorAll(".node.ok").length === 3`)
-	b.capture("etcd-cluster")
-	b.open("/clusters/coord/logs")
-	b.reads(".log", "ready to serve client requests")
-	b.capture("etcd-logs")
 	h.Run("destroy", "coord", "--yes")
 }
 
@@ -108,6 +97,13 @@ func TestALocalHomeHasAConsole(t *testing.T) {
 	b.press("Apply")
 	b.reads("#head", "Succeeded")
 	harness.Equal(h, "the health", coord.Status().Health, api.Healthy)
+	b.capture("etcd-operation")
+	b.press("View cluster")
+	b.reads("#nodes", "Leader")
+	b.capture("etcd-cluster")
+	b.open("/clusters/coord/logs")
+	b.reads(".log", "ready to serve client requests")
+	b.capture("etcd-logs")
 
 	// A command changes the cluster while a plan is on the screen.
 	b.open("/clusters/coord/scale")
@@ -132,4 +128,23 @@ func TestALocalHomeHasAConsole(t *testing.T) {
 	b.open("/change")
 	running.Interrupt().Exits(harness.Done)
 	h.RequireEmpty()
+}
+
+func TestAPackagesFormMakesACluster(t *testing.T) {
+	h := harness.New(t)
+	server := h.StartServer()
+	b := newBrowser(t, server.URL)
+	b.signIn(server.Token)
+	b.open("/packages/valkey")
+	b.fill("Cluster name", "cache")
+	b.fill("Nodes", "1")
+	b.fill("password", "typed-in-the-form")
+	b.press("Plan")
+	b.reads("#plan", "1 to create")
+	b.until(`!document.documentElement.outerHTML.includes("typed-in-the-form")`)
+	b.capture("package-plan")
+	b.press("Apply")
+	b.reads("#head", "Succeeded")
+	harness.Equal(h, "the password", (&harness.Cluster{Home: h, Name: "cache"}).Env()["VALKEY_PASSWORD"], "typed-in-the-form")
+	h.Run("destroy", "cache", "--yes")
 }

@@ -74,3 +74,19 @@ func TestTheKeyboardAndTheThemeWork(t *testing.T) {
 	b.fill("Manifest", "apiVersion: drover/v1")
 	b.until(control("Apply") + ".disabled")
 }
+
+func TestAClustersPictureFollowsItsRoll(t *testing.T) {
+	s := newShowroom(t, farm.Manifest("c", 1))
+	b := newBrowser(t, s.URL)
+	b.signIn(s.token)
+	b.open("/clusters/c-00000")
+	b.until(`window.stays = true`)
+	// The roll cannot end while a machine is cut off.
+	s.machines.Cut("c-00000", "main-3", true)
+	s.edit("c-00000", `{"version": "1.0.1"}`)
+	b.reads("#working", "main-3")
+	b.reads("#node-main-3", "Unknown")
+	s.machines.Cut("c-00000", "main-3", false)
+	b.reads("#node-main-3", "1.0.1")
+	b.until(`window.stays && !document.querySelector("#working") && document.querySelectorAll(".node.ok").length === 3`)
+}

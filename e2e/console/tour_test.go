@@ -97,6 +97,7 @@ func newShowroom(t *testing.T, file *api.Manifest) *showroom {
 		Home: t.TempDir(), Database: testenv.Database(t), Cache: t.TempDir(), Providers: s.machines.Providers(), Library: library,
 		Drivers: map[string]driver.Driver{farm.Kind: quorum, "etcd": quorum, "kubernetes": quorum, "kafka": brokers{quorum}, api.AppKind: app.New(library.Find)},
 	}
+	s.options.Engine.Providers[api.EC2Provider] = farm.NewCloud(s.machines)
 	s.options.Settings.Monitor.Interval = 15 * time.Second
 	s.start()
 	t.Cleanup(func() { harness.Must(t, s.Close()) })
@@ -141,6 +142,10 @@ func shop() *api.Manifest {
 	add("coord", "etcd", "3.6.17", "prod", 5)
 	add("events", "kafka", "4.2.2", "prod", 5)
 	add("events-staging", "kafka", "4.1.1", "staging", 3)
+	file.Providers = map[string]api.Provider{"frankfurt": {Kind: api.EC2Provider, Region: "eu-central-1"}}
+	file.Clusters["events"].Pools["main"] = api.Pool{
+		Count: 5, Zones: []string{"a", "b", "c"}, Provider: "frankfurt", Machine: &api.Machine{Type: "m7i.2xlarge"}, Autoscale: &api.Autoscale{Min: 3, Max: 9},
+	}
 	for i := range 36 {
 		add(fmt.Sprintf("tenant-%02d", i+1), "etcd", "3.6.17", "tenants", 3)
 		file.Clusters[fmt.Sprintf("tenant-%02d", i+1)].Config[farm.TLS] = ""
@@ -176,15 +181,17 @@ func TestEveryPageFitsADeskAndAPhone(t *testing.T) {
 	b.capture("login")
 	b.signIn(s.token)
 	for _, stop := range [][3]string{
+		{"fleet-empty", "/projects/payments/", "No clusters yet"}, {"kafka", "/clusters/events", "310 GiB used"},
+		{"events", "/clusters/coord/events", "Step done"}, {"scale", "/clusters/apps-eu/scale", "Count"}, {"tokens", "/admin/tokens", "deploy-bot"},
 		{"rollout", "/rollouts/etcd-3-7", "waits for approval"}, {"rollouts", "/rollouts", "Needs approval"},
 		{"rollout-failures", "/rollouts/tuning", "Failures by cause"},
 		{"operation-waiting", "/operations/" + rolling, "Waiting"}, {"operation-failed", "/operations/" + failed, "Retry"},
 		{"fleet", "/", "main-2 is"}, {"fleet-unmatched", "/?q=nothing", "No cluster matches"}, {"operations", "/operations", "Succeeded"},
-		{"cluster", "/clusters/coord", "Zone a"}, {"kafka", "/clusters/events", "310 GiB used"}, {"logs", "/clusters/coord/logs", "main-1 is"},
-		{"events", "/clusters/coord/events", "Step done"}, {"revisions", "/clusters/billing/revisions", "Revision 3"}, {"backups", "/clusters/coord/backups", "Back up now"},
-		{"destroy", "/clusters/apps-eu/destroy", "I accept"}, {"scale", "/clusters/apps-eu/scale", "Count"},
+		{"cluster", "/clusters/coord", "Zone a"}, {"logs", "/clusters/coord/logs", "main-1 is"},
+		{"revisions", "/clusters/billing/revisions", "Revision 3"}, {"backups", "/clusters/coord/backups", "Back up now"},
+		{"destroy", "/clusters/apps-eu/destroy", "I accept"},
 		{"packages", "/packages", "valkey"}, {"package", "/packages/valkey", "maxmemory-policy"},
-		{"tokens", "/admin/tokens", "deploy-bot"}, {"audit", "/admin/audit", "sign-in"}, {"usage", "/admin/usage", "Node-hours"}, {"change", "/change", "The plan appears here"},
+		{"audit", "/admin/audit", "sign-in"}, {"usage", "/admin/usage", "Node-hours"}, {"change", "/change", "The plan appears here"},
 	} {
 		b.open(stop[1])
 		b.reads("main", stop[2])
