@@ -75,8 +75,28 @@ func (r *rack) requireKeyStays(host *lab.Host) {
 	harness.Equal(r.Home, "a private key was printed", bytes.Contains([]byte(r.Transcript()), key), false)
 }
 
-// A node joins and leaves, a tunnel is killed and a host reboots, and no packet leaves the mesh.
+// A node joins and a host reboots, and no packet leaves the mesh.
 func TestShortEtcd(t *testing.T) {
+	r := newRack(t, api.WireGuard, 3)
+	r.Resize("main", 1)
+	r.Apply()
+	etcdclient.For(r.Cluster).Put(t, "greeting", "hello")
+	pids := processes(r.Cluster)
+	r.Resize("main", 3)
+	r.Apply()
+	requireSame(r.Cluster, pids)
+
+	r.hosts[0].Reboot()
+	awaitHealth(r.Cluster, api.Healthy, "")
+	etcdclient.For(r.Cluster).RequireValue(t, "greeting", "hello")
+	r.wire.requireSealed(r.Status().Nodes)
+	r.requireKeyStays(r.hosts[0])
+
+	r.Do("destroy")
+	r.requireClean(r.hosts...)
+}
+
+func TestNodesAndTunnelsComeAndGoUnderAClient(t *testing.T) {
 	r := newRack(t, api.WireGuard, 4)
 	r.Apply()
 	traffic, pids := etcdclient.StartTraffic(r.Cluster), processes(r.Cluster)
@@ -187,23 +207,26 @@ func TestABrokenMeshIsShownAndMended(t *testing.T) {
 	r.Do("replace", "main-3")
 	traffic.Finish()
 	r.wire.requireSealed(append(nodes, r.Node("main-4")))
-	r.hosts[2].PowerOn()
-	harness.Eventually(t, func() error {
-		r.Do("start") // It gives a host that it has replaced only a moment to answer.
-		_, err := r.hosts[2].Try("test ! -e /var/lib/drover")
-		return err
-	})
-	r.requireClean(r.hosts[2])
 
 	// Another build of the agent takes over no tunnel until that ends.
 	keeper := r.hosts[1].Run(fmt.Sprintf(keepers, "keep"))
 	first := os.Getenv("DROVER_E2E_PROGRAM")
 	next := r.Write("next-drover", append(r.Read(first), "another build"...))
-	r.Do("restart", "main-2", "--agent", "linux/"+runtime.GOARCH+"="+next)
+	upgraded := "--agent=linux/" + runtime.GOARCH + "=" + next
+	r.Do("restart", "main-2", upgraded)
 	harness.Equal(r.Home, "the keeper after an upgrade", r.hosts[1].Run(fmt.Sprintf(keepers, "keep")), keeper)
 	harness.Equal(r.Home, "the end of the host's program", r.hosts[1].Run("tail -c 13 /var/lib/drover/*/self/drover"), "another build")
 	r.hosts[1].Run("kill -9 " + keeper)
 	awaitHealth(r.Cluster, api.Healthy, "")
+
+	// The replaced host comes back with the agent that it had.
+	r.hosts[2].PowerOn()
+	harness.Eventually(t, func() error {
+		r.Do("start", upgraded) // It gives a host that it has replaced only a moment to answer.
+		_, err := r.hosts[2].Try("test ! -e /var/lib/drover")
+		return err
+	})
+	r.requireClean(r.hosts[2])
 }
 
 func TestHostsWithNoRouteAreRefusedUntilTheyHaveAMesh(t *testing.T) {
