@@ -167,6 +167,8 @@ func (m *Metal) hardware(id string, state backing.Machine) string {
 	}
 	if state.Filtered {
 		script.WriteString("chain firewall {\ntype filter hook input priority 0; policy drop\niif lo accept\nct state established,related accept\n")
+		// A cloud's firewall is outside the machine, and never sees what comes out of a tunnel.
+		script.WriteString("iifname \"drover.wg\" accept\n")
 		for _, opening := range state.Openings {
 			script.WriteString(accepting(opening))
 		}
