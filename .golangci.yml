@@ -84,7 +84,7 @@ linters:
           deny:
             - {pkg: github.com/riverqueue, desc: River is before 1.0 and stays behind the queue}
         no-fakes:
-          files: ["**/cmd/**", "**/api/**", "**/internal/**", "!**/internal/sim/**", "!$test"]
+          files: ["**/cmd/**", "**/api/**", "**/internal/**", "!**/internal/sim/**", "!**/internal/testenv/**", "!$test"]
           deny:
             - {pkg: github.com/drover/drover/internal/queue/baseline, desc: only benchmarks use it}
             - {pkg: github.com/drover/drover/internal/sim, desc: models never ship in the binary}

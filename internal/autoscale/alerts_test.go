@@ -12,7 +12,7 @@ import (
 )
 
 func TestARepeatedAlertAddsOneNode(t *testing.T) {
-	r := started(t, 3, 9)
+	r := started(t, 9)
 	busy := r.fire("Busy", "add-node")
 	for range 4 {
 		r.restart()
@@ -21,8 +21,8 @@ func TestARepeatedAlertAddsOneNode(t *testing.T) {
 		r.pass(2 * believed)
 	}
 	r.has(4)
-	r.told("autoscale: adding a node to main, because alert Busy is firing", 1)
-	r.told("not acting again on alert Busy", 1)
+	r.toldOnce("autoscale: adding a node to main, because alert Busy is firing")
+	r.toldOnce("not acting again on alert Busy")
 	shown := r.scaling()
 	equal(r, "the bounds and the count", [3]int{shown.Min, shown.Count, shown.Max}, [3]int{3, 4, 9})
 	equal(r, "the last decision", shown.Last.Action, api.AddNode)
@@ -32,7 +32,7 @@ func TestARepeatedAlertAddsOneNode(t *testing.T) {
 }
 
 func TestAFlappingAlertAddsOneNodeHoweverLongItFlaps(t *testing.T) {
-	r := started(t, 3, 9)
+	r := started(t, 9)
 	for range 12 {
 		busy := r.fire("Busy", "scale-up")
 		r.pass(defaultCooldown / 2)
@@ -47,7 +47,7 @@ func TestAFlappingAlertAddsOneNodeHoweverLongItFlaps(t *testing.T) {
 }
 
 func TestAnAlertThatComesBackDuringItsChangeAddsNoOtherNode(t *testing.T) {
-	r := started(t, 3, 9)
+	r := started(t, 9)
 	r.gauge.stall.Lock()
 	busy := r.fire("Busy", "add-node")
 	r.look(0)
@@ -77,7 +77,7 @@ func TestAKoperatorGroupNamesItsImportedPool(t *testing.T) {
 }
 
 func TestOneAlertOnEveryNodeAddsOneNode(t *testing.T) {
-	r := started(t, 3, 9)
+	r := started(t, 9)
 	for _, node := range []string{"main-1", "main-2", "main-3"} {
 		busy := alert("Busy", "add-node", firing, r.now())
 		busy.Labels["node"] = node
@@ -88,7 +88,7 @@ func TestOneAlertOnEveryNodeAddsOneNode(t *testing.T) {
 }
 
 func TestReplicasDecideOnce(t *testing.T) {
-	r := started(t, 3, 9)
+	r := started(t, 9)
 	r.fire("Busy", "add-node")
 	var replicas sync.WaitGroup
 	for range 4 {
@@ -102,11 +102,11 @@ func TestReplicasDecideOnce(t *testing.T) {
 	r.rest()
 	r.pass(2 * defaultCooldown)
 	r.has(4)
-	r.told("autoscale: adding a node to main, because", 1)
+	r.toldOnce("autoscale: adding a node to main, because")
 }
 
 func TestBoundsAndCooldown(t *testing.T) {
-	r := started(t, 3, 4)
+	r := started(t, 4)
 	quiet := r.fire("Quiet", "downScale")
 	r.refuses("the pool is at its min of 3")
 	r.resolve(quiet)
@@ -164,7 +164,7 @@ func TestWhatHoldsAnAlertBack(t *testing.T) {
 		},
 	} {
 		t.Run(reason, func(t *testing.T) {
-			r := started(t, 3, 9)
+			r := started(t, 9)
 			lift := hinder(r)
 			r.fire("Busy", "add-node")
 			r.refuses(reason)
@@ -187,7 +187,7 @@ func (r *rig) limit(nodes int) {
 }
 
 func TestAnAlertThatEndsOrGoesStaleWhileHeldDoesNothing(t *testing.T) {
-	r := started(t, 3, 9)
+	r := started(t, 9)
 	_, err := r.engine.Hold(r.ctx, "c", api.HoldRequest{})
 	r.must(err)
 	r.fire("Stale", "add-node")
@@ -236,7 +236,7 @@ func TestAVolumeGrowsUpToItsMost(t *testing.T) {
 }
 
 func TestAlertsThatCannotBeActedOn(t *testing.T) {
-	r := started(t, 3, 9)
+	r := started(t, 9)
 	for reason, labels := range map[string]map[string]string{
 		`"explode" is no action`:            {"drover_action": "explode"},
 		`there is no cluster "other"`:       {"cluster": "other"},

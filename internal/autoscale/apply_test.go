@@ -64,7 +64,7 @@ func TestBoundsOnARunningPoolKeepItsSize(t *testing.T) {
 }
 
 func TestRollbackAndUndoKeepTheSize(t *testing.T) {
-	r := started(t, 3, 9)
+	r := started(t, 9)
 	r.spec.Config = map[string]string{"a": "b"}
 	r.apply(api.Request{})
 	r.grow(2)
@@ -75,7 +75,7 @@ func TestRollbackAndUndoKeepTheSize(t *testing.T) {
 
 	r.spec.Config = map[string]string{farm.Broken: "yes"}
 	r.apply(api.Request{})
-	r.told("undoing:", 1)
+	r.toldOnce("undoing:")
 	r.has(5)
 	r.spec.Config = nil
 	r.apply(api.Request{})
@@ -83,7 +83,7 @@ func TestRollbackAndUndoKeepTheSize(t *testing.T) {
 }
 
 func TestScaleStaysWithinTheBounds(t *testing.T) {
-	r := started(t, 3, 5)
+	r := started(t, 5)
 	for _, count := range []int{0, 6} {
 		err := r.try(api.Command{Verb: api.VerbScale, Pool: "main", Count: count})
 		equal(r, "it is refused", api.HasCode(err, api.CodeInvalid), true)

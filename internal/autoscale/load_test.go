@@ -21,10 +21,10 @@ func idle(node, keeps string) driver.Load {
 }
 
 func TestPodsAddNodesAndThatVeryIdleNodeGoes(t *testing.T) {
-	r := started(t, 3, 9)
+	r := started(t, 9)
 	r.loaded(short(2))
 	r.pass(0)
-	r.told("adding 2 nodes to main, because pod web cannot be scheduled", 1)
+	r.toldOnce("adding 2 nodes to main, because pod web cannot be scheduled")
 
 	r.loaded(idle("main-2", ""))
 	r.pass(0)
@@ -38,7 +38,7 @@ func TestPodsAddNodesAndThatVeryIdleNodeGoes(t *testing.T) {
 	r.pass(time.Minute)
 	r.has(4)
 	equal(r, "main-2 stays", slices.ContainsFunc(r.record().Cluster.Target.Nodes, func(n model.Node) bool { return n.Name == "main-2" }), false)
-	r.told("removing main-2, because it has been idle for 5m", 1)
+	r.toldOnce("removing main-2, because it has been idle for 5m")
 
 	r.loaded(idle("main-1", "it has the last copy"))
 	r.pass(0)
@@ -71,7 +71,7 @@ func TestANewNodeStaysForTheCooldown(t *testing.T) {
 }
 
 func TestPodsCallOffADrainThatWaits(t *testing.T) {
-	r := started(t, 3, 9)
+	r := started(t, 9)
 	r.grow(1)
 	r.gauge.stuck.Store(true)
 	r.loaded(idle("main-4", ""))
@@ -80,13 +80,13 @@ func TestPodsCallOffADrainThatWaits(t *testing.T) {
 	r.eventually("the drain has begun", func() bool { return len(r.record().Operation.Running)+len(r.record().Operation.Waits) > 0 })
 	r.loaded(short(1))
 	r.pass(0)
-	r.told("calling off the removal of a node from main, because pod web", 1)
+	r.toldOnce("calling off the removal of a node from main, because pod web")
 	r.has(4)
 	equal(r, "the newest node", r.record().Cluster.Target.Nodes[3].Name, "main-4")
 }
 
 func TestPodsThatGetNoNode(t *testing.T) {
-	r := started(t, 3, 9)
+	r := started(t, 9)
 	r.loaded(driver.Load{Unhelped: "pod huge is too large"})
 	r.refuses("not adding a node: pod huge is too large")
 	r.loaded(short(0))
@@ -98,7 +98,7 @@ func TestPodsThatGetNoNode(t *testing.T) {
 }
 
 func TestAQuietClusterIsNotSurveyed(t *testing.T) {
-	r := started(t, 3, 9)
+	r := started(t, 9)
 	for range 5 {
 		r.pass(time.Hour)
 	}

@@ -125,8 +125,8 @@ func newRig(t *testing.T, least, most int) *rig {
 	return r
 }
 
-func started(t *testing.T, least, most int) *rig {
-	r := newRig(t, least, most)
+func started(t *testing.T, most int) *rig {
+	r := newRig(t, 3, most)
 	r.apply(api.Request{})
 	return r
 }
@@ -275,9 +275,9 @@ func (r *rig) story() string {
 	return story.String()
 }
 
-func (r *rig) told(text string, times int) {
+func (r *rig) toldOnce(text string) {
 	r.Helper()
-	equal(r, "the events that say "+text, strings.Count(r.story(), text), times)
+	equal(r, "the events that say "+text, strings.Count(r.story(), text), 1)
 }
 
 // refuses checks that several looks begin nothing, and that the status and one event give the reason.
@@ -291,7 +291,7 @@ func (r *rig) refuses(reason string) {
 	}
 	r.look(0)
 	equal(r, "the target", r.record().Cluster.Target.Serial, before)
-	r.told(reason, 1)
+	r.toldOnce(reason)
 	if refused := fmt.Sprint(r.scaling().Refused); !strings.Contains(refused, reason) {
 		r.Fatalf("the status says %s, want %q", refused, reason)
 	}

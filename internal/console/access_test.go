@@ -127,7 +127,7 @@ func TestSigningInSetsAGuardedCookie(t *testing.T) {
 
 // stream returns the lines of a live page.
 func (v *visitor) stream(path string) (await func(text string)) {
-	response, err := v.http.Do(v.request(http.MethodGet, path, nil, "Accept", "text/event-stream")) //nolint:bodyclose // The test's end closes it.
+	response, err := v.http.Do(v.request(http.MethodGet, path, nil, "Accept", "text/event-stream"))
 	must(v.t, err)
 	v.t.Cleanup(func() { response.Body.Close() })
 	lines := bufio.NewReader(response.Body)

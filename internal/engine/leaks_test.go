@@ -261,7 +261,7 @@ func TestAbandonNeedsNoCloudAndListsWhatIsLeftBehind(t *testing.T) {
 
 func TestOnceADeletionHasBegunNoMachineIsMade(t *testing.T) {
 	s := builtSky(t)
-	s.refuse(api.CodeFailed, "it is locked", func(call farm.Call) bool { return call.Method == "Delete" && call.Machine.Node.Name == "main-3" })
+	s.refuse(api.CodeFailed, "it is locked", func(call farm.Call) bool { return call.Method == "Delete" && call.Machine.Node.Name == "main-3" }) //nolint:usestdlibvars // It is the provider's method, and not HTTP's.
 	s.fails(commanded(api.VerbDestroy), "locked")
 	for _, command := range []api.Command{{Verb: api.VerbStart}, {Verb: api.VerbReplace, Node: "main-3"}, {Verb: api.VerbScale, Pool: "main", Count: 5}} {
 		command.Cluster = "c"

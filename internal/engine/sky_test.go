@@ -193,7 +193,9 @@ func (s *sky) crashing(request api.Request, crash func(call farm.Call) (crashes,
 		case <-hit:
 		}
 		s.check(s.Close())
-		<-ended
+		if err := <-ended; err != nil {
+			s.t.Logf("the run that was cut short: %v", err)
+		}
 		select {
 		case <-hit: // It is from another call of the same batch.
 		default:

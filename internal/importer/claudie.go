@@ -73,7 +73,7 @@ func resolve[V any](reference *field, what string, defined map[string]V) (V, boo
 }
 
 func (c *claudie) readCluster(cluster *field) *kubeDraft {
-	_, path := c.claimCluster(cluster.get("name").required(), cluster.get("name"))
+	path := c.claimCluster(cluster.get("name").required(), cluster.get("name"))
 	version := cluster.get("version")
 	k := &kubeDraft{claudie: c, path: path, made: map[string][]string{}, spec: api.Spec{
 		Kind: "kubernetes", Version: c.version("kubernetes", version.required(), version), Network: api.WireGuard,

@@ -66,16 +66,16 @@ func (d *draft) offer(path string, entries []entry) map[string]string {
 	return offered
 }
 
-// claimCluster returns a cluster's name in the manifest, and its path.
-func (d *draft) claimCluster(name string, from *field) (label, path string) {
-	label = labelFor(name, from)
-	path = "clusters." + label
+// claimCluster returns a cluster's path in the manifest.
+func (d *draft) claimCluster(name string, from *field) string {
+	label := labelFor(name, from)
+	path := "clusters." + label
 	if first, taken := d.origins[path]; taken {
 		from.refuse("the cluster %s is also at %s; import one of them, or rename one", label, placeOf(first.from))
 	}
 	d.trace(path, from)
 	d.manifest.Name = cmp.Or(d.manifest.Name, label)
-	return label, path
+	return path
 }
 
 // version raises one that is too old, or unknown, to the oldest that is supported.

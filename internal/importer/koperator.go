@@ -59,7 +59,7 @@ func (d *draft) addKoperator(clusters, topics, users []*field) {
 }
 
 func (d *draft) newKafka(name string, from *field) *kafkaDraft {
-	_, path := d.claimCluster(name, from)
+	path := d.claimCluster(name, from)
 	return &kafkaDraft{draft: d, name: name, path: path, spec: api.Spec{
 		Kind: "kafka", Version: d.options.Oldest("kafka"),
 		Kafka: &api.Kafka{Listeners: map[string]api.Listener{}, Topics: map[string]api.Topic{}, Users: map[string]api.User{}},

@@ -191,9 +191,10 @@ func join(carries bool, hosts ...*host) {
 }
 
 // kill ends those that hold the locks, and returns the last one's PID.
-func (h *host) kill(locks ...string) (pid int) {
+func (h *host) kill(locks ...string) {
 	h.t.Helper()
 	for _, lock := range locks {
+		var pid int
 		must(h.t, h.inside(func() error {
 			if pid = holder(lock); pid <= 0 {
 				return errors.New("nothing holds " + lock)
@@ -202,7 +203,6 @@ func (h *host) kill(locks ...string) (pid int) {
 		}))
 		eventually(h.t, "it has ended", func() bool { return h.holder(lock) != pid })
 	}
-	return pid
 }
 
 func (h *host) holder(lock string) (pid int) {

@@ -24,10 +24,10 @@ func TestAConnectionMovesInAndOutAndTheHostIsLeftAsItWas(t *testing.T) {
 			}
 			wire, conn := l.capture(), a.dial(b.peer.Address, 7)
 			before := a.run(hostState)
-			says := func(marker string, clear bool) {
+			says := func(marker string, plain bool) {
 				t.Helper()
-				if echo(t, conn, marker); wire.shows(marker) != clear {
-					t.Fatalf("%s is seen on the wire: %t", marker, !clear)
+				if echo(t, conn, marker); wire.shows(marker) != plain {
+					t.Fatalf("%s is seen on the wire: %t", marker, !plain)
 				}
 			}
 			join(false, a, b)

@@ -47,7 +47,7 @@ func (p *Proxy) change(m *machine, passing string, slow func() error, finish fun
 		if before != nil {
 			<-before
 		}
-		p.broken(slow())
+		_ = p.broken(slow())
 		p.locked(func() {
 			if m.idle == after {
 				finish()

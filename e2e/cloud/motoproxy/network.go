@@ -104,5 +104,5 @@ func (p *Proxy) filter(m *machine) {
 			}
 		}
 	}
-	p.broken(p.backing.Filter(m.id, openings))
+	_ = p.broken(p.backing.Filter(m.id, openings))
 }

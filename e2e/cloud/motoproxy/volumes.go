@@ -75,7 +75,7 @@ func (p *Proxy) modifyVolume(form url.Values) (*node, *Refusal) {
 		p.sleep(p.options.Modify)
 		p.locked(func() {
 			if p.now(id) != nil {
-				p.broken(p.backing.GrowDisk(id, gib))
+				_ = p.broken(p.backing.GrowDisk(id, gib))
 			}
 			reach("optimizing")
 		})

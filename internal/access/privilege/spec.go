@@ -123,12 +123,8 @@ func powersOf(spec api.Spec) (uses []use) {
 		config(path, pool.Config)
 		each(path+"sshKeys", "login "+pool.Provider, pool.SSHKeys)
 		each(path+"jvmOptions", "jvm", pool.JVMOptions)
-		if pool.Machine != nil {
-			for _, zone := range append([]string{""}, pool.Zones...) {
-				if image := pool.Machine.ImageIn(zone); image != "" {
-					add(path+"machine.image", "image "+pool.Provider+" "+image)
-				}
-			}
+		for _, image := range imagesOf(pool) {
+			add(path+"machine.image", "image "+pool.Provider+" "+image)
 		}
 		for node, tuning := range pool.Nodes {
 			config(path+"nodes."+node+".", tuning.Config)
@@ -143,6 +139,15 @@ func powersOf(spec api.Spec) (uses []use) {
 		}
 	}
 	return uses
+}
+
+func imagesOf(pool api.Pool) (images []string) {
+	for _, zone := range append([]string{""}, pool.Zones...) {
+		if pool.Machine != nil && pool.Machine.ImageIn(zone) != "" {
+			images = append(images, pool.Machine.ImageIn(zone))
+		}
+	}
+	return images
 }
 
 // isPlain holds for numbers, words and lists, and for nothing that could name a file outside the

@@ -107,7 +107,7 @@ func retired(thing hcloud.DeprecatableResource) bool {
 
 func offeredIn(kind *hcloud.ServerType, location string) bool {
 	if len(kind.Locations) == 0 {
-		return !retired(kind.DeprecatableResource) //nolint:staticcheck // Only replies without locations get here.
+		return !retired(kind.DeprecatableResource) // Only replies without locations get here.
 	}
 	return slices.ContainsFunc(kind.Locations, func(offer hcloud.ServerTypeLocation) bool {
 		return offer.Location != nil && offer.Location.Name == location && !retired(offer.DeprecatableResource)
