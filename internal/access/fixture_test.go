@@ -26,6 +26,7 @@ type site struct {
 	*daemon.Daemon
 	root  *api.Client
 	hosts *hosts
+	cloud *farm.Cloud
 }
 
 // hosts stands in for the ssh provider, and notes how it was last asked to log in to each.
@@ -49,6 +50,8 @@ func newSite(t *testing.T, given settings.Access) *site {
 	s := &site{t: t, hosts: &hosts{Farm: farm.New()}}
 	providers := s.hosts.Providers()
 	providers[api.SSHProvider], providers[api.SandboxProvider] = s.hosts, s.hosts
+	s.cloud = farm.NewCloud(s.hosts.Farm)
+	providers[api.HetznerProvider], providers[api.EC2Provider], providers[api.ExecProvider] = s.cloud, s.cloud, s.cloud
 	var err error
 	s.Daemon, err = daemon.Start(t.Context(), daemon.Options{
 		Settings: settings.Server{Access: given},
