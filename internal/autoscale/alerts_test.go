@@ -199,7 +199,7 @@ func TestAnAlertThatEndsOrGoesStaleWhileHeldDoesNothing(t *testing.T) {
 }
 
 func TestItAcceptsNoRisk(t *testing.T) {
-	r := newRig(t, 3, 9)
+	r := newRig(t, 9)
 	r.edit(func(pool *api.Pool) { pool.Count = 4 })
 	r.apply(api.Request{})
 	r.gauge.set(func() { r.gauge.lastCopy = "main-4" })
@@ -208,7 +208,7 @@ func TestItAcceptsNoRisk(t *testing.T) {
 }
 
 func TestAVolumeGrowsUpToItsMost(t *testing.T) {
-	r := newRig(t, 3, 3)
+	r := newRig(t, 3)
 	r.providers = map[string]api.Provider{"cloud": {Kind: api.HetznerProvider, Token: &api.Secret{Env: "TOKEN", Value: []byte("secret")}}}
 	r.edit(func(pool *api.Pool) {
 		pool.Provider, pool.Volumes, pool.Autoscale.VolumeMax = "cloud", map[string]api.Volume{"data": {Size: "40Gi"}}, "65Gi"

@@ -39,7 +39,7 @@ func TestWhatALaterApplyDoes(t *testing.T) {
 		{"overwrite", 0, func(*api.Pool) {}, true, 3},
 	} {
 		t.Run(test.name, func(t *testing.T) {
-			r := newRig(t, 3, 9)
+			r := newRig(t, 9)
 			r.edit(func(pool *api.Pool) { pool.Count = test.count })
 			r.apply(api.Request{})
 			r.grow(6 - max(test.count, 3))
@@ -54,7 +54,7 @@ func TestWhatALaterApplyDoes(t *testing.T) {
 }
 
 func TestBoundsOnARunningPoolKeepItsSize(t *testing.T) {
-	r := newRig(t, 3, 9)
+	r := newRig(t, 9)
 	bounded := r.spec
 	r.edit(func(pool *api.Pool) { pool.Count, pool.Autoscale = 5, nil })
 	r.apply(api.Request{})

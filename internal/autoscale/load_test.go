@@ -58,7 +58,7 @@ func TestALastWorkerCoversNoOtherRisk(t *testing.T) {
 }
 
 func TestANewNodeStaysForTheCooldown(t *testing.T) {
-	r := newRig(t, 3, 9)
+	r := newRig(t, 9)
 	r.edit(func(pool *api.Pool) { pool.Autoscale.IdleFor = "1s" })
 	r.apply(api.Request{})
 	r.loaded(short(1))

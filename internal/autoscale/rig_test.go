@@ -106,7 +106,7 @@ type rig struct {
 }
 
 // newRig has yet to apply its spec, whose pool main leaves its count to the bounds.
-func newRig(t *testing.T, least, most int) *rig {
+func newRig(t *testing.T, most int) *rig {
 	t.Parallel()
 	r := &rig{T: t, ctx: t.Context(), farm: farm.New(), spec: farm.Spec(0)}
 	r.gauge = &gauged{Driver: r.farm.Drivers()[farm.Kind]}
@@ -121,12 +121,12 @@ func newRig(t *testing.T, least, most int) *rig {
 	r.must(err)
 	r.Cleanup(func() { r.must(r.engine.Close()) })
 	r.restart()
-	r.edit(func(pool *api.Pool) { pool.Autoscale = &api.Autoscale{Min: least, Max: most} })
+	r.edit(func(pool *api.Pool) { pool.Autoscale = &api.Autoscale{Min: 3, Max: most} })
 	return r
 }
 
 func started(t *testing.T, most int) *rig {
-	r := newRig(t, 3, most)
+	r := newRig(t, most)
 	r.apply(api.Request{})
 	return r
 }
