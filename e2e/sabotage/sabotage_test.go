@@ -37,7 +37,7 @@ func TestEachBrokenSafeguardIsCaught(t *testing.T) {
 			[]cut{{"internal/store/journal.go", "o.job = $2 AND c.epoch = $3", "(o.job = $2 OR TRUE) AND c.epoch >= $3"}}, []string{"./internal/store", "-failfast"}, `(?i)fence|taken over`,
 		},
 		"the planner exceeds the grant": {
-			[]cut{plannerIgnoresGrant}, []string{"./internal/plan"}, `consent|not approved`,
+			[]cut{plannerIgnoresGrant}, []string{"./internal/plan"}, `(?i)consent|not approved`,
 		},
 		"the loop does not check the grant": {
 			[]cut{{"internal/loop/audit.go", "if !allowed {", "if !allowed && false {"}}, []string{"./internal/loop"}, `(?i)audit|grant|approved`,
