@@ -3,21 +3,15 @@
 package autoscale_test
 
 import (
-	"cmp"
 	"fmt"
-	"os"
 	"os/exec"
-	"path/filepath"
-	"runtime"
-	"slices"
 	"strings"
 	"testing"
 
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/e2e/harness"
 	"github.com/drover/drover/e2e/images"
-	"github.com/drover/drover/internal/artifact"
-	"github.com/drover/drover/internal/driver/kubernetes/software"
+	"github.com/drover/drover/e2e/kubernetes/kubeclient"
 	"github.com/drover/drover/internal/sandbox"
 	"github.com/drover/drover/internal/testenv"
 )
@@ -27,17 +21,11 @@ const release = "1.34.3"
 // kubectl returns a function that runs the real one, which must succeed.
 func (s *scaled) kubectl() func(input string, args ...string) string {
 	s.T.Helper()
-	caches, err := os.UserCacheDir()
-	harness.Must(s.T, err)
-	cache := artifact.New(cmp.Or(os.Getenv("DROVER_CACHE"), filepath.Join(caches, "drover")), string(api.SourceRegistry), artifact.Options{})
-	packages := software.Packages()
-	recipe := packages[slices.IndexFunc(packages, func(p artifact.Package) bool { return p.Name == string(software.Kubectl) })]
-	entry, err := cache.Fetch(s.T.Context(), recipe, software.Kubectl.Ref(release, nil), runtime.GOOS+"/"+runtime.GOARCH, "", func(string) {})
-	harness.Must(s.T, err)
+	program := kubeclient.Kubectl(s.T, release)
 	variables := []string{"KUBECONFIG=" + s.Env()["KUBECONFIG"], "HOME=" + s.Path("kubectl")}
 	return func(input string, args ...string) string {
 		s.T.Helper()
-		command := exec.CommandContext(s.T.Context(), filepath.Join(entry.Dir, recipe.Program), args...)
+		command := exec.CommandContext(s.T.Context(), program, args...)
 		command.Env, command.Stdin, command.Stderr = variables, strings.NewReader(input), s.T.Output()
 		output, err := command.Output()
 		harness.Must(s.T, err)

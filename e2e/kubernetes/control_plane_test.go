@@ -4,13 +4,9 @@ package kubernetes_test
 
 import (
 	"bytes"
-	"cmp"
 	"fmt"
 	"maps"
-	"os"
 	"os/exec"
-	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -18,8 +14,7 @@ import (
 
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/e2e/harness"
-	"github.com/drover/drover/internal/artifact"
-	"github.com/drover/drover/internal/driver/kubernetes/software"
+	"github.com/drover/drover/e2e/kubernetes/kubeclient"
 )
 
 // The releases of Kubernetes under test.
@@ -39,25 +34,13 @@ type plane struct {
 // newPlane describes a control plane on local machines, and fetches its software.
 func newPlane(t *testing.T, version string) *plane {
 	t.Helper()
-	p := &plane{program: fetchKubectl(t), Cluster: &harness.Cluster{Home: harness.New(t), Name: "apps", Spec: api.Spec{
+	p := &plane{program: kubeclient.Kubectl(t, newerRelease), Cluster: &harness.Cluster{Home: harness.New(t), Name: "apps", Spec: api.Spec{
 		Kind: "kubernetes", Version: version, Kubernetes: &api.Kubernetes{},
 		Pools: map[string]api.Pool{"control": {Count: 1, Roles: []string{"control-plane"}}},
 	}}}
 	p.Patience = 10 * time.Minute
 	p.Fetch(p.Spec)
 	return p
-}
-
-func fetchKubectl(t *testing.T) string {
-	t.Helper()
-	caches, err := os.UserCacheDir()
-	harness.Must(t, err)
-	cache := artifact.New(cmp.Or(os.Getenv("DROVER_CACHE"), filepath.Join(caches, "drover")), string(api.SourceRegistry), artifact.Options{})
-	packages := software.Packages()
-	recipe := packages[slices.IndexFunc(packages, func(p artifact.Package) bool { return p.Name == string(software.Kubectl) })]
-	entry, err := cache.Fetch(t.Context(), recipe, software.Kubectl.Ref(newerRelease, nil), runtime.GOOS+"/"+runtime.GOARCH, "", func(string) {})
-	harness.Must(t, err)
-	return filepath.Join(entry.Dir, recipe.Program)
 }
 
 // stage runs a subtest, unless one before it ended early.

@@ -4,12 +4,8 @@ package mesh_test
 
 import (
 	"bytes"
-	"cmp"
 	"fmt"
-	"os"
 	"os/exec"
-	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -18,8 +14,7 @@ import (
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/e2e/harness"
 	"github.com/drover/drover/e2e/images"
-	"github.com/drover/drover/internal/artifact"
-	"github.com/drover/drover/internal/driver/kubernetes/software"
+	"github.com/drover/drover/e2e/kubernetes/kubeclient"
 )
 
 const release = "1.34.3"
@@ -64,14 +59,7 @@ func newSpan(t *testing.T, network, west string) *span {
 		},
 	})}
 	s.Patience = 10 * time.Minute
-	caches, err := os.UserCacheDir()
-	harness.Must(t, err)
-	cache := artifact.New(cmp.Or(os.Getenv("DROVER_CACHE"), filepath.Join(caches, "drover")), string(api.SourceRegistry), artifact.Options{})
-	packages := software.Packages()
-	recipe := packages[slices.IndexFunc(packages, func(p artifact.Package) bool { return p.Name == string(software.Kubectl) })]
-	entry, err := cache.Fetch(t.Context(), recipe, software.Kubectl.Ref(release, nil), runtime.GOOS+"/"+runtime.GOARCH, "", func(string) {})
-	harness.Must(t, err)
-	s.program = filepath.Join(entry.Dir, recipe.Program)
+	s.program = kubeclient.Kubectl(t, release)
 	return s
 }
 
