@@ -123,13 +123,7 @@ func (t trial) chain(length int) []api.Spec {
 func TestAfterAnyFaultsTheClusterReachesItsSpec(t *testing.T) {
 	forEachSeed(t, func(t trial) {
 		c, spec := t.cluster(), t.first(t.random)
-		c.Lasting = true
-		c.Edit = func() {
-			ask := t.meddling(c, &spec)
-			if _, err := c.Submit(ask); err != nil && api.AsError(err).Code == api.CodeInternal {
-				t.Error(err)
-			}
-		}
+		c.Lasting, c.Edit = true, func() { t.meddle(c, &spec) }
 		for range 4 {
 			c.Inject(6, 12)
 			t.submit(c, file(spec))
@@ -139,12 +133,7 @@ func TestAfterAnyFaultsTheClusterReachesItsSpec(t *testing.T) {
 			}
 			spec = t.edit(t.random, spec)
 		}
-		c.Calm()
-		t.submit(c, command(api.VerbStart, ""))
-		for _, node := range c.record.Cluster.Target.Out {
-			t.submit(c, command(api.VerbNodeIn, node))
-		}
-		t.converge(c, spec)
+		t.settle(c, spec)
 		c.Edit = nil
 		c.Inject(3, 4)
 		t.succeed(c, command(api.VerbDestroy, ""))
@@ -152,6 +141,39 @@ func TestAfterAnyFaultsTheClusterReachesItsSpec(t *testing.T) {
 			t.Errorf("%d machines and %d grounds outlived the cluster", len(c.world.machines), len(c.world.grounds))
 		}
 	})
+}
+
+// The cheapest check, and so the one with most seeds. Its faults are dense enough to meet in one step.
+func TestOneChangeSurvivesAHailOfFaults(t *testing.T) {
+	forEachSeed(t, func(t trial) {
+		c, spec := t.cluster(), t.first(t.random)
+		t.succeed(c, file(spec))
+		c.Calm()
+		c.Lasting, c.Edit = true, func() { t.meddle(c, &spec) }
+		c.Inject(2+t.random.IntN(8), 2+t.random.IntN(8))
+		c.Edit()
+		c.Run(time.Minute)
+		t.settle(c, spec)
+	})
+}
+
+// settle stops the faults, takes back what commands have left standing, and requires the spec.
+func (t trial) settle(c *Cluster, spec api.Spec) {
+	t.Helper()
+	if c.Calm(); c.record.Cluster.Target.Stopped {
+		t.submit(c, command(api.VerbStart, ""))
+	}
+	for _, node := range c.record.Cluster.Target.Out {
+		t.submit(c, command(api.VerbNodeIn, node))
+	}
+	t.converge(c, spec)
+}
+
+// meddle asks for something, which may well be refused.
+func (t trial) meddle(c *Cluster, spec *api.Spec) {
+	if _, err := c.Submit(t.meddling(c, spec)); err != nil && api.AsError(err).Code == api.CodeInternal {
+		t.Error(err)
+	}
 }
 
 // meddling is something that a person might ask for in mid-operation.

@@ -59,7 +59,7 @@ func (c *Cluster) Inject(faults, rarity int) { c.faults, c.rarity = faults, rari
 // Propose plans an ask.
 func (c *Cluster) Propose(ask plan.Ask) (plan.Proposal, error) {
 	ask.History, ask.Now, ask.Providers, ask.Abilities = c.history, c.world.now, c.Providers, abilities
-	return plan.Propose(c.rules, model.Clone(c.record), c.look(), ask)
+	return plan.Propose(c.rules, plan.Snapshot(c.record), c.look(), ask)
 }
 
 // Submit plans an ask and approves the plan, with all its risks.
@@ -78,7 +78,7 @@ func (c *Cluster) Submit(ask plan.Ask) (api.ClusterPlan, error) {
 	for _, node := range slices.Concat(proposal.Plan.Removes, slices.Collect(maps.Keys(c.record.Cluster.State.Strays))) {
 		c.consent.removes[node] = true
 	}
-	record, events, err := plan.Accept(model.Clone(c.record), proposal, fmt.Sprint("op", len(c.Events)), c.world.now)
+	record, events, err := plan.Accept(plan.Snapshot(c.record), proposal, fmt.Sprint("op", len(c.Events)), c.world.now)
 	if err != nil {
 		return api.ClusterPlan{}, err
 	}
