@@ -97,7 +97,7 @@ func (r *runner) failSick(ctx context.Context, tx *store.Tx, turn *course.Turn, 
 
 // checkGate asks a wave's gate, and returns when to ask again.
 func (r *runner) checkGate(ctx context.Context, index int) (time.Time, error) {
-	refusal := r.askGate(ctx, *r.order.Spec.Waves[index].Gate)
+	refusal := r.askGate(ctx, index)
 	if ctx.Err() != nil {
 		return time.Time{}, ctx.Err()
 	}
@@ -116,13 +116,17 @@ func (r *runner) checkGate(ctx context.Context, index int) (time.Time, error) {
 }
 
 // askGate returns why a gate does not pass. It repeats nothing that the other side says but a number.
-func (r *runner) askGate(ctx context.Context, gate api.Gate) error {
+func (r *runner) askGate(ctx context.Context, wave int) error {
 	const longestAnswer = 4 << 20
 	ctx, cancel := context.WithTimeout(ctx, gatePatience)
 	defer cancel()
-	address := gate.URL
+	gate := r.order.Spec.Waves[wave].Gate
+	address, err := outbox.Whole(ctx, r.store, *addressOf(gate), r.order.Addresses[gatePath(wave)])
+	if err != nil {
+		return err
+	}
 	if gate.Query != "" {
-		base, err := url.Parse(gate.Prometheus)
+		base, err := url.Parse(address)
 		if err != nil {
 			return outbox.WithoutURL(err)
 		}

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
-	"strconv"
 
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/access/privilege"
@@ -63,21 +62,13 @@ func invalid(path, message string) *api.Error {
 
 // checkAddresses makes sure that the caller may have the server call the webhooks and the gates.
 func (s *Service) checkAddresses(ctx context.Context, spec api.RolloutSpec) error {
-	addresses := map[string]string{}
-	for i, hook := range spec.Notify {
-		addresses["notify."+strconv.Itoa(i)+".webhook"] = hook.URL
-	}
-	for i, wave := range spec.Waves {
-		if wave.Gate != nil {
-			addresses["waves."+strconv.Itoa(i)+".gate"] = cmp.Or(wave.Gate.URL, wave.Gate.Prometheus)
-		}
-	}
+	addresses := addressesOf(spec)
 	may, err := privilege.Of(ctx, s.store.Reader)
 	if err != nil {
 		return err
 	}
 	for _, path := range slices.Sorted(maps.Keys(addresses)) {
-		if err := may.URL(addresses[path]); err != nil {
+		if err := may.URL(*addresses[path]); err != nil {
 			refusal := api.AsError(err)
 			refusal.Problems = []api.Problem{{Path: path, Message: refusal.Message}}
 			refusal.Message = "the rollout was not started"
@@ -109,7 +100,11 @@ func (o *order) sealed(ctx context.Context, tx *store.Tx) (store.RolloutOrder, m
 	if stored.Spec.Change.Task() == "" {
 		stored.Spec.Change = patch.Amendment()
 	}
-	return stored, secrets, nil
+	err = sealAddresses(ctx, tx, &stored)
+	for path, ref := range stored.Addresses {
+		secrets[path] = &api.Secret{Ref: ref}
+	}
+	return stored, secrets, err
 }
 
 // order reads a rollout's.

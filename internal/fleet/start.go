@@ -3,6 +3,7 @@ package fleet
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -225,13 +226,13 @@ func (s *Service) open(ctx context.Context, tx *store.Tx, o *order, rollout mode
 		return "", err
 	}
 	if found && (present.Outcome == "" || targets == nil) {
-		return present.ID, s.rejoin(ctx, tx, present, stored.Spec)
+		return present.ID, s.rejoin(ctx, tx, present, stored)
 	}
 	if err := tx.AddRollout(ctx, rollout, stored, secrets); err != nil {
 		return "", err
 	}
 	for i, hook := range stored.Spec.Notify {
-		receiver := model.Receiver{ID: fmt.Sprintf("%s-%d", rollout.ID, i), Rollout: rollout.ID, URL: hook.URL}
+		receiver := model.Receiver{ID: fmt.Sprintf("%s-%d", rollout.ID, i), Rollout: rollout.ID, URL: hook.URL, Address: stored.Addresses[webhookPath(i)]}
 		if hook.Secret != nil {
 			receiver.Secret = hook.Secret.Ref
 		}
@@ -263,13 +264,17 @@ func (s *Service) prune(ctx context.Context, tx *store.Tx) error {
 	return err
 }
 
-// rejoin fails unless a rollout that is under way has the spec.
-func (s *Service) rejoin(ctx context.Context, tx *store.Tx, present model.Rollout, spec api.RolloutSpec) error {
+// rejoin fails unless a rollout that is under way has the same spec.
+func (s *Service) rejoin(ctx context.Context, tx *store.Tx, present model.Rollout, asked store.RolloutOrder) error {
 	stored, err := tx.RolloutOrder(ctx, present.ID)
+	if err == nil {
+		err = sealAddresses(ctx, tx, &stored)
+	}
 	if err != nil {
 		return err
 	}
-	if model.Digest(stored.Spec) != model.Digest(spec) || stored.Undoes != "" || !visible(ctx, present) {
+	same := model.Digest(stored.Spec) == model.Digest(asked.Spec) && maps.Equal(stored.Addresses, asked.Addresses)
+	if !same || stored.Undoes != "" || !visible(ctx, present) {
 		return invalid("rollout", "another rollout with this name is unfinished, and was started from a different file").
 			WithRemedy("Give this one another name, or first: drover rollout cancel %s", present.Name)
 	}

@@ -200,7 +200,8 @@ func (s *Service) undoing(ctx context.Context, done model.Rollout, options api.S
 		spec.Windows = api.WindowsIgnore
 	}
 	patch, err := manifest.CheckRollout(spec, s.engine.ManifestOptions())
-	return &order{RolloutOrder: store.RolloutOrder{Spec: spec, Caller: caller.Of(ctx), Undoes: done.ID}, project: done.Project, text: patch.String()}, err
+	stored.Spec, stored.Caller, stored.Undoes = spec, caller.Of(ctx), done.ID
+	return &order{RolloutOrder: stored, project: done.Project, text: patch.String()}, err
 }
 
 func (s *Service) openUndo(ctx context.Context, tx *store.Tx, o *order, done model.Rollout) (string, error) {

@@ -21,6 +21,7 @@ import (
 
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/fleet/outbox"
+	"github.com/drover/drover/internal/store"
 )
 
 func (r *rig) listen(handle http.HandlerFunc) string {
@@ -41,6 +42,7 @@ func TestNotificationsAreSignedOrderedAndRetriedUnderOneID(t *testing.T) {
 		mu.Lock()
 		defer mu.Unlock()
 		body, _ := io.ReadAll(request.Body)
+		r.expect(request.URL.Path == "/token-in-path", "posted to %s", request.URL)
 		var notice api.Notification
 		mac := hmac.New(sha256.New, []byte(marker))
 		mac.Write(body)
@@ -70,6 +72,7 @@ func TestNotificationsAreSignedOrderedAndRetriedUnderOneID(t *testing.T) {
 	for _, path := range files {
 		data, _ := os.ReadFile(path)
 		r.expect(!bytes.Contains(data, []byte(marker)), "%s holds the secret", path)
+		r.expect(!bytes.Contains(data, []byte("token-in-path")), "%s holds the webhook's path", path)
 	}
 }
 
@@ -120,6 +123,40 @@ func TestAGateHoldsItsWaveUntilItPasses(t *testing.T) {
 	sample.Store("1")
 	r.clock.skip(gateEvery)
 	r.await("up", api.RolloutSucceeded, "", "succeeded succeeded")
+}
+
+func TestARolloutStoredWithWholeAddressesGoesOn(t *testing.T) {
+	r := newRig(t, 1)
+	var asked sync.Map
+	address := r.listen(func(_ http.ResponseWriter, request *http.Request) { asked.Store(request.URL.Path, true) })
+	text := good + fmt.Sprintf("waves: [{size: 1, gate: {url: '%[1]s/gate'}}]\nnotify: [{webhook: '%[1]s/hook'}]", address)
+	id := r.start("up", text).ID
+	order, err := r.store.RolloutOrder(r.ctx, id)
+	r.must(err)
+	order.Spec.Waves[0].Gate.URL, order.Spec.Notify[0].URL, order.Addresses = address+"/gate", address+"/hook", nil
+	data, err := json.Marshal(order)
+	r.must(err)
+	_, err = r.store.DB().Exec(`UPDATE rollout_order SET data = $1`, string(data))
+	r.must(err)
+	receivers, err := r.store.Receivers(r.ctx, id)
+	r.must(err)
+	receivers[0].URL, receivers[0].Address = address+"/hook", ""
+	r.must(r.store.Update(r.ctx, func(tx *store.Tx) error { return tx.PutReceiver(r.ctx, receivers[0]) }))
+
+	r.expect(r.start("up", text).ID == id, "the same file did not rejoin it")
+	_, err = r.StartRollout(r.ctx, r.load("up", strings.Replace(text, "/hook", "/other", 1)))
+	r.refused(err, api.CodeInvalid, "a different file")
+	r.serve()
+	for _, rollout := range []string{"up", "up-rollback"} {
+		r.await(rollout, api.RolloutSucceeded, "", "succeeded")
+		r.until("all are delivered", func() bool { return r.show(rollout).Receivers[0].Pending == 0 })
+		_, gated := asked.LoadAndDelete("/gate")
+		_, told := asked.LoadAndDelete("/hook")
+		r.expect(told && gated == (rollout == "up"), "%s: told %t, gated %t", rollout, told, gated)
+		if rollout == "up" {
+			r.steer("up", api.RolloutRollback, api.Steering{})
+		}
+	}
 }
 
 func TestOnlySamplesThatAreAllTruePassAGate(t *testing.T) {

@@ -191,7 +191,7 @@ func (c *checker) webAddress(path, text string) {
 	if err != nil || address.Scheme != "http" && address.Scheme != "https" || address.Hostname() == "" {
 		c.failf(path, "is not an http:// or https:// address")
 	} else if address.User != nil {
-		c.failf(path, "holds credentials, which would be stored in the clear; use the secret beside it")
+		c.failf(path, "holds credentials; use the secret beside it")
 	}
 }
 

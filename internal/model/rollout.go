@@ -108,7 +108,9 @@ type RolloutTarget struct {
 type Receiver struct {
 	ID      string `json:"id"`
 	Rollout string `json:"rollout"`
+	// URL is only the origin if there is an Address, which is the ref of the whole.
 	URL     string `json:"url"`
+	Address string `json:"address,omitempty"`
 	// Secret is the ref of the key to sign with, if there is one.
 	Secret    string `json:"secret,omitempty"`
 	Queued    int    `json:"queued"`

@@ -15,6 +15,9 @@ type RolloutOrder struct {
 	// Spec names its secrets by ref.
 	Spec   api.RolloutSpec `json:"spec"`
 	Caller caller.Caller   `json:"caller"`
+	// Addresses holds, by path, the refs of the URLs of which Spec has only the origins. An order
+	// from before it has its URLs whole.
+	Addresses map[string]string `json:"addresses,omitempty"`
 	// Undoes is the ID of the rollout that it rolls back, if any.
 	Undoes string `json:"undoes,omitempty"`
 }

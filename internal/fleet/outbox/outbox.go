@@ -68,6 +68,15 @@ func Origin(address string) string {
 	return parsed.Scheme + "://" + parsed.Host
 }
 
+// Whole returns the URL that is sealed under a ref. Without a ref it was stored whole.
+func Whole(ctx context.Context, db *store.Store, stored, ref string) (string, error) {
+	if ref == "" {
+		return stored, nil
+	}
+	address, err := db.Secret(ctx, ref)
+	return string(address), err
+}
+
 // A Sender delivers notifications: each receiver's in order, at least once. Any number may share a store.
 type Sender struct {
 	Store  *store.Store

@@ -52,15 +52,13 @@ func (s Sender) serve(ctx context.Context, id string) error {
 		if err != nil {
 			return err
 		}
-		var key []byte
-		if receiver.Secret != "" {
-			if key, err = s.Store.Secret(ctx, receiver.Secret); err != nil {
-				return err
-			}
+		address, key, err := s.unseal(ctx, receiver)
+		if err != nil {
+			return err
 		}
 		tried := 0
 		for began := time.Now(); tried < len(deliveries) && time.Since(began) < batchTime && ctx.Err() == nil; {
-			s.attempt(ctx, receiver.URL, key, &deliveries[tried])
+			s.attempt(ctx, address, key, &deliveries[tried])
 			if tried++; deliveries[tried-1].State == api.DeliveryPending {
 				break
 			}
@@ -70,6 +68,14 @@ func (s Sender) serve(ctx context.Context, id string) error {
 		}
 	}
 	return nil
+}
+
+func (s Sender) unseal(ctx context.Context, receiver model.Receiver) (address string, key []byte, err error) {
+	address, err = Whole(ctx, s.Store, receiver.URL, receiver.Address)
+	if err == nil && receiver.Secret != "" {
+		key, err = s.Store.Secret(ctx, receiver.Secret)
+	}
+	return address, key, err
 }
 
 // claim keeps other senders from a receiver for a while.
