@@ -12,7 +12,7 @@ SSH_SUITES = lifecycle failure kafka provider
 KUBERNETES_SUITES = whole control worker crash
 # Each of these is one folder in e2e.
 SERVER_SUITES = remote access replicas heal recovery telemetry service
-PLAIN_SUITES = sandbox artifact balancer rollout app links mesh dns autoscale imported moving console compat limits sabotage $(SERVER_SUITES)
+PLAIN_SUITES = sandbox artifact balancer rollout app links mesh dns autoscale imported moving manual console compat limits sabotage $(SERVER_SUITES)
 # The packages whose tests also run on PostgreSQL.
 STORED = $(addprefix ./internal/,store/... queue/... engine/... access/... admin/... autoscale/... console/... daemon/... fleet/... monitor/... server/apitest)
 RUNS = 30
