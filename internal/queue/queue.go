@@ -311,7 +311,7 @@ func (q *Queue) shutDown() error {
 	err := runner.release(ctx)
 	close(q.released)
 	runner.stop()
-	if errors.Is(err, context.DeadlineExceeded) || q.db.OnPostgres() && api.HasCode(err, api.CodeUnavailable) {
+	if errors.Is(err, context.DeadlineExceeded) || store.IsNewer(err) || q.db.OnPostgres() && api.HasCode(err, api.CodeUnavailable) {
 		return nil // Without the lease they are free all the same.
 	}
 	return err

@@ -229,19 +229,23 @@ func TestOutagesOfTheDatabaseCountAgainstNobody(t *testing.T) {
 
 func TestServerStopsOnceANewerOneHasMigrated(t *testing.T) {
 	t.Parallel()
-	s := serve(t, site{t.TempDir(), testenv.Postgres(t)}, nil)
-	ok(s.db.DB().Exec(`INSERT INTO goose_db_version (version_id, is_applied) VALUES (999, TRUE)`))
-	eventually(t, "it stops", func() bool { return s.Replicas() == 0 })
-	equal(t, api.HasCode(s.stop(), api.CodeFailed), true)
+	for _, database := range []string{"", testenv.Postgres(t)} {
+		s := serve(t, site{t.TempDir(), database}, nil)
+		ok(s.db.DB().Exec(`INSERT INTO goose_db_version (version_id, is_applied) VALUES (999, TRUE)`))
+		eventually(t, "it stops", func() bool { return s.Replicas() == 0 })
+		equal(t, api.HasCode(s.stop(), api.CodeFailed), true)
+	}
 }
 
 func TestCommandIsToldOnceANewerOneHasMigrated(t *testing.T) {
 	t.Parallel()
-	command := start(t, site{t.TempDir(), testenv.Postgres(t)}, nil)
-	command.submit("coord")
-	receive(t, command.jobs)
-	ok(command.db.DB().Exec(`INSERT INTO goose_db_version (version_id, is_applied) VALUES (999, TRUE)`))
-	eventually(t, "it is told", func() bool { return api.HasCode(command.Trouble(), api.CodeFailed) })
+	for _, database := range []string{"", testenv.Postgres(t)} {
+		command := start(t, site{t.TempDir(), database}, nil)
+		command.submit("coord")
+		receive(t, command.jobs)
+		ok(command.db.DB().Exec(`INSERT INTO goose_db_version (version_id, is_applied) VALUES (999, TRUE)`))
+		eventually(t, "it is told", func() bool { return api.HasCode(command.Trouble(), api.CodeFailed) })
+	}
 }
 
 func TestRiverSaysEachThingOnceAMinute(t *testing.T) {

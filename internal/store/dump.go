@@ -69,6 +69,9 @@ func (s *Store) view(ctx context.Context, read func(Reader) error) error {
 		return s.Explain(err)
 	}
 	defer func() { _ = begun.Rollback() }()
+	if _, err := s.readVersions(ctx, begun); err != nil {
+		return s.Explain(err)
+	}
 	return s.Explain(read(Reader{store: s, tx: &Tx{sql: begun}}))
 }
 

@@ -105,15 +105,6 @@ func (s *Store) damaged(how string) error {
 		WithRemedy("Clusters keep running, and their data is safe. Restore a backup of the database with drover admin restore.")
 }
 
-func (s *Store) tooNew() error {
-	name := s.home.path(databaseFile)
-	if s.postgres != nil {
-		name = s.postgres.String()
-	}
-	return api.Errorf(api.CodeFailed, "the database %s was written by a newer Drover", name).
-		WithRemedy("Use that version or a later one. Nothing was changed.")
-}
-
 func (h home) badKey(how string) error {
 	return api.Errorf(api.CodeFailed, "the key file %s %s, so the secrets in the database cannot be read", h.path(keyFile), how).
 		WithRemedy("Clusters keep running and nothing was changed. Put this home's own key file back; on PostgreSQL, every replica needs a copy of the same one. " +

@@ -78,11 +78,11 @@ func (s *Store) begin(ctx context.Context) (*group, error) {
 		keep = context.AfterFunc(ctx, abandon)
 	}
 	tx, err := conn.BeginTx(lasting, nil)
-	if err == nil && s.postgres != nil {
-		if err = s.postgres.takeTurn(lasting, tx); err != nil {
+	if err == nil {
+		if err = s.takeTurn(lasting, tx); err != nil {
 			_ = tx.Rollback()
 		}
-		if isBusy(err) {
+		if s.postgres != nil && isBusy(err) {
 			evictStalled(lasting, conn)
 		}
 	}

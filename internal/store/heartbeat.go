@@ -80,14 +80,14 @@ func (l *Lease) beat(ctx context.Context) {
 func (l *Lease) renew(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, silenceLimit)
 	defer cancel()
-	s, sent, schema := l.store, time.Now(), 0
+	s, sent, found := l.store, time.Now(), versions{}
 	err := s.postgres.heart.QueryRowContext(ctx, `INSERT INTO replica VALUES ($1, $2, $3, `+databaseNow+` + $4)
-		ON CONFLICT (id) DO UPDATE SET expires = excluded.expires RETURNING (SELECT max(version_id) FROM goose_db_version)`,
-		l.ID, l.serves.Load(), l.home, LeaseSpan.Milliseconds()).Scan(&schema)
+		ON CONFLICT (id) DO UPDATE SET expires = excluded.expires RETURNING `+bothVersions,
+		l.ID, l.serves.Load(), l.home, LeaseSpan.Milliseconds()).Scan(&found.schema, &found.river)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if err == nil && schema > schemaVersion {
-		l.outdated = s.tooNew()
+	if err == nil {
+		l.outdated = s.refuseNewer(found)
 		err = l.outdated
 	}
 	if err != nil {
@@ -125,9 +125,18 @@ func (l *Lease) MayJudge() bool {
 	return l.file != nil || !l.steadySince.IsZero() && time.Since(l.steadySince) >= LeaseSpan && time.Since(l.lastBeat) <= beatPatience
 }
 
-// Outdated fails once a newer Drover has migrated the database.
+// Outdated fails once a newer Drover has migrated the database. On SQLite, where no heartbeat
+// would find that out, it looks, and ends the term if so.
 func (l *Lease) Outdated() error {
+	var err error
+	if l.file != nil {
+		_, err = l.store.readVersions(l.store.life, l.store.readers)
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if IsNewer(err) {
+		l.outdated = err
+		l.term.end()
+	}
 	return l.outdated
 }

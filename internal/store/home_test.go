@@ -97,11 +97,11 @@ func TestOlderDatabaseIsMigrated(t *testing.T) {
 	ok(s.Record(t.Context(), "coord"))
 }
 
-func TestNewerDatabaseIsRefused(t *testing.T) {
+func TestNewerQueueIsRefused(t *testing.T) {
 	home, _ := usedHome(t)
-	ok(open(t, home).DB().Exec(`INSERT INTO goose_db_version (version_id, is_applied) VALUES ($1, 1)`, schemaVersion+1))
+	ok(open(t, home).DB().Exec(`INSERT INTO river_migration (line, version) VALUES ('main', $1)`, riverVersion+1))
 	_, err := Open(t.Context(), Options{Home: home})
-	refused(t, err, api.CodeFailed, "newer Drover")
+	refused(t, err, api.CodeFailed, "newer Drover", "queue's schema")
 }
 
 func TestReadersDoNotWaitForAWriter(t *testing.T) {

@@ -53,19 +53,11 @@ func (s *Store) upgrade(ctx context.Context) error {
 }
 
 func (s *Store) isCurrent(ctx context.Context) (bool, error) {
-	var schema, river int
-	err := s.readers.QueryRowContext(ctx, `SELECT
-		(SELECT coalesce(max(version_id), 0) FROM goose_db_version),
-		(SELECT coalesce(max(version), 0) FROM river_migration WHERE line = 'main')`).Scan(&schema, &river)
-	switch {
-	case sqliteCode(err) == sqlite3.SQLITE_ERROR:
+	found, err := s.readVersions(ctx, s.readers)
+	if sqliteCode(err) == sqlite3.SQLITE_ERROR {
 		return false, s.home.damaged("it does not have Drover's tables")
-	case err != nil:
-		return false, err
-	case schema > schemaVersion || river > riverVersion:
-		return false, s.tooNew()
 	}
-	return schema == schemaVersion && river == riverVersion, nil
+	return err == nil && found == versions{schemaVersion, riverVersion}, err
 }
 
 // initialize turns an empty file into a database.

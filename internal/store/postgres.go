@@ -142,12 +142,6 @@ func (s *Store) translate(query string) string {
 	return text
 }
 
-// takeTurn waits a short while for the transaction's turn among processes.
-func (p *postgres) takeTurn(ctx context.Context, tx *sql.Tx) error {
-	_, err := tx.ExecContext(ctx, `SELECT pg_advisory_xact_lock(`+turnLock+`)`)
-	return err
-}
-
 // evictStalled ends the session of a writer that froze in the middle of a statement, where the
 // limit on idle transactions does not reach it.
 func evictStalled(ctx context.Context, conn *sql.Conn) {

@@ -37,16 +37,6 @@ func TestBadAddressIsRefusedWithoutItsPassword(t *testing.T) {
 	}
 }
 
-func TestNewerPostgresIsRefused(t *testing.T) {
-	home := postgresHome(t)
-	s := open(t, home)
-	save(t, s, newRecord("coord"))
-	equal(t, s.home.has(databaseFile), false)
-	ok(s.DB().Exec(`INSERT INTO goose_db_version (version_id, is_applied) VALUES ($1, TRUE)`, schemaVersion+1))
-	_, err := Open(t.Context(), Options{Home: home, Database: databaseOf(home)})
-	refused(t, err, api.CodeFailed, "newer Drover", "PostgreSQL")
-}
-
 func TestHomeOfPostgresGetsNoDatabaseOfItsOwn(t *testing.T) {
 	home := postgresHome(t)
 	serving(t, open(t, home))

@@ -39,7 +39,7 @@ func Restore(ctx context.Context, options Options, given Restoration) (about api
 		return about, "", err
 	}
 	if file.Schema > schemaVersion {
-		return about, "", cmp.Or(file.Copy(nil), snapshot.TooNew())
+		return about, "", cmp.Or(file.Copy(nil), snapshot.TooNew("schema", file.Schema, schemaVersion))
 	}
 	h := home(options.Home)
 	stage := home(h.path(stagingDir))
@@ -216,6 +216,10 @@ func (r *restore) commit(ctx context.Context) (replaced string, err error) {
 	if err == nil {
 		replaced, err = r.refill(ctx, s)
 		err = cmp.Or(err, s.Close())
+	}
+	if IsNewer(err) {
+		return replaced, api.AsError(err).WithRemedy("Nothing was changed. To go back to this version, restore into an empty database: " +
+			"on SQLite, first move " + databaseFile + "* out of the home.")
 	}
 	if !embedded || !api.HasCode(err, api.CodeFailed) || replaced != "" {
 		return replaced, err

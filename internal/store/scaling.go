@@ -48,6 +48,9 @@ type HeardAlert struct {
 	Told     bool `json:"told,omitempty"`
 	// Operation is the one that answered it.
 	Operation string `json:"operation,omitempty"`
+	// Tries counts the operations of this episode, and Before is the pool's size as the last began.
+	Tries  int    `json:"tries,omitempty"`
+	Before string `json:"before,omitempty"`
 }
 
 func newScaling() Scaling {

@@ -102,15 +102,16 @@ func NewReader(from io.Reader) (*Reader, error) {
 		return nil, foreign
 	}
 	if r.Format > format {
-		return nil, TooNew()
+		return nil, TooNew("format", r.Format, format)
 	}
 	r.sum.Write(text)
 	return r, nil
 }
 
 // TooNew refuses a snapshot from a later version.
-func TooNew() error {
-	return api.Errorf(api.CodeInvalid, "the backup was written by a newer Drover").WithRemedy("Use that version or a later one. Nothing was changed.")
+func TooNew(part string, found, known int) error {
+	return api.Errorf(api.CodeInvalid, "the backup was written by a newer Drover: its %s is version %d, and this Drover's is %d", part, found, known).
+		WithRemedy("Use that version or a later one. Nothing was changed.")
 }
 
 // Damaged refuses a snapshot that is not as it was written.
