@@ -78,6 +78,8 @@ type readiness int
 
 const (
 	hostFree readiness = iota
+	// hostIdle is held by a leaving node that never started, and so needs no guard to go.
+	hostIdle
 	hostLeaving
 	hostSilent
 	hostInUse
@@ -159,13 +161,19 @@ func (d *draft) useSpares() {
 }
 
 func (d *draft) readiness() map[string]readiness {
-	ready, state := map[string]readiness{}, &d.cluster.State
+	ready, state, served := map[string]readiness{}, &d.cluster.State, map[string]bool{}
+	for id, marks := range state.Members {
+		served[id.Node()] = served[id.Node()] || marks.HadData || marks.Given != ""
+	}
 	for _, machines := range []map[string]model.Machine{state.Strays, state.Machines} {
 		for name, machine := range machines {
-			if seen := d.facts.Machines[name]; seen.Reachable || seen.Gone {
-				ready[machine.Node.Host] = hostLeaving
-			} else {
+			switch seen := d.facts.Machines[name]; {
+			case !seen.Reachable && !seen.Gone:
 				ready[machine.Node.Host] = hostSilent
+			case served[name]:
+				ready[machine.Node.Host] = hostLeaving
+			default:
+				ready[machine.Node.Host] = hostIdle
 			}
 		}
 	}

@@ -220,8 +220,11 @@ func (d *draft) replaceLost() {
 		return
 	}
 	for m := range d.present.each {
-		if m.lost != "" && !m.leaving && (!m.out || m.reboots) && !slices.Contains(d.target.Replaced, m.node.Name) {
-			d.target.Replaced = append(d.target.Replaced, m.node.Name)
+		if m.lost == "" || m.committed || m.out && !m.reboots || slices.Contains(d.target.Replaced, m.node.Name) {
+			continue
+		}
+		// One that is on its way out needs no word, but this spec must not take it back.
+		if d.target.Replaced = append(d.target.Replaced, m.node.Name); !m.leaving {
 			d.warn(m.node.Name + " is replaced, because " + m.lost)
 		}
 	}

@@ -163,6 +163,12 @@ func (t trial) settle(c *Cluster, spec api.Spec) {
 	if c.Calm(); c.record.Cluster.Target.Stopped {
 		t.submit(c, command(api.VerbStart, ""))
 	}
+	// No plan can see what a machine has lost while it is off.
+	for range 4 {
+		if c.Working() && slices.ContainsFunc(slices.Collect(maps.Values(c.world.machines)), func(m *machine) bool { return m.shape.Off }) {
+			c.Turn()
+		}
+	}
 	for _, node := range c.record.Cluster.Target.Out {
 		t.submit(c, command(api.VerbNodeIn, node))
 	}
