@@ -1,6 +1,11 @@
 package driver
 
-import "github.com/drover/drover/internal/model"
+import (
+	"net"
+	"strconv"
+
+	"github.com/drover/drover/internal/model"
+)
 
 // Addresses are a node's, by use. All are the same unless its machine has a public one, and empty until it exists.
 type Addresses struct {
@@ -9,6 +14,14 @@ type Addresses struct {
 	// Given is for clients that must log in, and Bound is where to listen in order to get both.
 	Given, Bound string
 }
+
+// AddressOf is a node's own address. It is empty until its machine exists.
+func AddressOf(view *model.View, node string) string {
+	return view.State.Machines[node].Location.Address
+}
+
+// HostPort joins an address or a name and a port.
+func HostPort(host string, port int) string { return net.JoinHostPort(host, strconv.Itoa(port)) }
 
 // OneAddress returns the addresses of a node that has no other.
 func OneAddress(address string) Addresses { return Addresses{address, address, address} }

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/driver"
 	"github.com/drover/drover/internal/model"
 	"github.com/drover/drover/internal/pack"
 )
@@ -39,25 +40,25 @@ func (c *cluster) versions() (from, to model.Version, known bool) {
 func (c *cluster) admit() error {
 	r := review{pkg: c.pkg}
 	if was := c.State.Marks[packageMark]; was != "" && was != c.pkg.Name {
-		r.refuse("package", "the cluster runs %s, and cannot become %s; give the new one a cluster of its own", was, c.pkg.Name)
-		return refusal(r.problems...)
+		r.Refuse("package", "the cluster runs %s, and cannot become %s; give the new one a cluster of its own", was, c.pkg.Name)
+		return driver.Invalid(r.Problems...)
 	}
 	for _, name := range sortedKeys(c.members) {
 		if c.pkg.Roles.ByName[name] == nil {
-			r.refuse("package", "has no role %s, which %s still has; remove its nodes with the former package first", name, c.members[name][0].node.Name)
+			r.Refuse("package", "has no role %s, which %s still has; remove its nodes with the former package first", name, c.members[name][0].node.Name)
 		}
 	}
 	if from, to, known := c.versions(); known && !c.pkg.Software.Allows(from, to) {
-		r.refuse("version", "the package has no path from %s to %s; %s", from, to, wayOn(c.pkg, from))
+		r.Refuse("version", "the package has no path from %s to %s; %s", from, to, wayOn(c.pkg, from))
 	}
 	r.checkFixed(c.State.Marks, c.marks())
 	for _, name := range sortedKeys(c.pkg.Links) {
 		if link, kind := c.Target.Links[name], c.pkg.Links[name].Kind; kind != "" && link.Kind != "" && link.Kind != kind {
-			r.refuse("links."+name, "must be a cluster of kind %s, and %s is of kind %s", kind, link.Cluster, link.Kind)
+			r.Refuse("links."+name, "must be a cluster of kind %s, and %s is of kind %s", kind, link.Cluster, link.Kind)
 		}
 	}
-	if len(r.problems) > 0 {
-		return refusal(r.problems...)
+	if len(r.Problems) > 0 {
+		return driver.Invalid(r.Problems...)
 	}
 	return nil
 }
@@ -75,9 +76,9 @@ func (r *review) checkFixed(before, now map[string]string) {
 		switch was, had := before[mark]; {
 		case !fixed || !had || was == now[mark]:
 		case r.pkg.Settings.Properties[name].Secret:
-			r.refuse("secrets."+name, "cannot change once the cluster has run; put it back as it was")
+			r.Refuse("secrets."+name, "cannot change once the cluster has run; put it back as it was")
 		default:
-			r.refuse("config."+name, "cannot change once the cluster has run; it is %q", was)
+			r.Refuse("config."+name, "cannot change once the cluster has run; it is %q", was)
 		}
 	}
 }

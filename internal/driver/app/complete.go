@@ -16,12 +16,8 @@ const defaultPool = "main"
 
 // A review collects the problems of one spec.
 type review struct {
-	pkg      *pack.Package
-	problems []api.Problem
-}
-
-func (r *review) refuse(path, format string, args ...any) {
-	r.problems = append(r.problems, api.Problem{Path: path, Message: fmt.Sprintf(format, args...)})
+	driver.Review
+	pkg *pack.Package
 }
 
 func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
@@ -52,35 +48,35 @@ func (d *Driver) Complete(spec api.Spec) (api.Spec, []api.Problem) {
 	}
 	r.checkRequired(spec)
 	r.checkCounts(spec.Pools)
-	if len(r.problems) == 0 {
+	if len(r.Problems) == 0 {
 		r.checkPorts(spec)
 	}
 	r.checkQuorums(spec.Pools)
-	return spec, r.problems
+	return spec, r.Problems
 }
 
 func (r *review) checkSoftware(spec api.Spec) {
 	if version, err := model.ParseVersion(spec.Version); err == nil && !r.pkg.Software.Runs(version) {
-		r.refuse("version", "the package %s does not run %s; choose from %s", r.pkg.Name, version, strings.Join(r.pkg.Software.Versions, ", "))
+		r.Refuse("version", "the package %s does not run %s; choose from %s", r.pkg.Name, version, strings.Join(r.pkg.Software.Versions, ", "))
 	}
 	if spec.Kafka != nil {
-		r.refuse("kafka", "is for the kind kafka, and this cluster is of kind app")
+		r.Refuse("kafka", "is for the kind kafka, and this cluster is of kind app")
 	}
 	serves := false
 	for _, role := range r.pkg.Roles.All {
 		serves = serves || role.Ports.ByName[pack.MetricsPort] != nil
 	}
 	if spec.Metrics != nil && !serves {
-		r.refuse("metrics", "the package %s has no port named %s; remove this", r.pkg.Name, pack.MetricsPort)
+		r.Refuse("metrics", "the package %s has no port named %s; remove this", r.pkg.Name, pack.MetricsPort)
 	}
 }
 
 func (r *review) checkSettings(path string, config map[string]string) {
 	for _, name := range sortedKeys(config) {
 		if err := r.pkg.Settings.Check(name, config[name]); err != nil {
-			r.refuse(path+"."+name, "%v", err)
+			r.Refuse(path+"."+name, "%v", err)
 		} else if setting := r.pkg.Settings.Properties[name]; setting != nil && setting.Change == pack.ChangeNever && path != "config" {
-			r.refuse(path+"."+name, "is fixed for the whole cluster; set it in the cluster's own config")
+			r.Refuse(path+"."+name, "is fixed for the whole cluster; set it in the cluster's own config")
 		}
 	}
 }
@@ -88,9 +84,9 @@ func (r *review) checkSettings(path string, config map[string]string) {
 func (r *review) checkSecrets(spec api.Spec) {
 	for _, name := range sortedKeys(spec.SecretConfig) {
 		if known := secretNames(r.pkg); !slices.Contains(known, name) {
-			r.refuse("secrets."+name, "the package has no such secret; %s", model.Suggest(name, known))
+			r.Refuse("secrets."+name, "the package has no such secret; %s", model.Suggest(name, known))
 		} else if spec.SecretConfig[name] == nil {
-			r.refuse("secrets."+name, "is empty; write {file: PATH} or {env: NAME}")
+			r.Refuse("secrets."+name, "is empty; write {file: PATH} or {env: NAME}")
 		}
 	}
 }
@@ -99,13 +95,13 @@ func (r *review) checkRequired(spec api.Spec) {
 	for _, name := range r.pkg.Settings.Required {
 		if r.pkg.Settings.Properties[name].Secret {
 			if spec.SecretConfig[name] == nil {
-				r.refuse("secrets."+name, "is required by the package; write {file: PATH} or {env: NAME}")
+				r.Refuse("secrets."+name, "is required by the package; write {file: PATH} or {env: NAME}")
 			}
 			continue
 		}
 		for _, pool := range spec.Pools {
 			if _, set := r.pkg.Settings.Resolve(spec.Config, pool.Config)[name]; !set {
-				r.refuse("config."+name, "is required by the package")
+				r.Refuse("config."+name, "is required by the package")
 				break
 			}
 		}
@@ -128,21 +124,21 @@ func (d *Driver) CheckSecrets(spec api.Spec) []api.Problem {
 			continue
 		}
 		if err := setting.Check(strings.TrimRight(string(secret.Value), "\r\n")); err != nil {
-			r.refuse("secrets."+name, "%v", err)
+			r.Refuse("secrets."+name, "%v", err)
 		}
 	}
-	return r.problems
+	return r.Problems
 }
 
 func (r *review) checkLinks(spec api.Spec) {
 	for _, name := range sortedKeys(r.pkg.Links) {
 		if _, linked := spec.Links[name]; !linked && !r.pkg.Links[name].Optional {
-			r.refuse("links."+name, "is required by the package; write links: {%s: CLUSTER}", name)
+			r.Refuse("links."+name, "is required by the package; write links: {%s: CLUSTER}", name)
 		}
 	}
 	for _, name := range sortedKeys(spec.Links) {
 		if _, known := r.pkg.Links[name]; !known {
-			r.refuse("links."+name, "the package has no such link; %s", model.Suggest(name, sortedKeys(r.pkg.Links)))
+			r.Refuse("links."+name, "the package has no such link; %s", model.Suggest(name, sortedKeys(r.pkg.Links)))
 		}
 	}
 }
@@ -161,7 +157,7 @@ func defaultPools(pkg *pack.Package) map[string]api.Pool {
 
 func (r *review) completePool(path string, pool api.Pool) api.Pool {
 	if pool.Heap != "" || len(pool.JVMOptions) > 0 {
-		r.refuse(path, "heap and jvmOptions are for the kind kafka; a package takes its settings under config")
+		r.Refuse(path, "heap and jvmOptions are for the kind kafka; a package takes its settings under config")
 	}
 	if len(pool.Roles) == 0 {
 		pool.Roles = slices.Clone(r.pkg.Roles.Names)
@@ -170,7 +166,7 @@ func (r *review) completePool(path string, pool api.Pool) api.Pool {
 	for i, name := range pool.Roles {
 		role := r.pkg.Roles.ByName[name]
 		if role == nil {
-			r.refuse(fmt.Sprintf("%s.roles.%d", path, i), "the package has no role %q; %s", name, model.Suggest(name, r.pkg.Roles.Names))
+			r.Refuse(fmt.Sprintf("%s.roles.%d", path, i), "the package has no role %q; %s", name, model.Suggest(name, r.pkg.Roles.Names))
 			continue
 		}
 		for _, volume := range role.Volumes {
@@ -179,7 +175,7 @@ func (r *review) completePool(path string, pool api.Pool) api.Pool {
 	}
 	for _, name := range sortedKeys(pool.Volumes) {
 		if _, known := volumes[name]; !known {
-			r.refuse(path+".volumes."+name, "the pool's roles have no such volume; %s", model.Suggest(name, sortedKeys(volumes)))
+			r.Refuse(path+".volumes."+name, "the pool's roles have no such volume; %s", model.Suggest(name, sortedKeys(volumes)))
 		}
 	}
 	pool.Volumes = volumes
@@ -208,9 +204,9 @@ func (r *review) checkCounts(pools map[string]api.Pool) {
 	for name, role := range r.pkg.Roles.All {
 		switch total, path := size(pools, name); {
 		case total < *role.Count.Min:
-			r.refuse(path, "the role %s needs at least %d, and would have %d", name, *role.Count.Min, total)
+			r.Refuse(path, "the role %s needs at least %d, and would have %d", name, *role.Count.Min, total)
 		case total > role.Count.Max:
-			r.refuse(path, "the role %s allows at most %d, and would have %d", name, role.Count.Max, total)
+			r.Refuse(path, "the role %s allows at most %d, and would have %d", name, role.Count.Max, total)
 		}
 	}
 }
@@ -218,11 +214,10 @@ func (r *review) checkCounts(pools map[string]api.Pool) {
 func (r *review) checkQuorums(pools map[string]api.Pool) {
 	for name, role := range r.pkg.Roles.All {
 		if role.Guard == pack.Quorum {
-			r.problems = append(r.problems, driver.CheckVoters(pools, name)...)
+			r.Add(driver.CheckVoters(pools, name)...)
 		}
 		if total, path := size(pools, name); role.Guard == pack.Quorum && total > 0 && total%2 == 0 {
-			message := fmt.Sprintf("%d members survive no more failures than %d; use an odd number", total, total-1)
-			r.problems = append(r.problems, api.Problem{Path: path, Message: message, Warning: true})
+			r.Warn(path, "%d members survive no more failures than %d; use an odd number", total, total-1)
 		}
 	}
 }
@@ -230,7 +225,7 @@ func (r *review) checkQuorums(pools map[string]api.Pool) {
 func (r *review) checkPorts(spec api.Spec) {
 	for _, name := range sortedKeys(spec.Pools) {
 		if _, err := poolPorts(r.pkg, spec, spec.Pools[name]); err != nil {
-			r.refuse("pools."+name, "%v", err)
+			r.Refuse("pools."+name, "%v", err)
 		}
 	}
 }

@@ -36,8 +36,3 @@ func (d *Driver) packageOf(spec api.Spec) (*pack.Package, error) {
 	}
 	return found, err
 }
-
-// refusal is the error for a field of the spec that cannot be as it is.
-func refusal(problems ...api.Problem) error {
-	return &api.Error{Code: api.CodeInvalid, Message: "the spec is not valid", Problems: problems}
-}

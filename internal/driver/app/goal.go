@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/driver"
 	"github.com/drover/drover/internal/model"
 	"github.com/drover/drover/internal/pack"
 )
@@ -46,7 +47,7 @@ func (d *Driver) Goal(view *model.View, pass model.Pass) (model.Goal, error) {
 
 func (c *cluster) cannotRender(m *member, err error) error {
 	if _, faulty := errors.AsType[pack.Problems](err); faulty {
-		return refusal(api.Problem{Path: "package", Message: fmt.Sprintf("%s cannot be rendered for %s: %v", c.pkg.Name, m.node.Name, err)})
+		return driver.Invalid(api.Problem{Path: "package", Message: fmt.Sprintf("%s cannot be rendered for %s: %v", c.pkg.Name, m.node.Name, err)})
 	}
 	return err
 }

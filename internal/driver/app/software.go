@@ -8,6 +8,7 @@ import (
 
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/artifact"
+	"github.com/drover/drover/internal/driver"
 	"github.com/drover/drover/internal/model"
 	"github.com/drover/drover/internal/pack"
 )
@@ -109,7 +110,7 @@ func (s shelf) softwareFor(node string) (map[string]model.ArtifactRef, error) {
 			ref.Source, source = source, nil
 		case a.URL != "":
 			if ref.Source = a.Source(ref.Version, arch); ref.Source.SHA256 == "" {
-				return nil, refusal(api.Problem{Path: "version", Message: "the package has no checksum for " + name + " " + ref.Version + " on " + arch})
+				return nil, driver.Invalid(api.Problem{Path: "version", Message: "the package has no checksum for " + name + " " + ref.Version + " on " + arch})
 			}
 		}
 		refs[name] = ref

@@ -16,7 +16,7 @@ func (*Driver) Endpoints(view *model.View) map[string][]string {
 	urls, _ := entrances(view)
 	endpoints := map[string][]string{"client": urls}
 	for _, node := range servingNodes(view) {
-		address := addressOf(view, node)
+		address := driver.AddressOf(view, node)
 		if metrics := view.Target.Spec.Metrics; metrics != nil {
 			endpoints["metrics"] = append(endpoints["metrics"], metricsURL(address, metrics.Port))
 		}
@@ -66,5 +66,5 @@ func nodesByAge(view *model.View) []string {
 	nodes := slices.SortedFunc(maps.Keys(machines), func(a, b string) int {
 		return cmp.Or(cmp.Compare(machines[a].Node.Ordinal, machines[b].Node.Ordinal), cmp.Compare(a, b))
 	})
-	return slices.DeleteFunc(nodes, func(node string) bool { return addressOf(view, node) == "" })
+	return slices.DeleteFunc(nodes, func(node string) bool { return driver.AddressOf(view, node) == "" })
 }

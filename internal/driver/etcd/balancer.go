@@ -36,7 +36,7 @@ func entrances(view *model.View) (urls, nodes []string) {
 	if len(addresses) == 0 {
 		nodes = servingNodes(view)
 		for _, node := range nodes {
-			addresses = append(addresses, hostPort(driver.AddressesOf(view, node).Given, clientPort))
+			addresses = append(addresses, driver.HostPort(driver.AddressesOf(view, node).Given, clientPort))
 		}
 	}
 	urls = []string{}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/driver"
 	"github.com/drover/drover/internal/model"
 )
 
@@ -52,7 +53,7 @@ func foundingPeers(view *model.View, member model.MemberID) (peers []string, ok 
 		return nil, false
 	}
 	for _, founder := range view.State.Founders {
-		if addressOf(view, founder.Node()) == "" {
+		if driver.AddressOf(view, founder.Node()) == "" {
 			return nil, false
 		}
 		peers = append(peers, peerEntry(view, founder))
@@ -77,7 +78,7 @@ func presentPeers(view *model.View, member model.MemberID) (peers []string, ok b
 }
 
 func peerEntry(view *model.View, member model.MemberID) string {
-	return member.Node() + "=" + peerURL(addressOf(view, member.Node()))
+	return member.Node() + "=" + peerURL(driver.AddressOf(view, member.Node()))
 }
 
 // clusterFlags give each cluster, and each restore of it, IDs that members of no other accept.
@@ -98,7 +99,7 @@ func restoreCommand(view *model.View, member model.MemberID, founders []string) 
 		model.SoftwareDir + "/" + model.BackupPackage + "/" + model.BackupFile,
 		"--name=" + member.Node(),
 		"--data-dir=" + dataDir,
-		"--initial-advertise-peer-urls=" + peerURL(addressOf(view, member.Node())),
+		"--initial-advertise-peer-urls=" + peerURL(driver.AddressOf(view, member.Node())),
 		"--bump-revision=" + strconv.FormatInt(bump, 10),
 		"--mark-compacted",
 	}

@@ -57,7 +57,7 @@ func bundle(view *model.View, node model.Node, trust model.Trust, version model.
 }
 
 func process(view *model.View, node model.Node) model.Run {
-	spec, pool, address := view.Target.Spec, view.Target.Pool(node.Pool), addressOf(view, node.Name)
+	spec, pool, address := view.Target.Spec, view.Target.Pool(node.Pool), driver.AddressOf(view, node.Name)
 	clients := driver.AddressesOf(view, node.Name)
 	run := model.Run{
 		Command: []string{
@@ -79,14 +79,14 @@ func process(view *model.View, node model.Node) model.Run {
 			"--peer-cert-allowed-cn=" + peerName(view),
 		},
 		Env:         pool.Env,
-		Listen:      []string{hostPort(address, clientPort), hostPort(address, peerPort)},
+		Listen:      []string{driver.HostPort(address, clientPort), driver.HostPort(address, peerPort)},
 		Volumes:     map[string]api.Volume{dataVolume: node.Volumes[dataVolume]},
 		DataPath:    walDir,
 		StopTimeout: stopTimeout,
 	}
 	if spec.Metrics != nil {
 		run.Command = append(run.Command, "--listen-metrics-urls="+metricsURL(address, spec.Metrics.Port))
-		run.Listen = append(run.Listen, hostPort(address, spec.Metrics.Port))
+		run.Listen = append(run.Listen, driver.HostPort(address, spec.Metrics.Port))
 	}
 	run.Command = append(run.Command, settingFlags(spec, pool, node.Name)...)
 	return run
@@ -100,7 +100,7 @@ func peerName(view *model.View) string { return "etcd-peer-" + model.Digest(view
 
 func certificates(view *model.View, node model.Node, signer model.Authority) []model.File {
 	var serving, peer []string
-	if address := addressOf(view, node.Name); address != "" {
+	if address := driver.AddressOf(view, node.Name); address != "" {
 		serving, peer = []string{address, driver.AddressesOf(view, node.Name).Given}, []string{address}
 		// etcd checks the address that a peer calls from, and calls on loopback come from its first.
 		if ip, err := netip.ParseAddr(address); err == nil && ip.Is4() && ip.IsLoopback() {

@@ -20,17 +20,9 @@ const (
 
 // A review collects the problems of one spec.
 type review struct {
+	driver.Review
 	// version is zero if the spec's is malformed.
-	version  model.Version
-	problems []api.Problem
-}
-
-func (r *review) refuse(path, format string, args ...any) {
-	r.problems = append(r.problems, api.Problem{Path: path, Message: fmt.Sprintf(format, args...)})
-}
-
-func (r *review) warn(path, format string, args ...any) {
-	r.problems = append(r.problems, api.Problem{Path: path, Message: fmt.Sprintf(format, args...), Warning: true})
+	version model.Version
 }
 
 // Complete fills in the default pool, role and volume, and checks what can be checked offline.
@@ -41,7 +33,7 @@ func (*Driver) Complete(spec api.Spec) (api.Spec, []api.Problem) {
 	r.checkSettings("config", spec.Config)
 	r.checkMetrics(spec.Metrics)
 	if spec.Kafka != nil {
-		r.refuse("kafka", "is for the kind kafka, and this cluster is of kind etcd")
+		r.Refuse("kafka", "is for the kind kafka, and this cluster is of kind etcd")
 	}
 
 	spec.Pools = maps.Clone(spec.Pools)
@@ -52,46 +44,46 @@ func (*Driver) Complete(spec api.Spec) (api.Spec, []api.Problem) {
 		spec.Pools[name] = r.completePool("pools."+name, spec.Pools[name])
 	}
 	r.checkLayout(spec.Pools)
-	return spec, r.problems
+	return spec, r.Problems
 }
 
 func (r *review) checkVersion(text string) {
 	version, err := model.ParseVersion(text)
 	switch {
 	case err != nil:
-		r.refuse("version", "%v", err)
+		r.Refuse("version", "%v", err)
 		return
 	case version.Series().Compare(series(oldestMinor)) < 0:
-		r.refuse("version", "etcd %s is too old; use %s or newer", version, series(oldestMinor))
+		r.Refuse("version", "etcd %s is too old; use %s or newer", version, series(oldestMinor))
 	case version.Major != major:
-		r.refuse("version", "there is no etcd %s; the newest that Drover is tested with is %s", version, series(newestMinor))
+		r.Refuse("version", "there is no etcd %s; the newest that Drover is tested with is %s", version, series(newestMinor))
 	case version.Minor > newestMinor:
-		r.warn("version", "etcd %s is newer than %s, the newest that Drover is tested with", version.Series(), series(newestMinor))
+		r.Warn("version", "etcd %s is newer than %s, the newest that Drover is tested with", version.Series(), series(newestMinor))
 	}
 	r.version = version
 }
 
 func (r *review) checkMetrics(metrics *api.Metrics) {
 	if metrics != nil && (metrics.Port == clientPort || metrics.Port == peerPort) {
-		r.refuse("metrics.port", "etcd uses %d for clients and %d for peers; choose another port, such as 2381", clientPort, peerPort)
+		r.Refuse("metrics.port", "etcd uses %d for clients and %d for peers; choose another port, such as 2381", clientPort, peerPort)
 	}
 }
 
 func (r *review) completePool(path string, pool api.Pool) api.Pool {
 	if pool.Heap != "" {
-		r.refuse(path+".heap", "is for Java, which etcd does not run on")
+		r.Refuse(path+".heap", "is for Java, which etcd does not run on")
 	}
 	if len(pool.JVMOptions) > 0 {
-		r.refuse(path+".jvmOptions", "is for Java, which etcd does not run on")
+		r.Refuse(path+".jvmOptions", "is for Java, which etcd does not run on")
 	}
 	for i, role := range pool.Roles {
 		if role != Role {
-			r.refuse(fmt.Sprintf("%s.roles.%d", path, i), "etcd has no role %q; its only one is %q, so roles can be left out", role, Role)
+			r.Refuse(fmt.Sprintf("%s.roles.%d", path, i), "etcd has no role %q; its only one is %q, so roles can be left out", role, Role)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(pool.Volumes)) {
 		if name != dataVolume {
-			r.refuse(path+".volumes."+name, "etcd keeps its data in one volume; name it %q", dataVolume)
+			r.Refuse(path+".volumes."+name, "etcd keeps its data in one volume; name it %q", dataVolume)
 		}
 	}
 	r.checkSettings(path+".config", pool.Config)
@@ -114,14 +106,14 @@ func (r *review) checkLayout(pools map[string]api.Pool) {
 	}
 	switch {
 	case total == 0:
-		r.refuse(path, "etcd needs at least 1 member, and 3 to survive a failure; to remove the cluster, use drover destroy")
+		r.Refuse(path, "etcd needs at least 1 member, and 3 to survive a failure; to remove the cluster, use drover destroy")
 	case total > mostAdvised:
-		r.warn(path, "every write waits for %d of the %d members; more than %d are seldom worth it", total/2+1, total, mostAdvised)
+		r.Warn(path, "every write waits for %d of the %d members; more than %d are seldom worth it", total/2+1, total, mostAdvised)
 	case total%2 == 0:
-		r.warn(path, "%d members survive no more failures than %d; use an odd number", total, total-1)
+		r.Warn(path, "%d members survive no more failures than %d; use an odd number", total, total-1)
 	}
 	r.checkZones(pools, total)
-	r.problems = append(r.problems, driver.CheckVoters(pools, Role)...)
+	r.Add(driver.CheckVoters(pools, Role)...)
 }
 
 // checkZones warns of a zone that the quorum cannot do without, however nodes are dealt to zones.
@@ -139,7 +131,7 @@ func (r *review) checkZones(pools map[string]api.Pool, total int) {
 	}
 	for _, zone := range slices.Sorted(maps.Keys(held)) {
 		if total-held[zone] <= total/2 {
-			r.warn(paths[zone], "zone %s holds %d of the %d members, so losing it loses the quorum; spread them over three zones", zone, held[zone], total)
+			r.Warn(paths[zone], "zone %s holds %d of the %d members, so losing it loses the quorum; spread them over three zones", zone, held[zone], total)
 			return
 		}
 	}

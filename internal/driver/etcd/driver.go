@@ -2,9 +2,6 @@
 package etcd
 
 import (
-	"net"
-	"strconv"
-
 	"github.com/drover/drover/internal/driver"
 	"github.com/drover/drover/internal/model"
 )
@@ -25,19 +22,12 @@ func New() *Driver { return &Driver{} }
 
 func memberOf(node string) model.MemberID { return model.NewMemberID(node, Role) }
 
-// addressOf is empty until the node's machine exists.
-func addressOf(view *model.View, node string) string {
-	return view.State.Machines[node].Location.Address
-}
-
-func hostPort(address string, port int) string { return net.JoinHostPort(address, strconv.Itoa(port)) }
-
 // ClientURL returns where the member at an address serves clients.
-func ClientURL(address string) string { return "https://" + hostPort(address, clientPort) }
+func ClientURL(address string) string { return "https://" + driver.HostPort(address, clientPort) }
 
-func peerURL(address string) string { return "https://" + hostPort(address, peerPort) }
+func peerURL(address string) string { return "https://" + driver.HostPort(address, peerPort) }
 
-func metricsURL(address string, port int) string { return "http://" + hostPort(address, port) }
+func metricsURL(address string, port int) string { return "http://" + driver.HostPort(address, port) }
 
 // seatOf returns a member's seat as observed, or else as the marks remember it.
 func seatOf(view *model.View, member model.MemberID) model.Seat {

@@ -18,6 +18,7 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/driver"
 	"github.com/drover/drover/internal/model"
 )
 
@@ -151,12 +152,12 @@ func TestRealCertificates(t *testing.T) {
 		l.found()
 		config, err := l.TLS(t.Context(), l.view)
 		must(t, err)
-		address := addressOf(l.view, "main-1")
+		address := driver.AddressOf(l.view, "main-1")
 
 		l.view.Target.Spec.TLS = &api.TLS{Names: []string{"etcd.example.com"}}
 		l.stage("main-1")
 		// A client that dials an address sends no server name.
-		conn, err := tls.Dial("tcp", hostPort(address, clientPort), config)
+		conn, err := tls.Dial("tcp", driver.HostPort(address, clientPort), config)
 		must(t, err)
 		defer conn.Close()
 		if names := conn.ConnectionState().PeerCertificates[0].DNSNames; !slices.Contains(names, "etcd.example.com") {

@@ -7,6 +7,7 @@ import (
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 
+	"github.com/drover/drover/internal/driver"
 	"github.com/drover/drover/internal/model"
 )
 
@@ -22,7 +23,7 @@ type roster struct {
 func readRoster(view *model.View, list *pb.MemberListResponse) *roster {
 	nodes := map[string]string{}
 	for _, node := range nodesByAge(view) {
-		nodes[peerURL(addressOf(view, node))] = node
+		nodes[peerURL(driver.AddressOf(view, node))] = node
 	}
 	r := &roster{clusterID: list.GetHeader().GetClusterId(), byNode: map[string]*pb.Member{}}
 	for _, member := range list.GetMembers() {

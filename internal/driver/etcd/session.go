@@ -77,7 +77,7 @@ func (s *session) link(ctx context.Context, view *model.View, node string) (*lin
 	if err != nil {
 		return nil, err
 	}
-	fresh := &link{address: addressOf(view, node), pid: view.Facts.Members[memberOf(node)].Process.PID, config: config}
+	fresh := &link{address: driver.AddressOf(view, node), pid: view.Facts.Members[memberOf(node)].Process.PID, config: config}
 	old := s.links[node]
 	if old != nil && old.address == fresh.address && old.pid == fresh.pid && old.config == config {
 		return old, nil
@@ -100,7 +100,7 @@ func (s *session) ownConnection(ctx context.Context, view *model.View, node stri
 	if err != nil {
 		return nil, err
 	}
-	return s.connect(node, addressOf(view, node), config)
+	return s.connect(node, driver.AddressOf(view, node), config)
 }
 
 // credentials needs the mutex held.
@@ -121,7 +121,7 @@ func (s *session) credentials(ctx context.Context, view *model.View) (*tls.Confi
 }
 
 func (s *session) connect(node, address string, config *tls.Config) (*grpc.ClientConn, error) {
-	return grpc.NewClient("passthrough:///"+hostPort(address, clientPort),
+	return grpc.NewClient("passthrough:///"+driver.HostPort(address, clientPort),
 		grpc.WithTransportCredentials(credentials.NewTLS(config)),
 		grpc.WithContextDialer(func(ctx context.Context, address string) (net.Conn, error) {
 			return s.network.Dial(ctx, node, address)

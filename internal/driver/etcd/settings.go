@@ -15,9 +15,9 @@ func (r *review) checkSettings(path string, settings map[string]string) {
 	for _, key := range slices.Sorted(maps.Keys(settings)) {
 		switch tidy := tidyKey(key); {
 		case !wellFormed(tidy):
-			r.refuse(path+"."+key, "%q is not the name of a setting; use etcd's flag names without the dashes in front, such as snapshot-count", key)
+			r.Refuse(path+"."+key, "%q is not the name of a setting; use etcd's flag names without the dashes in front, such as snapshot-count", key)
 		case tidy != key:
-			r.refuse(path+"."+key, "%q is not the name of a setting; did you mean %q?", key, tidy)
+			r.Refuse(path+"."+key, "%q is not the name of a setting; did you mean %q?", key, tidy)
 		default:
 			r.checkSetting(path+"."+key, key, settings[key])
 		}
@@ -36,16 +36,16 @@ func (r *review) checkEnv(path string, env map[string]string) {
 func (r *review) checkSetting(path, key, value string) {
 	switch instead := owned(key); {
 	case instead != "":
-		r.refuse(path, "%s cannot be set: %s", key, instead)
+		r.Refuse(path, "%s cannot be set: %s", key, instead)
 	case strings.ContainsRune(value, 0):
-		r.refuse(path, "the value holds a NUL character, which cannot be passed to a program; remove it")
+		r.Refuse(path, "the value holds a NUL character, which cannot be passed to a program; remove it")
 	case key == "log-outputs" && !slices.ContainsFunc(strings.Split(value, ","), isCaptured):
-		r.refuse(path, "this would hide etcd's log from drover logs and from error messages; add stderr to the list")
+		r.Refuse(path, "this would hide etcd's log from drover logs and from error messages; add stderr to the list")
 	case strings.HasPrefix(key, "experimental-") && r.version.Minor >= firstWithoutExperimental:
-		r.refuse(path, "etcd %s has no experimental-* settings; most became a setting without the prefix (%s) or an entry in feature-gates",
+		r.Refuse(path, "etcd %s has no experimental-* settings; most became a setting without the prefix (%s) or an entry in feature-gates",
 			r.version.Series(), strings.TrimPrefix(key, "experimental-"))
 	case key == "unsafe-no-fsync" && value != "false":
-		r.warn(path, "without fsync, a power cut loses acknowledged writes")
+		r.Warn(path, "without fsync, a power cut loses acknowledged writes")
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/driver"
 	"github.com/drover/drover/internal/model"
 )
 
@@ -97,7 +98,7 @@ func (s *session) consult(ctx context.Context, view *model.View, except string) 
 }
 
 func (s *session) admit(ctx context.Context, view *model.View, node string) error {
-	address := addressOf(view, node)
+	address := driver.AddressOf(view, node)
 	if address == "" {
 		return model.NotYetf("%s has no address yet", node)
 	}

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/driver"
 	"github.com/drover/drover/internal/model"
 )
 
@@ -15,17 +16,9 @@ const highestPort = 65535
 
 // A review collects the problems of one spec.
 type review struct {
+	driver.Review
 	Balancers
-	spec     api.Spec
-	problems []api.Problem
-}
-
-func (r *review) refuse(path, format string, args ...any) {
-	r.problems = append(r.problems, api.Problem{Path: path, Message: fmt.Sprintf(format, args...)})
-}
-
-func (r *review) warn(path, format string, args ...any) {
-	r.problems = append(r.problems, api.Problem{Path: path, Message: fmt.Sprintf(format, args...), Warning: true})
+	spec api.Spec
 }
 
 // Check finds the problems of a completed spec's balancers, and of the pools that only run them.
@@ -39,18 +32,18 @@ func (b Balancers) Check(spec api.Spec) []api.Problem {
 	for _, name := range slices.Sorted(maps.Keys(spec.Balancers)) {
 		r.checkBalancer(name, spec.Balancers[name])
 	}
-	return r.problems
+	return r.Problems
 }
 
 func (r *review) checkPool(name string, pool api.Pool) {
 	path := "pools." + name
 	if port := r.metricsPort(r.spec, pool); port > highestPort {
-		r.refuse("metrics.port", "leaves no port for HAProxy's metrics on pool %s; choose a lower one", name)
+		r.Refuse("metrics.port", "leaves no port for HAProxy's metrics on pool %s; choose a lower one", name)
 	}
 	if !onlyBalances(pool.Roles) {
 		for _, port := range []int{statusPort, peerPort} {
 			if what := r.Offer.Ports(r.spec, pool)[port]; what != "" {
-				r.refuse(path+".roles", "a balancer needs port %d, which these nodes use for %s; move that, or give the balancer a pool of its own", port, what)
+				r.Refuse(path+".roles", "a balancer needs port %d, which these nodes use for %s; move that, or give the balancer a pool of its own", port, what)
 			}
 		}
 		return
@@ -62,7 +55,7 @@ func (r *review) checkPool(name string, pool api.Pool) {
 	}
 	for _, field := range slices.Sorted(maps.Keys(unused)) {
 		if unused[field] {
-			r.refuse(path+"."+field, "does not apply to a pool that only runs balancers; leave it out")
+			r.Refuse(path+"."+field, "does not apply to a pool that only runs balancers; leave it out")
 		}
 	}
 }
@@ -70,14 +63,14 @@ func (r *review) checkPool(name string, pool api.Pool) {
 func (r *review) checkBalancer(name string, balancer api.Balancer) {
 	path := "balancers." + name
 	if plain, _ := regexp.MatchString(`^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$`, name); !plain {
-		r.refuse(path, "%q is not a DNS label; use up to 63 lower-case letters, digits and hyphens", name)
+		r.Refuse(path, "%q is not a DNS label; use up to 63 lower-case letters, digits and hyphens", name)
 	}
 	switch strings.ToLower(balancer.Protocol) {
 	case "", "tcp":
 	case "udp":
-		r.refuse(path+".protocol", "UDP is not supported, because HAProxy balances only TCP; send UDP straight to the nodes")
+		r.Refuse(path+".protocol", "UDP is not supported, because HAProxy balances only TCP; send UDP straight to the nodes")
 	default:
-		r.refuse(path+".protocol", "%q is not a protocol that balancers serve; use tcp, which also carries HTTP and TLS", balancer.Protocol)
+		r.Refuse(path+".protocol", "%q is not a protocol that balancers serve; use tcp, which also carries HTTP and TLS", balancer.Protocol)
 	}
 	if r.checkHome(path+".pool", balancer.Pool) && r.checkRange(path+".port", balancer.Port) {
 		r.checkClash(path+".port", name, balancer)
@@ -92,7 +85,7 @@ func (r *review) checkBalancer(name string, balancer api.Balancer) {
 
 func (r *review) checkRange(path string, port int) bool {
 	if port < 1 || port > highestPort {
-		r.refuse(path, "must be a port from 1 to %d", highestPort)
+		r.Refuse(path, "must be a port from 1 to %d", highestPort)
 		return false
 	}
 	return true
@@ -104,14 +97,14 @@ func (r *review) checkHome(path, name string) bool {
 	case !known:
 		homes := slices.DeleteFunc(slices.Collect(maps.Keys(r.spec.Pools)), func(name string) bool { return !balances(r.spec.Pools[name].Roles) })
 		if len(homes) == 0 {
-			r.refuse(path, "there is no pool %q; add one with roles: [%s]", name, Role)
+			r.Refuse(path, "there is no pool %q; add one with roles: [%s]", name, Role)
 		} else {
-			r.refuse(path, "there is no pool %q; %s", name, model.Suggest(name, homes))
+			r.Refuse(path, "there is no pool %q; %s", name, model.Suggest(name, homes))
 		}
 	case !balances(pool.Roles):
-		r.refuse(path, "pool %s does not have the role %s; add a pool with roles: [%[2]s], and name that", name, Role)
+		r.Refuse(path, "pool %s does not have the role %s; add a pool with roles: [%[2]s], and name that", name, Role)
 	case pool.Count < 1:
-		r.refuse(path, "pool %s has no nodes to listen on; raise its count, or remove this balancer", name)
+		r.Refuse(path, "pool %s has no nodes to listen on; raise its count, or remove this balancer", name)
 	default:
 		return true
 	}
@@ -130,7 +123,7 @@ func (r *review) checkClash(path, name string, balancer api.Balancer) {
 		}
 	}
 	if what := taken[balancer.Port]; what != "" {
-		r.refuse(path, "the nodes of pool %s use port %d for %s; choose another port", balancer.Pool, balancer.Port, what)
+		r.Refuse(path, "the nodes of pool %s use port %d for %s; choose another port", balancer.Pool, balancer.Port, what)
 	}
 }
 
@@ -138,15 +131,15 @@ func (r *review) checkNamedTarget(path string, balancer api.Balancer) {
 	name, offered := balancer.Target.Name, r.Offer.Targets(r.spec)
 	switch {
 	case !slices.Contains(offered, name):
-		r.refuse(path+".target", "%s has no target %q; %s", r.spec.Kind, name, model.Suggest(name, offered))
+		r.Refuse(path+".target", "%s has no target %q; %s", r.spec.Kind, name, model.Suggest(name, offered))
 	case balancer.ProxyProtocol:
-		r.refuse(path+".proxyProtocol", "the target %s cannot read the PROXY protocol, so every connection would fail; leave it out", name)
+		r.Refuse(path+".proxyProtocol", "the target %s cannot read the PROXY protocol, so every connection would fail; leave it out", name)
 	}
 }
 
 func (r *review) checkPoolsTarget(path string, target api.BalancerTarget) {
 	if len(target.Pools) == 0 {
-		r.refuse(path, "needs a name (%s) or {pools, port}", strings.Join(r.Offer.Targets(r.spec), ", "))
+		r.Refuse(path, "needs a name (%s) or {pools, port}", strings.Join(r.Offer.Targets(r.spec), ", "))
 		return
 	}
 	r.checkRange(path+".port", target.Port)
@@ -155,13 +148,13 @@ func (r *review) checkPoolsTarget(path string, target api.BalancerTarget) {
 		pool, known := r.spec.Pools[name]
 		switch {
 		case !known:
-			r.refuse(at, "there is no pool %q; %s", name, model.Suggest(name, slices.Collect(maps.Keys(r.spec.Pools))))
+			r.Refuse(at, "there is no pool %q; %s", name, model.Suggest(name, slices.Collect(maps.Keys(r.spec.Pools))))
 		case pool.Count < 1:
-			r.warn(at, "pool %s has no nodes to take connections", name)
+			r.Warn(at, "pool %s has no nodes to take connections", name)
 		}
 		for _, other := range slices.Sorted(maps.Keys(r.spec.Balancers)) {
 			if next := r.spec.Balancers[other]; next.Pool == name && next.Port == target.Port {
-				r.refuse(at, "port %d of pool %s is balancer %s, so connections could go round for ever; name the port of what serves them", target.Port, name, other)
+				r.Refuse(at, "port %d of pool %s is balancer %s, so connections could go round for ever; name the port of what serves them", target.Port, name, other)
 			}
 		}
 	}
@@ -171,7 +164,7 @@ func (r *review) checkPoolsTarget(path string, target api.BalancerTarget) {
 func (r *review) checkProxyProtocol(path string, balancer api.Balancer) {
 	for _, name := range balancer.Target.Pools {
 		if what := r.otherPorts(r.spec, r.spec.Pools[name])[balancer.Target.Port]; what != "" && balancer.ProxyProtocol {
-			r.refuse(path, "port %d of pool %s is for %s, which cannot read the PROXY protocol; leave it out", balancer.Target.Port, name, what)
+			r.Refuse(path, "port %d of pool %s is for %s, which cannot read the PROXY protocol; leave it out", balancer.Target.Port, name, what)
 			return
 		}
 	}

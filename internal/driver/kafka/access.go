@@ -30,7 +30,7 @@ func (*Driver) Endpoints(view *model.View) map[string][]string {
 	}
 	if metrics := view.Target.Spec.Metrics; metrics != nil {
 		for _, node := range existingNodes(view) {
-			endpoints["metrics"] = append(endpoints["metrics"], "http://"+hostPort(addressOf(view, node.Name), metrics.Port))
+			endpoints["metrics"] = append(endpoints["metrics"], "http://"+driver.HostPort(driver.AddressOf(view, node.Name), metrics.Port))
 		}
 	}
 	return endpoints

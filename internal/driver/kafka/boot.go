@@ -25,13 +25,13 @@ func (*Driver) Boot(view *model.View, member model.MemberID) (model.Boot, error)
 	}
 	node := machine.Node
 	for _, controller := range only(view.Target.Nodes, isController) {
-		if addressOf(view, controller.Name) == "" && controller.Ordinal <= max(node.Ordinal, horizon(view, node)) {
+		if driver.AddressOf(view, controller.Name) == "" && controller.Ordinal <= max(node.Ordinal, horizon(view, node)) {
 			return model.Boot{}, model.NotYetf("%s cannot start until %s has an address", node.Name, controller.Name)
 		}
 	}
 	var controllers []string
 	for _, controller := range only(existingNodes(view), isController) {
-		controllers = append(controllers, hostPort(addressOf(view, controller.Name), controllerPort))
+		controllers = append(controllers, driver.HostPort(driver.AddressOf(view, controller.Name), controllerPort))
 	}
 	servers := strings.Join(controllers, ",")
 	boot := model.Boot{Args: []string{"--override", bootstrapServers + "=" + servers}, Files: map[string][]byte{}}
@@ -72,7 +72,7 @@ func quorumFlag(view *model.View, node model.Node) string {
 			return joins
 		}
 		if isController(machine.Node) {
-			voters = append(voters, fmt.Sprintf("%d@%s:%s", machine.Node.Ordinal, hostPort(machine.Location.Address, controllerPort), founderDirectory(view, machine.Node)))
+			voters = append(voters, fmt.Sprintf("%d@%s:%s", machine.Node.Ordinal, driver.HostPort(machine.Location.Address, controllerPort), founderDirectory(view, machine.Node)))
 		}
 	}
 	return "--initial-controllers=" + strings.Join(voters, ",")

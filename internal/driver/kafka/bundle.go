@@ -141,18 +141,18 @@ func java(options []string, class string, args ...string) []string {
 }
 
 func process(view *model.View, node model.Node, volumes map[string]api.Volume) model.Run {
-	spec, pool, address := view.Target.Spec, view.Target.Pool(node.Pool), addressOf(view, node.Name)
+	spec, pool, address := view.Target.Spec, view.Target.Pool(node.Pool), driver.AddressOf(view, node.Name)
 	run := model.Run{
 		Env: pool.Env, Volumes: volumes, StopTimeout: stopTimeout,
 		DataPath: model.VolumesDir + "/" + metadataVolume + "/meta.properties",
 	}
 	if isController(node) {
-		run.Listen = append(run.Listen, hostPort(address, controllerPort))
+		run.Listen = append(run.Listen, driver.HostPort(address, controllerPort))
 	}
 	if isBroker(node) {
-		run.Listen = append(run.Listen, hostPort(address, replicationPort))
+		run.Listen = append(run.Listen, driver.HostPort(address, replicationPort))
 		for _, l := range listenersOf(spec) {
-			run.Listen = append(run.Listen, hostPort(address, l.Port))
+			run.Listen = append(run.Listen, driver.HostPort(address, l.Port))
 		}
 	}
 	size, _ := heapMiB(pool.Heap) // Complete has checked it.
@@ -162,7 +162,7 @@ func process(view *model.View, node model.Node, volumes map[string]api.Volume) m
 		"-XX:MaxGCPauseMillis=20", "-XX:InitiatingHeapOccupancyPercent=35", "-XX:+ExplicitGCInvokesConcurrent",
 	}
 	if spec.Metrics != nil {
-		metrics := hostPort(address, spec.Metrics.Port)
+		metrics := driver.HostPort(address, spec.Metrics.Port)
 		run.Listen = append(run.Listen, metrics)
 		options = append(options, "-javaagent:"+model.SoftwareDir+"/"+exporterFolder+"/agent.jar="+metrics+":"+configPath(exporterFile))
 	}

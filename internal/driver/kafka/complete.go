@@ -23,15 +23,7 @@ const (
 )
 
 // A review collects the problems of one spec.
-type review struct{ problems []api.Problem }
-
-func (r *review) refuse(path, format string, args ...any) {
-	r.problems = append(r.problems, api.Problem{Path: path, Message: fmt.Sprintf(format, args...)})
-}
-
-func (r *review) warn(path, format string, args ...any) {
-	r.problems = append(r.problems, api.Problem{Path: path, Message: fmt.Sprintf(format, args...), Warning: true})
-}
+type review struct{ driver.Review }
 
 // Complete fills in the default pool, roles, heap, volumes and listener, and checks what can be
 // checked offline. Whether Kafka likes a setting's value is left for Kafka to say.
@@ -50,20 +42,20 @@ func (*Driver) Complete(spec api.Spec) (api.Spec, []api.Problem) {
 	r.checkLayout(spec.Pools)
 	spec.Kafka = completeListeners(spec.Kafka)
 	r.checkListeners(spec)
-	return spec, append(r.problems, catalog.Check(spec)...)
+	return spec, append(r.Problems, catalog.Check(spec)...)
 }
 
 func (r *review) checkVersion(text string) {
 	version, err := model.ParseVersion(text)
 	switch {
 	case err != nil:
-		r.refuse("version", "%v", err)
+		r.Refuse("version", "%v", err)
 	case version.Series().Compare(series(oldestMinor)) < 0:
-		r.refuse("version", "Kafka %s is too old; use %s or newer", version, series(oldestMinor))
+		r.Refuse("version", "Kafka %s is too old; use %s or newer", version, series(oldestMinor))
 	case version.Major != major:
-		r.refuse("version", "Drover cannot run Kafka %s; the newest that it is tested with is %s", version, series(newestMinor))
+		r.Refuse("version", "Drover cannot run Kafka %s; the newest that it is tested with is %s", version, series(newestMinor))
 	case version.Minor > newestMinor:
-		r.warn("version", "Kafka %s is newer than %s, the newest that Drover is tested with", version.Series(), series(newestMinor))
+		r.Warn("version", "Kafka %s is newer than %s, the newest that Drover is tested with", version.Series(), series(newestMinor))
 	}
 }
 
@@ -71,7 +63,7 @@ func (r *review) completePool(path string, pool api.Pool) api.Pool {
 	roles := []string{Broker, Controller}
 	for i, role := range pool.Roles {
 		if !slices.Contains(roles, role) {
-			r.refuse(fmt.Sprintf("%s.roles.%d", path, i), "Kafka has no role %q; %s", role, model.Suggest(role, roles))
+			r.Refuse(fmt.Sprintf("%s.roles.%d", path, i), "Kafka has no role %q; %s", role, model.Suggest(role, roles))
 		}
 	}
 	if len(pool.Roles) > 0 {
@@ -88,9 +80,9 @@ func (r *review) completePool(path string, pool api.Pool) api.Pool {
 		}
 	}
 	if size, ok := heapMiB(pool.Heap); !ok {
-		r.refuse(path+".heap", "%q is not a heap size; write a whole number of Mi or Gi, such as 512Mi or 6Gi", pool.Heap)
+		r.Refuse(path+".heap", "%q is not a heap size; write a whole number of Mi or Gi, such as 512Mi or 6Gi", pool.Heap)
 	} else if size < leastHeapMiB {
-		r.refuse(path+".heap", "Kafka cannot run in %s; give it at least %dMi", pool.Heap, leastHeapMiB)
+		r.Refuse(path+".heap", "Kafka cannot run in %s; give it at least %dMi", pool.Heap, leastHeapMiB)
 	}
 	r.checkJVMOptions(path+".jvmOptions", pool.JVMOptions)
 	r.checkSettings(path+".config", pool.Config)
@@ -99,7 +91,7 @@ func (r *review) completePool(path string, pool api.Pool) api.Pool {
 	}
 	for _, name := range []string{"KAFKA_HEAP_OPTS", "KAFKA_JVM_PERFORMANCE_OPTS", "KAFKA_OPTS"} {
 		if _, set := pool.Env[name]; set {
-			r.refuse(path+".env."+name, "only Kafka's start script reads this, and Drover runs Java itself; use heap and jvmOptions")
+			r.Refuse(path+".env."+name, "only Kafka's start script reads this, and Drover runs Java itself; use heap and jvmOptions")
 		}
 	}
 	return pool
@@ -113,7 +105,7 @@ func (r *review) completeVolumes(path string, pool api.Pool) map[string]api.Volu
 	case slices.Contains(pool.Roles, Broker) && len(data) == 0:
 		volumes[defaultVolume] = api.Volume{}
 	case !slices.Contains(pool.Roles, Broker) && len(data) > 0:
-		r.refuse(path+"."+data[0], "a controller keeps only metadata; name its one volume %q", metadataVolume)
+		r.Refuse(path+"."+data[0], "a controller keeps only metadata; name its one volume %q", metadataVolume)
 	}
 	return volumes
 }
@@ -137,11 +129,11 @@ func (r *review) checkJVMOptions(path string, options []string) {
 		name, _, _ := strings.Cut(option, "=")
 		switch {
 		case !strings.HasPrefix(option, "-") || strings.ContainsAny(option, "\x00\n") || strings.Contains(option, " -"):
-			r.refuse(at, "%q is not one option; give each its own entry, with any value after an = sign", option)
+			r.Refuse(at, "%q is not one option; give each its own entry, with any value after an = sign", option)
 		case strings.HasPrefix(option, "-Xmx"):
-			r.refuse(at, "set the size of the heap with the pool's heap field")
+			r.Refuse(at, "set the size of the heap with the pool's heap field")
 		case slices.Contains([]string{"-cp", "-classpath", "--class-path", "-jar", "-m", "--module"}, name):
-			r.refuse(at, "Drover chooses what Java runs; to add libraries, give the cluster a source that has them in libs")
+			r.Refuse(at, "Drover chooses what Java runs; to add libraries, give the cluster a source that has them in libs")
 		}
 	}
 }
@@ -156,15 +148,15 @@ func (r *review) checkLayout(pools map[string]api.Pool) {
 	controllers := countRole(pools, Controller)
 	switch {
 	case controllers == 0:
-		r.refuse(path, "Kafka needs at least 1 node with the role controller, and 3 to survive a failure")
+		r.Refuse(path, "Kafka needs at least 1 node with the role controller, and 3 to survive a failure")
 	case controllers%2 == 0:
-		r.warn(path, "%d controllers survive no more failures than %d; use an odd number", controllers, controllers-1)
+		r.Warn(path, "%d controllers survive no more failures than %d; use an odd number", controllers, controllers-1)
 	}
 	if countRole(pools, Broker) == 0 {
-		r.refuse(path, "Kafka needs at least 1 node with the role broker; to remove the cluster, use drover destroy")
+		r.Refuse(path, "Kafka needs at least 1 node with the role broker; to remove the cluster, use drover destroy")
 	}
 	r.checkRacks(pools)
-	r.problems = append(r.problems, driver.CheckVoters(pools, Controller)...)
+	r.Add(driver.CheckVoters(pools, Controller)...)
 }
 
 // checkRacks warns of brokers without a zone among brokers that have one.
@@ -180,7 +172,7 @@ func (r *review) checkRacks(pools map[string]api.Pool) {
 		}
 	}
 	if with != "" && without != "" {
-		r.warn("pools."+without, "its brokers have no zone and those of %s do, so Kafka takes them for one more rack; give it zones", with)
+		r.Warn("pools."+without, "its brokers have no zone and those of %s do, so Kafka takes them for one more rack; give it zones", with)
 	}
 }
 
@@ -215,9 +207,9 @@ func (r *review) checkListeners(spec api.Spec) {
 	claim := func(path, user string, port int) {
 		switch {
 		case port < 1 || port > highestPort:
-			r.refuse(path, "%d is not a port; choose one from 1 to %d, such as %d", port, highestPort, defaultPort)
+			r.Refuse(path, "%d is not a port; choose one from 1 to %d, such as %d", port, highestPort, defaultPort)
 		case taken[port] != "":
-			r.refuse(path, "port %d is used by %s; choose another", port, taken[port])
+			r.Refuse(path, "port %d is used by %s; choose another", port, taken[port])
 		default:
 			taken[port] = user
 		}
@@ -235,23 +227,23 @@ func (r *review) checkListeners(spec api.Spec) {
 func (r *review) checkListener(path string, l listener, spec api.Spec) {
 	switch {
 	case l.name == controllerListener || l.name == replicationListener:
-		r.refuse(path, "nodes speak to each other on a listener named %q; choose another name", l.name)
+		r.Refuse(path, "nodes speak to each other on a listener named %q; choose another name", l.name)
 	case !isHostName(l.name) || strings.Contains(l.name, ".") || l.name != strings.ToLower(l.name):
-		r.refuse(path, "%q is not a name; use lower-case letters, digits and inner hyphens", l.name)
+		r.Refuse(path, "%q is not a name; use lower-case letters, digits and inner hyphens", l.name)
 	}
 	kinds := []string{string(api.SecurityPlaintext), string(api.SecurityTLS), string(api.SecurityMTLS), string(api.SecuritySCRAM)}
 	if !slices.Contains(kinds, string(l.Security)) {
-		r.refuse(path+".security", "%q is not a kind of listener; %s", l.Security, model.Suggest(string(l.Security), kinds))
+		r.Refuse(path+".security", "%q is not a kind of listener; %s", l.Security, model.Suggest(string(l.Security), kinds))
 	}
 	if l.anonymous() && len(spec.Kafka.Users) > 0 && anonymousIsSuper(spec) {
-		r.warn(path+".security", "anyone who reaches this listener may do anything, whatever the users' grants; to limit that, declare a user with the principal %s", anonymous)
+		r.Warn(path+".security", "anyone who reaches this listener may do anything, whatever the users' grants; to limit that, declare a user with the principal %s", anonymous)
 	}
 	if l.Advertise == "" {
 		return
 	}
 	if template, err := parseAdvertise(l.Advertise); err != nil {
-		r.refuse(path+".advertise", "%v", err)
+		r.Refuse(path+".advertise", "%v", err)
 	} else if template.shared() && countRole(spec.Pools, Broker) > 1 {
-		r.refuse(path+".advertise", "clients connect to each broker, so each needs an address of its own; use {node}, {id} or a port such as {19000+id}")
+		r.Refuse(path+".advertise", "clients connect to each broker, so each needs an address of its own; use {node}, {id} or a port such as {19000+id}")
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/drover/drover/internal/driver"
 	"github.com/drover/drover/internal/model"
 )
 
@@ -48,7 +49,7 @@ func (s *session) addVoter(ctx context.Context, view *model.View, node model.Nod
 	request := kmsg.NewPtrAddRaftVoterRequest()
 	request.ClusterID, request.TimeoutMillis = new(clusterID(view)), int32(commitLimit.Milliseconds())
 	request.VoterID, request.VoterDirectoryID = id, q.observers[id].ReplicaDirectoryID
-	request.Listeners = []kmsg.AddRaftVoterRequestListener{{Name: "CONTROLLER", Host: addressOf(view, node.Name), Port: controllerPort}}
+	request.Listeners = []kmsg.AddRaftVoterRequestListener{{Name: "CONTROLLER", Host: driver.AddressOf(view, node.Name), Port: controllerPort}}
 	response, err := request.RequestWith(ctx, leader.controller.link)
 	switch {
 	case err != nil:

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/base64"
-	"net"
 	"slices"
 	"strconv"
 
@@ -74,13 +73,6 @@ func catalogBrokers(view *model.View) []catalog.Broker {
 	}
 	return brokers
 }
-
-// addressOf is empty until the node's machine exists.
-func addressOf(view *model.View, node string) string {
-	return view.State.Machines[node].Location.Address
-}
-
-func hostPort(address string, port int) string { return net.JoinHostPort(address, strconv.Itoa(port)) }
 
 // A uuid is one of Kafka's. They are derived, so that each is fixed before anything is formatted.
 type uuid [16]byte

@@ -73,9 +73,9 @@ func (l listener) outward() bool {
 // boundAt returns where a broker listens.
 func (l listener) boundAt(addresses driver.Addresses) string {
 	if l.outward() {
-		return hostPort(addresses.Bound, l.Port)
+		return driver.HostPort(addresses.Bound, l.Port)
 	}
-	return hostPort(addresses.Own, l.Port)
+	return driver.HostPort(addresses.Own, l.Port)
 }
 
 // at returns where clients reach the listener on a broker.
@@ -95,7 +95,7 @@ func (l listener) at(node model.Node, addresses driver.Addresses) (host string, 
 }
 
 func (l listener) addressAt(view *model.View, node model.Node) string {
-	return hostPort(l.at(node, driver.AddressesOf(view, node.Name)))
+	return driver.HostPort(l.at(node, driver.AddressesOf(view, node.Name)))
 }
 
 // An advertisement is a listener's advertised address, with places for each broker's own parts.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/drover/drover/internal/driver"
 	"github.com/drover/drover/internal/model"
 )
 
@@ -97,7 +98,7 @@ func (s *session) survey(ctx context.Context, view *model.View) (*survey, error)
 	for _, node := range existingNodes(view) {
 		v.nodes[idOf(node)] = node
 		for _, port := range []int{controllerPort, replicationPort} {
-			addresses[hostPort(addressOf(view, node.Name), port)] = true
+			addresses[driver.HostPort(driver.AddressOf(view, node.Name), port)] = true
 		}
 	}
 	s.keepLinks(addresses)

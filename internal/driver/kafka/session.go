@@ -110,7 +110,7 @@ func (s *session) link(view *model.View, config *tls.Config, node string, port i
 	if s.closed {
 		return nil, errClosed
 	}
-	address, pid := hostPort(addressOf(view, node), port), view.Facts.Members[memberOf(node)].Process.PID
+	address, pid := driver.HostPort(driver.AddressOf(view, node), port), view.Facts.Members[memberOf(node)].Process.PID
 	old := s.links[address]
 	if old != nil && old.pid == pid && old.config == config {
 		return old, nil
@@ -134,14 +134,14 @@ func (s *session) client(ctx context.Context, view *model.View) (*clusterClient,
 	}
 	var seeds []string
 	for node := range strings.FieldsSeq(view.Facts.Values[answeringValue]) {
-		seeds = append(seeds, hostPort(addressOf(view, node), replicationPort))
+		seeds = append(seeds, driver.HostPort(driver.AddressOf(view, node), replicationPort))
 	}
 	if len(seeds) == 0 {
 		return nil, model.NotYetf("no broker answers")
 	}
 	nodes, runs := map[string]string{}, []int{}
 	for _, node := range only(existingNodes(view), isBroker) {
-		nodes[hostPort(addressOf(view, node.Name), replicationPort)] = node.Name
+		nodes[driver.HostPort(driver.AddressOf(view, node.Name), replicationPort)] = node.Name
 		runs = append(runs, node.Ordinal, view.Facts.Members[memberOf(node.Name)].Process.PID)
 	}
 	brokers := fmt.Sprint(seeds, runs)

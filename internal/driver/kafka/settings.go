@@ -51,9 +51,9 @@ func (p properties) String() string {
 func (r *review) checkSettings(path string, settings map[string]string) {
 	for _, key := range slices.Sorted(maps.Keys(settings)) {
 		if key == "" || strings.Trim(key, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-") != "" {
-			r.refuse(path+"."+key, "%q is not the name of a setting; write it as Kafka does, such as log.retention.hours", key)
+			r.Refuse(path+"."+key, "%q is not the name of a setting; write it as Kafka does, such as log.retention.hours", key)
 		} else if advice := owned(key); advice != "" {
-			r.refuse(path+"."+key, "Drover sets this itself; %s", advice)
+			r.Refuse(path+"."+key, "Drover sets this itself; %s", advice)
 		}
 	}
 }
@@ -162,7 +162,7 @@ func nodeSettings(node model.Node, addresses driver.Addresses, clients []listene
 	listen := func(l listener) {
 		name := strings.ToUpper(l.name)
 		bound = append(bound, name+"://"+l.boundAt(addresses))
-		advertised = append(advertised, name+"://"+hostPort(l.at(node, addresses)))
+		advertised = append(advertised, name+"://"+driver.HostPort(l.at(node, addresses)))
 	}
 	settings := properties{
 		"node.id":                   strconv.Itoa(node.Ordinal),

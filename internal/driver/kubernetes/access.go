@@ -34,7 +34,7 @@ func (d *Driver) Endpoints(view *model.View) map[string][]string {
 	list := func(name, scheme string, port int) {
 		for _, n := range view.Target.Nodes {
 			if view.State.Members[model.NewMemberID(n.Name, name)].Given != "" {
-				endpoints[name+"-metrics"] = append(endpoints[name+"-metrics"], scheme+"://"+hostPort(addressOf(view, n.Name), port))
+				endpoints[name+"-metrics"] = append(endpoints[name+"-metrics"], scheme+"://"+driver.HostPort(addressOf(view, n.Name), port))
 			}
 		}
 	}

@@ -53,7 +53,7 @@ func newProgram(r release, n model.Node, name string, port int, trust model.Trus
 	p := &program{release: r, node: n, name: name, flags: map[string]string{
 		"bind-address": address, "secure-port": strconv.Itoa(port), "profiling": "false",
 	}}
-	p.bundle.Run.Listen = []string{hostPort(address, port)}
+	p.bundle.Run.Listen = []string{driver.HostPort(address, port)}
 	p.file(model.File{Path: "client-ca.crt", Trust: trust.Trusted, Secrets: driver.TrustedClients(r.view.Target.Spec.TLS)}, "client-ca-file")
 	return p
 }

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/driver"
 	"github.com/drover/drover/internal/driver/kubernetes/node"
 	"github.com/drover/drover/internal/model"
 )
@@ -22,15 +23,7 @@ const (
 )
 
 // A review collects the problems of one spec.
-type review struct{ problems []api.Problem }
-
-func (r *review) refuse(path, format string, args ...any) {
-	r.problems = append(r.problems, api.Problem{Path: path, Message: fmt.Sprintf(format, args...)})
-}
-
-func (r *review) warn(path, format string, args ...any) {
-	r.problems = append(r.problems, api.Problem{Path: path, Message: fmt.Sprintf(format, args...), Warning: true})
-}
+type review struct{ driver.Review }
 
 // Complete fills in the default pool, roles and networks, and checks what can be checked offline.
 // Whether a program knows a setting, and likes its value, is left for it to say.
@@ -39,7 +32,7 @@ func (d *Driver) Complete(spec api.Spec) (api.Spec, []api.Problem) {
 	r.checkVersion(spec.Version)
 	r.checkSettings("config", spec.Config, true)
 	if spec.Kafka != nil {
-		r.refuse("kafka", "is for the kind kafka, and this cluster is of kind kubernetes")
+		r.Refuse("kafka", "is for the kind kafka, and this cluster is of kind kubernetes")
 	}
 	spec.Pools = maps.Clone(spec.Pools)
 	if len(spec.Pools) == 0 {
@@ -54,45 +47,45 @@ func (d *Driver) Complete(spec api.Spec) (api.Spec, []api.Problem) {
 	r.checkMetrics(spec)
 	r.checkAddons(spec.Kubernetes.Addons)
 	if countOf(spec, node.ControlPlane) == 0 {
-		r.refuse("pools", "there is no control plane; give a pool the role %s and a count of 1, or of 3 to survive a failure", node.ControlPlane)
+		r.Refuse("pools", "there is no control plane; give a pool the role %s and a count of 1, or of 3 to survive a failure", node.ControlPlane)
 	} else {
-		r.problems = append(r.problems, d.checkDatastore(spec)...)
+		r.Add(d.checkDatastore(spec)...)
 	}
-	return spec, slices.Concat(r.problems, balancers().Check(spec), node.Check(spec))
+	return spec, slices.Concat(r.Problems, balancers().Check(spec), node.Check(spec))
 }
 
 func (r *review) checkVersion(text string) {
 	version, err := model.ParseVersion(text)
 	switch {
 	case err != nil:
-		r.refuse("version", "%q is not a version; write MAJOR.MINOR.PATCH or MAJOR.MINOR, such as 1.34.3", text)
+		r.Refuse("version", "%q is not a version; write MAJOR.MINOR.PATCH or MAJOR.MINOR, such as 1.34.3", text)
 	case version.Series().Compare(series(oldestMinor)) < 0:
-		r.refuse("version", "Kubernetes %s is too old; use %s or newer", version, series(oldestMinor))
+		r.Refuse("version", "Kubernetes %s is too old; use %s or newer", version, series(oldestMinor))
 	case version.Major != major:
-		r.refuse("version", "there is no Kubernetes %s; the newest that Drover is tested with is %s", version, series(newestMinor))
+		r.Refuse("version", "there is no Kubernetes %s; the newest that Drover is tested with is %s", version, series(newestMinor))
 	case version.Minor > newestMinor:
-		r.warn("version", "Kubernetes %s is newer than %s, the newest that Drover is tested with", version.Series(), series(newestMinor))
+		r.Warn("version", "Kubernetes %s is newer than %s, the newest that Drover is tested with", version.Series(), series(newestMinor))
 	}
 }
 
 func (r *review) completePool(path string, pool api.Pool) api.Pool {
 	if pool.Heap != "" {
-		r.refuse(path+".heap", "is for Java, which Kubernetes does not run on")
+		r.Refuse(path+".heap", "is for Java, which Kubernetes does not run on")
 	}
 	if len(pool.JVMOptions) > 0 {
-		r.refuse(path+".jvmOptions", "is for Java, which Kubernetes does not run on")
+		r.Refuse(path+".jvmOptions", "is for Java, which Kubernetes does not run on")
 	}
 	pool.Roles = r.completeRoles(path, pool)
 	control := slices.Contains(pool.Roles, node.ControlPlane)
 	if bounds := pool.Autoscale; control && bounds != nil && bounds.Min < bounds.Max {
-		r.refuse(path+".autoscale", "a control plane does not come and go with the load; give it a count, and autoscale a pool with roles: [%s]", node.Worker)
+		r.Refuse(path+".autoscale", "a control plane does not come and go with the load; give it a count, and autoscale a pool with roles: [%s]", node.Worker)
 	}
 	for _, name := range sortedKeys(pool.Volumes) {
 		switch {
 		case !control:
-			r.refuse(path+".volumes."+name, "only a control plane has a volume, for etcd's data; for pods, add storage as an add-on")
+			r.Refuse(path+".volumes."+name, "only a control plane has a volume, for etcd's data; for pods, add storage as an add-on")
 		case name != dataVolume:
-			r.refuse(path+".volumes."+name, "a control plane keeps etcd's data in one volume; name it %q", dataVolume)
+			r.Refuse(path+".volumes."+name, "a control plane keeps etcd's data in one volume; name it %q", dataVolume)
 		}
 	}
 	if control {
@@ -119,9 +112,9 @@ func (r *review) completeRoles(path string, pool api.Pool) []string {
 	for i, role := range pool.Roles {
 		switch at := fmt.Sprintf("%s.roles.%d", path, i); {
 		case !slices.Contains(known, role):
-			r.refuse(at, "Kubernetes has no role %q; %s", role, model.Suggest(role, known))
+			r.Refuse(at, "Kubernetes has no role %q; %s", role, model.Suggest(role, known))
 		case role == node.Worker && local:
-			r.refuse(at, "a worker needs a host of its own, and local machines share this computer; give the pool provider: sandbox, or a provider of the kind ssh")
+			r.Refuse(at, "a worker needs a host of its own, and local machines share this computer; give the pool provider: sandbox, or a provider of the kind ssh")
 		}
 	}
 	return slices.Compact(slices.Sorted(slices.Values(pool.Roles)))
@@ -136,7 +129,7 @@ func (r *review) checkEndpoint(endpoint string) {
 	address, notAddress := netip.ParseAddr(host)
 	usable := notAddress == nil && address.Zone() == "" && !address.IsUnspecified() || notAddress != nil && isDNSName(host)
 	if err != nil || !usable || number == 0 || strconv.FormatUint(number, 10) != port {
-		r.refuse("kubernetes.endpoint", "%q is not HOST:PORT; write it in lower case and with no scheme, such as api.example.com:6443", endpoint)
+		r.Refuse("kubernetes.endpoint", "%q is not HOST:PORT; write it in lower case and with no scheme, such as api.example.com:6443", endpoint)
 	}
 }
 
@@ -148,7 +141,7 @@ func (r *review) checkMetrics(spec api.Spec) {
 	taken := node.Ports()
 	maps.Copy(taken, map[int]string{apiPort: apiServer, controllerManagerPort: controllerManager, schedulerPort: scheduler})
 	if user := taken[spec.Metrics.Port]; user != "" {
-		r.refuse("metrics.port", "is for etcd's metrics, and %d is taken by %s; choose another port, such as 2381", spec.Metrics.Port, user)
+		r.Refuse("metrics.port", "is for etcd's metrics, and %d is taken by %s; choose another port, such as 2381", spec.Metrics.Port, user)
 	}
 }
 
@@ -156,9 +149,9 @@ func (r *review) checkAddons(addons map[string]*api.Secret) {
 	for _, name := range sortedKeys(addons) {
 		switch path := "kubernetes.addons." + name; {
 		case !isDNSName(name) || strings.Contains(name, "."):
-			r.refuse(path, "%q is not a name; use up to 63 lower-case letters, digits and dashes", name)
+			r.Refuse(path, "%q is not a name; use up to 63 lower-case letters, digits and dashes", name)
 		case addons[name] == nil:
-			r.refuse(path, "has no content; write {file: PATH}")
+			r.Refuse(path, "has no content; write {file: PATH}")
 		}
 	}
 }

@@ -4,9 +4,7 @@ package kubernetes
 
 import (
 	"cmp"
-	"net"
 	"slices"
-	"strconv"
 
 	"github.com/drover/drover/internal/artifact"
 	"github.com/drover/drover/internal/driver"
@@ -77,10 +75,8 @@ func addressesOf(view *model.View, name string) driver.Addresses {
 
 func addressOf(view *model.View, name string) string { return addressesOf(view, name).Own }
 
-func hostPort(host string, port int) string { return net.JoinHostPort(host, strconv.Itoa(port)) }
-
 func serverAddress(view *model.View, name string) string {
-	return hostPort(addressOf(view, name), apiPort)
+	return driver.HostPort(addressOf(view, name), apiPort)
 }
 
 // restoring reports whether the members' data is about to be set aside for a backup.

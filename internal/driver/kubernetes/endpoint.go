@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/driver"
 	"github.com/drover/drover/internal/driver/haproxy"
 	"github.com/drover/drover/internal/model"
 )
@@ -64,14 +65,14 @@ func (e endpoint) fromInside(view *model.View) string {
 	named, _ := haproxy.Named(view, apiTarget)
 	for _, listener := range balancers().Listeners(view, apiTarget) {
 		if e.address == listener.HostPort() || e.address == named && listener.Proven && !slices.Contains(view.Target.Out, listener.Node) {
-			return hostPort(listener.Address, listener.Port)
+			return driver.HostPort(listener.Address, listener.Port)
 		}
 	}
 	return e.address
 }
 
 func serverEndpoint(view *model.View, name string) endpoint {
-	return endpoint{hostPort(addressesOf(view, name).Given, apiPort), model.NewMemberID(name, apiServer)}
+	return endpoint{driver.HostPort(addressesOf(view, name).Given, apiPort), model.NewMemberID(name, apiServer)}
 }
 
 // heldEndpoints returns those that clients may be using. The last is the published one, and the

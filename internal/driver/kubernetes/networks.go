@@ -2,11 +2,13 @@ package kubernetes
 
 import (
 	"cmp"
+	"fmt"
 	"net"
 	"net/netip"
 	"strings"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/driver"
 	"github.com/drover/drover/internal/driver/kubernetes/node"
 	"github.com/drover/drover/internal/model"
 )
@@ -44,7 +46,7 @@ func (r *review) checkNetworks(spec api.Spec) {
 	pods := r.checkNetwork(podPath, k.PodNetwork, 8, nodeBits)
 	services := r.checkNetwork(servicePath, k.ServiceNetwork, 12, 28)
 	if pods.Overlaps(services) {
-		r.refuse(servicePath, "%s overlaps the pod network, %s; give the two separate ranges", services, pods)
+		r.Refuse(servicePath, "%s overlaps the pod network, %s; give the two separate ranges", services, pods)
 	}
 	nodes := 0
 	for _, pool := range spec.Pools {
@@ -53,16 +55,16 @@ func (r *review) checkNetworks(spec api.Spec) {
 	if pods.IsValid() && countOf(spec, node.Worker) > 0 {
 		switch room := 1 << (nodeBits - pods.Bits()); {
 		case nodes > room:
-			r.refuse(podPath, "%s has a /%d for %d nodes, and the cluster has %d; use a larger network or fewer nodes", pods, nodeBits, room, nodes)
+			r.Refuse(podPath, "%s has a /%d for %d nodes, and the cluster has %d; use a larger network or fewer nodes", pods, nodeBits, room, nodes)
 		case nodes == room:
-			r.warn(podPath, "%s has a /%d for just these %d nodes, so no new node can join before an old one has left", pods, nodeBits, room)
+			r.Warn(podPath, "%s has a /%d for just these %d nodes, so no new node can join before an old one has left", pods, nodeBits, room)
 		}
 	}
 	if !isDNSName(k.Domain) {
-		r.refuse("kubernetes.domain", "%q is not a DNS name; use lower-case letters, digits, dashes and dots, as in cluster.local", k.Domain)
+		r.Refuse("kubernetes.domain", "%q is not a DNS name; use lower-case letters, digits, dashes and dots, as in cluster.local", k.Domain)
 	}
 	if choices := []string{node.VXLAN, node.NoCNI}; k.CNI != node.VXLAN && k.CNI != node.NoCNI {
-		r.refuse("kubernetes.cni", "there is no pod network %q; %s", k.CNI, model.Suggest(k.CNI, choices))
+		r.Refuse("kubernetes.cni", "there is no pod network %q; %s", k.CNI, model.Suggest(k.CNI, choices))
 	}
 }
 
@@ -71,15 +73,15 @@ func (r *review) checkNetwork(path, text string, fewestBits, mostBits int) netip
 	network, err := netip.ParsePrefix(text)
 	switch {
 	case err != nil:
-		r.refuse(path, "%q is not a network; write ADDRESS/BITS, such as 10.200.0.0/16", text)
+		r.Refuse(path, "%q is not a network; write ADDRESS/BITS, such as 10.200.0.0/16", text)
 	case !network.Addr().Is4():
-		r.refuse(path, "%s is IPv6, and only IPv4 is served", network)
+		r.Refuse(path, "%s is IPv6, and only IPv4 is served", network)
 	case network != network.Masked():
-		r.refuse(path, "%s has bits set beyond its length; did you mean %s?", network, network.Masked())
+		r.Refuse(path, "%s has bits set beyond its length; did you mean %s?", network, network.Masked())
 	case network.Bits() < fewestBits || network.Bits() > mostBits:
-		r.refuse(path, "a /%d is too large or too small; use a /%d to a /%d", network.Bits(), fewestBits, mostBits)
+		r.Refuse(path, "a /%d is too large or too small; use a /%d to a /%d", network.Bits(), fewestBits, mostBits)
 	case isReserved(network):
-		r.refuse(path, "%s has addresses that cannot be routed; use a private range, such as one in 10.0.0.0/8", network)
+		r.Refuse(path, "%s has addresses that cannot be routed; use a private range, such as one in 10.0.0.0/8", network)
 	default:
 		return network
 	}
@@ -149,7 +151,5 @@ func fixedNetworks(view *model.View) (model.Resource, error) {
 }
 
 func invalid(path, format string, args ...any) error {
-	var r review
-	r.refuse(path, format, args...)
-	return &api.Error{Code: api.CodeInvalid, Message: "the spec is not valid", Problems: r.problems}
+	return driver.Invalid(api.Problem{Path: path, Message: fmt.Sprintf(format, args...)})
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/driver"
 	"github.com/drover/drover/internal/driver/kubernetes/kube"
 	"github.com/drover/drover/internal/driver/kubernetes/node"
 	"github.com/drover/drover/internal/model"
@@ -93,7 +94,7 @@ func (s *session) probeAll(ctx context.Context, view *model.View) ([]probe, *tls
 	var group together.Group
 	for i := range probes {
 		p := &probes[i]
-		p.client = s.pool.Client(config, kube.Server{Node: p.id.Node(), Address: hostPort(addressOf(view, p.id.Node()), ports[p.id.Name()])})
+		p.client = s.pool.Client(config, kube.Server{Node: p.id.Node(), Address: driver.HostPort(addressOf(view, p.id.Node()), ports[p.id.Name()])})
 		group.Go(func() { p.ask(ctx) })
 	}
 	group.Wait()

@@ -22,12 +22,12 @@ func (r *review) checkSettings(path string, settings map[string]string, control 
 		at := path + "." + key
 		switch component, name, dotted := strings.Cut(key, "."); {
 		case !dotted:
-			r.refuse(at, "%q names no component; write COMPONENT.NAME, such as apiserver.max-requests-inflight, with one of %s", key, strings.Join(prefixes, ", "))
+			r.Refuse(at, "%q names no component; write COMPONENT.NAME, such as apiserver.max-requests-inflight, with one of %s", key, strings.Join(prefixes, ", "))
 		case !slices.Contains(prefixes, component):
-			r.refuse(at, "there is no component %q; %s", component, suggestComponent(component, prefixes))
+			r.Refuse(at, "there is no component %q; %s", component, suggestComponent(component, prefixes))
 		case !slices.Contains(ours, component):
 		case !control:
-			r.refuse(at, "the pool's nodes run no %s; set it for the cluster, or for a pool with the role %s", component, node.ControlPlane)
+			r.Refuse(at, "the pool's nodes run no %s; set it for the cluster, or for a pool with the role %s", component, node.ControlPlane)
 		case component != etcd.Role:
 			r.checkFlag(at, component, name, settings[key])
 		}
@@ -46,15 +46,15 @@ func (r *review) checkFlag(path, component, name, value string) {
 	tidy := strings.ReplaceAll(strings.ToLower(strings.TrimLeft(name, "- ")), "_", "-")
 	switch instead := owned(component, name); {
 	case tidy == "" || strings.Trim(tidy, "abcdefghijklmnopqrstuvwxyz0123456789-") != "":
-		r.refuse(path, "%q is not the name of a setting; use the program's flag names without the dashes in front", name)
+		r.Refuse(path, "%q is not the name of a setting; use the program's flag names without the dashes in front", name)
 	case tidy != name:
-		r.refuse(path, "%q is not the name of a setting; did you mean %q?", name, tidy)
+		r.Refuse(path, "%q is not the name of a setting; did you mean %q?", name, tidy)
 	case instead != "":
-		r.refuse(path, "%s cannot be set: %s", name, instead)
+		r.Refuse(path, "%s cannot be set: %s", name, instead)
 	case strings.ContainsRune(value, 0):
-		r.refuse(path, "the value holds a NUL character, which cannot be passed to a program; remove it")
+		r.Refuse(path, "the value holds a NUL character, which cannot be passed to a program; remove it")
 	case name == "disable-admission-plugins" && slices.Contains(strings.Split(value, ","), nodeRestriction):
-		r.refuse(path, "%s stays on, because it keeps a node from acting for others; take it off the list", nodeRestriction)
+		r.Refuse(path, "%s stays on, because it keeps a node from acting for others; take it off the list", nodeRestriction)
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"unicode"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/driver"
 	"github.com/drover/drover/internal/driver/kafka/move"
 	"github.com/drover/drover/internal/model"
 )
@@ -41,21 +42,13 @@ func Check(spec api.Spec) []api.Problem {
 	}
 	r.checkTopics()
 	r.checkUsers()
-	return r.problems
+	return r.Problems
 }
 
 // A review collects the problems of one spec.
 type review struct {
-	spec     api.Spec
-	problems []api.Problem
-}
-
-func (r *review) refuse(path, format string, args ...any) {
-	r.problems = append(r.problems, api.Problem{Path: path, Message: fmt.Sprintf(format, args...)})
-}
-
-func (r *review) warn(path, format string, args ...any) {
-	r.problems = append(r.problems, api.Problem{Path: path, Message: fmt.Sprintf(format, args...), Warning: true})
+	driver.Review
+	spec api.Spec
 }
 
 // checkSettings checks those of the cluster, or else those of a pool or one of its nodes.
@@ -66,13 +59,13 @@ func (r *review) checkSettings(path string, settings map[string]string, pool *ap
 		_, rivalBeside := settings[maskedBy(key)]
 		switch at := path + "." + key; {
 		case key == minInSync && pool != nil:
-			r.refuse(at, "Kafka takes %s only for the whole cluster or for a topic; move it to the cluster's config or a topic's", key)
+			r.Refuse(at, "Kafka takes %s only for the whole cluster or for a topic; move it to the cluster's config or a topic's", key)
 		case dynamic && !knows(r.spec.Version, since):
-			r.warn(at, "Kafka has this setting only from 4.%d, and ignores it until then", since)
+			r.Warn(at, "Kafka has this setting only from 4.%d, and ignores it until then", since)
 		case maskedBy(key) != key && (rivalShared || rivalBeside):
-			r.warn(at, "%s is declared too, and wins over this; use that key here", maskedBy(key))
+			r.Warn(at, "%s is declared too, and wins over this; use that key here", maskedBy(key))
 		case pool != nil && !hasBrokers(*pool) && rivalShared && isLive(r.spec, key):
-			r.warn(at, "the cluster's %s applies live, and so wins over a controller's own", key)
+			r.Warn(at, "the cluster's %s applies live, and so wins over a controller's own", key)
 		}
 	}
 }
@@ -89,22 +82,22 @@ func (r *review) checkTopics() {
 		path, topic := "kafka.topics."+name, topics[name]
 		switch twin := folded[strings.ReplaceAll(name, ".", "_")]; {
 		case !validName(name) || name == "." || name == "..":
-			r.refuse(path, "%q is no name for a topic; use up to %d letters, digits, dots, dashes and underscores", name, longestName)
+			r.Refuse(path, "%q is no name for a topic; use up to %d letters, digits, dots, dashes and underscores", name, longestName)
 		case slices.Contains([]string{"__consumer_offsets", "__transaction_state", "__share_group_state", "__cluster_metadata", "__remote_log_metadata"}, name):
-			r.refuse(path, "%s is Kafka's own, and cannot be declared; settings in the cluster's config shape it", name)
+			r.Refuse(path, "%s is Kafka's own, and cannot be declared; settings in the cluster's config shape it", name)
 		case twin != "":
-			r.refuse(path, "Kafka cannot have both %s and %s, for it takes a dot and an underscore as the same; rename one", twin, name)
+			r.Refuse(path, "Kafka cannot have both %s and %s, for it takes a dot and an underscore as the same; rename one", twin, name)
 		}
 		folded[strings.ReplaceAll(name, ".", "_")] = name
 		if topic.Partitions < 1 {
-			r.refuse(path+".partitions", "topic %s needs at least 1 partition", name)
+			r.Refuse(path+".partitions", "topic %s needs at least 1 partition", name)
 		} else if topic.Partitions > mostPartitions {
-			r.warn(path+".partitions", "Kafka adds at most %d partitions in one change; if it refuses, grow the topic in several", mostPartitions)
+			r.Warn(path+".partitions", "Kafka adds at most %d partitions in one change; if it refuses, grow the topic in several", mostPartitions)
 		}
 		if topic.Replicas < 1 {
-			r.refuse(path+".replicas", "topic %s needs at least 1 replica", name)
+			r.Refuse(path+".replicas", "topic %s needs at least 1 replica", name)
 		} else if why := tooManyReplicas(name, topic, brokers); why != "" && brokers > 0 {
-			r.refuse(path+".replicas", "%s", why)
+			r.Refuse(path+".replicas", "%s", why)
 		}
 		r.checkTopicSettings(path+".config.", topic, keys)
 	}
@@ -118,17 +111,17 @@ func (r *review) checkTopicSettings(path string, topic api.Topic, keys map[strin
 		_, shortKnown := keys[short]
 		switch {
 		case move.Sets(key):
-			r.refuse(path+key, "Drover sets this while replicas move; use --throttle")
+			r.Refuse(path+key, "Drover sets this while replicas move; use --throttle")
 		case !known && shortKnown:
-			r.refuse(path+key, "that is the brokers' name for it; did you mean %q?", short)
+			r.Refuse(path+key, "that is the brokers' name for it; did you mean %q?", short)
 		case !known && !knows(r.spec.Version, newestMinor+1):
-			r.refuse(path+key, "Kafka has no such setting for topics; %s", model.Suggest(key, sortedKeys(keys)))
+			r.Refuse(path+key, "Kafka has no such setting for topics; %s", model.Suggest(key, sortedKeys(keys)))
 		case !knows(r.spec.Version, since):
-			r.refuse(path+key, "topics have this setting only from Kafka 4.%d", since)
+			r.Refuse(path+key, "topics have this setting only from Kafka 4.%d", since)
 		}
 	}
 	if least, err := strconv.Atoi(topic.Config[minInSync]); err == nil && topic.Replicas > 0 && least > topic.Replicas {
-		r.warn(path+minInSync, "it is more than the topic's %s, so no broker that holds one can restart without an outage", count(topic.Replicas, "replica"))
+		r.Warn(path+minInSync, "it is more than the topic's %s, so no broker that holds one can restart without an outage", count(topic.Replicas, "replica"))
 	}
 }
 
@@ -143,21 +136,21 @@ func (r *review) checkUsers() {
 		path, user := "kafka.users."+name, users[name]
 		switch {
 		case !validName(name):
-			r.refuse(path, "%q is no name for a user; use letters, digits, dots, dashes and underscores", name)
+			r.Refuse(path, "%q is no name for a user; use letters, digits, dots, dashes and underscores", name)
 		case reserved(r.spec, name) || name == anonymous:
-			r.refuse(path, "the name %s is reserved, as are root, ANONYMOUS, drover-* and the names of nodes; choose another", name)
+			r.Refuse(path, "the name %s is reserved, as are root, ANONYMOUS, drover-* and the names of nodes; choose another", name)
 		case user.Principal == "" && len(name) > longestCommonName:
-			r.refuse(path, "a certificate has room for a name of %d characters; choose a shorter one", longestCommonName)
+			r.Refuse(path, "a certificate has room for a name of %d characters; choose a shorter one", longestCommonName)
 		case !known && principalOf(user.Principal) != principalPrefix+anonymous:
-			r.warn(path, "no listener tells users apart, so these grants have no effect; add one with the security mtls or scram")
+			r.Warn(path, "no listener tells users apart, so these grants have no effect; add one with the security mtls or scram")
 		}
 		if user.Password != nil && !scram {
-			r.warn(path+".password", "no listener has the security scram, so the password is not used")
+			r.Warn(path+".password", "no listener has the security scram, so the password is not used")
 		}
 		r.checkPrincipal(path+".principal", user.Principal)
 		for _, principal := range principalsOf(r.spec, name, user) {
 			if owner, taken := owners[principal]; taken {
-				r.refuse(path, "users %s and %s would both be %s; join their grants under one", owner, name, principal)
+				r.Refuse(path, "users %s and %s would both be %s; join their grants under one", owner, name, principal)
 			}
 			owners[principal] = name
 		}
@@ -172,11 +165,11 @@ func (r *review) checkPrincipal(path, subject string) {
 	switch tight := tighten(subject); {
 	case subject == "":
 	case name == "" || strings.ContainsFunc(subject, unicode.IsControl):
-		r.refuse(path, "%q is no principal; give the certificate's subject, such as CN=billing,O=Shop", subject)
+		r.Refuse(path, "%q is no principal; give the certificate's subject, such as CN=billing,O=Shop", subject)
 	case tight != subject:
-		r.refuse(path, "Kafka writes a subject without these spaces, and would never match it; did you mean %q?", tight)
+		r.Refuse(path, "Kafka writes a subject without these spaces, and would never match it; did you mean %q?", tight)
 	case reserved(r.spec, name):
-		r.refuse(path, "the principal %s is reserved, as are root, drover-* and the names of nodes", name)
+		r.Refuse(path, "the principal %s is reserved, as are root, drover-* and the names of nodes", name)
 	}
 }
 
@@ -186,23 +179,23 @@ func tighten(subject string) string {
 
 func (r *review) checkGrant(path string, grant api.TopicGrant) {
 	if grant.Access != accessRead && grant.Access != accessWrite {
-		r.refuse(path+"access", "%q is no access; %s", grant.Access, model.Suggest(grant.Access, []string{accessRead, accessWrite}))
+		r.Refuse(path+"access", "%q is no access; %s", grant.Access, model.Suggest(grant.Access, []string{accessRead, accessWrite}))
 	}
 	if patterns := []string{patternLiteral, patternPrefixed}; grant.Pattern != "" && !slices.Contains(patterns, grant.Pattern) {
-		r.refuse(path+"pattern", "%q is no pattern; %s", grant.Pattern, model.Suggest(grant.Pattern, patterns))
+		r.Refuse(path+"pattern", "%q is no pattern; %s", grant.Pattern, model.Suggest(grant.Pattern, patterns))
 	}
 	switch stem, starred := strings.CutSuffix(grant.Topic, wildcard); {
 	case grant.Topic == wildcard && grant.Pattern == patternPrefixed:
-		r.refuse(path+"pattern", "* stands for all topics by itself; leave the pattern out")
+		r.Refuse(path+"pattern", "* stands for all topics by itself; leave the pattern out")
 	case starred && validName(stem):
-		r.refuse(path+"topic", "for all topics that start alike, write topic: %s and pattern: prefixed", stem)
+		r.Refuse(path+"topic", "for all topics that start alike, write topic: %s and pattern: prefixed", stem)
 	case grant.Topic != wildcard && !validName(grant.Topic):
-		r.refuse(path+"topic", "%q is no topic; give a name, the start of one, or * for all", grant.Topic)
+		r.Refuse(path+"topic", "%q is no topic; give a name, the start of one, or * for all", grant.Topic)
 	}
 	switch stem, starred := strings.CutSuffix(grant.Group, wildcard); {
 	case grant.Group != "" && grant.Access == accessWrite:
-		r.refuse(path+"group", "only readers join groups; remove it, or add a grant with the access read")
+		r.Refuse(path+"group", "only readers join groups; remove it, or add a grant with the access read")
 	case starred && stem != "":
-		r.refuse(path+"group", "a group is a prefix already; write %q", stem)
+		r.Refuse(path+"group", "a group is a prefix already; write %q", stem)
 	}
 }

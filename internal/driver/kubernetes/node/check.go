@@ -2,7 +2,6 @@ package node
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"net"
 	"net/url"
@@ -11,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/driver"
 	"github.com/drover/drover/internal/driver/kubernetes/kube"
 )
 
@@ -25,16 +25,8 @@ const (
 func Prefixes() []string { return []string{Kubelet, KubeProxy, CoreDNS} }
 
 type review struct {
-	domain   string
-	problems []api.Problem
-}
-
-func (r *review) refuse(path, format string, args ...any) {
-	r.problems = append(r.problems, api.Problem{Path: path, Message: fmt.Sprintf(format, args...)})
-}
-
-func (r *review) warn(path, format string, args ...any) {
-	r.problems = append(r.problems, api.Problem{Path: path, Message: fmt.Sprintf(format, args...), Warning: true})
+	driver.Review
+	domain string
 }
 
 func sortedKeys[V any](of map[string]V) []string { return slices.Sorted(maps.Keys(of)) }
@@ -59,7 +51,7 @@ func Check(spec api.Spec) []api.Problem {
 	if own.Proxy != nil {
 		r.checkProxy("kubernetes.proxy", *own.Proxy)
 	}
-	return r.problems
+	return r.Problems
 }
 
 func (r *review) checkSettings(path string, settings map[string]string) {
@@ -69,7 +61,7 @@ func (r *review) checkSettings(path string, settings map[string]string) {
 		case Kubelet:
 			err = setKubelet(kube.Object{}, name, settings[key])
 			if field, _, _ := strings.Cut(name, "."); err == nil && kubeletFields()[field] == unlisted {
-				r.warn(path+"."+key, "Drover does not know the kubelet setting %q, and passes it on; a kubelet that lacks it ignores it", name)
+				r.Warn(path+"."+key, "Drover does not know the kubelet setting %q, and passes it on; a kubelet that lacks it ignores it", name)
 			}
 		case KubeProxy:
 			err = checkKubeProxy(name, settings[key])
@@ -77,31 +69,31 @@ func (r *review) checkSettings(path string, settings map[string]string) {
 			err = checkCoreDNS(name, settings[key], r.domain)
 		}
 		if err != nil {
-			r.refuse(path+"."+key, "%v", err)
+			r.Refuse(path+"."+key, "%v", err)
 		}
 	}
 }
 
 func (r *review) checkPool(path string, pool api.Pool) {
 	if len(pool.Roles) > 0 && !slices.Contains(pool.Roles, Worker) && len(pool.Labels)+len(pool.Annotations)+len(pool.Taints) > 0 {
-		r.warn(path, "only workers have Node objects, so this pool's labels, annotations and taints do nothing")
+		r.Warn(path, "only workers have Node objects, so this pool's labels, annotations and taints do nothing")
 	}
 	for _, key := range sortedKeys(pool.Labels) {
 		r.checkPair(path+".labels."+key, key, pool.Labels[key])
 		if slices.Contains([]string{poolLabel, "kubernetes.io/hostname", "kubernetes.io/os", "kubernetes.io/arch", "beta.kubernetes.io/os", "beta.kubernetes.io/arch"}, key) {
-			r.refuse(path+".labels."+key, "every Node gets this label by itself; remove it")
+			r.Refuse(path+".labels."+key, "every Node gets this label by itself; remove it")
 		}
 	}
 	size := 0
 	for _, key := range sortedKeys(pool.Annotations) {
 		r.checkPair(path+".annotations."+key, key, "")
 		if strings.HasPrefix(key, ownPrefix) {
-			r.refuse(path+".annotations."+key, "the prefix %s is Drover's own; choose another", ownPrefix)
+			r.Refuse(path+".annotations."+key, "the prefix %s is Drover's own; choose another", ownPrefix)
 		}
 		size += len(key) + len(pool.Annotations[key])
 	}
 	if size > 200<<10 {
-		r.refuse(path+".annotations", "they hold more than the 200 KiB that a Node has room for; shorten them")
+		r.Refuse(path+".annotations", "they hold more than the 200 KiB that a Node has room for; shorten them")
 	}
 	effects := []string{"NoSchedule", "PreferNoSchedule", "NoExecute"}
 	for i, taint := range pool.Taints {
@@ -109,13 +101,13 @@ func (r *review) checkPool(path string, pool api.Pool) {
 		r.checkPair(at, taint.Key, taint.Value)
 		switch {
 		case !slices.Contains(effects, taint.Effect):
-			r.refuse(at+".effect", "%q is not an effect; choose from %s", taint.Effect, strings.Join(effects, ", "))
+			r.Refuse(at+".effect", "%q is not an effect; choose from %s", taint.Effect, strings.Join(effects, ", "))
 		case strings.HasPrefix(taint.Key, ownPrefix):
-			r.refuse(at+".key", "the prefix %s is Drover's own; choose another", ownPrefix)
+			r.Refuse(at+".key", "the prefix %s is Drover's own; choose another", ownPrefix)
 		case strings.HasPrefix(taint.Key, "node.kubernetes.io/"):
-			r.refuse(at+".key", "Kubernetes sets and clears the taints under node.kubernetes.io by itself; choose another key")
+			r.Refuse(at+".key", "Kubernetes sets and clears the taints under node.kubernetes.io by itself; choose another key")
 		case slices.ContainsFunc(pool.Taints[:i], func(other api.Taint) bool { return other.Key == taint.Key && other.Effect == taint.Effect }):
-			r.refuse(at, "an earlier taint has the same key and effect; remove one")
+			r.Refuse(at, "an earlier taint has the same key and effect; remove one")
 		}
 	}
 }
@@ -126,10 +118,10 @@ func (r *review) checkPair(path, key, value string) {
 		name = key
 	}
 	if qualified && !isSubdomain(domain) || !isWord(name, alphanumerics, "-_.") {
-		r.refuse(path, "%q is not a key that Kubernetes takes; %s", key, keyAdvice)
+		r.Refuse(path, "%q is not a key that Kubernetes takes; %s", key, keyAdvice)
 	}
 	if value != "" && !isWord(value, alphanumerics, "-_.") {
-		r.refuse(path, "%q is not a value that Kubernetes takes; %s", value, valueAdvice)
+		r.Refuse(path, "%q is not a value that Kubernetes takes; %s", value, valueAdvice)
 	}
 }
 
@@ -153,29 +145,29 @@ func isRegistry(text string) bool {
 
 func (r *review) checkImages(path string, images api.Images) {
 	if strings.Trim(images.Pause, alphanumerics+"-_./:@") != "" {
-		r.refuse(path+".pause", "%q is not the name of an image; write it as REGISTRY/NAME:TAG", images.Pause)
+		r.Refuse(path+".pause", "%q is not the name of an image; write it as REGISTRY/NAME:TAG", images.Pause)
 	}
 	for _, registry := range sortedKeys(images.Mirrors) {
 		at, mirrors := path+".mirrors."+registry, images.Mirrors[registry]
 		switch {
 		case !isRegistry(registry):
-			r.refuse(at, "%q is not a registry; write its host as images name it, with any port, such as registry.example:5000", registry)
+			r.Refuse(at, "%q is not a registry; write its host as images name it, with any port, such as registry.example:5000", registry)
 		case len(mirrors) == 0:
-			r.refuse(at, "the list is empty; give a mirror's URL, or remove the registry")
+			r.Refuse(at, "the list is empty; give a mirror's URL, or remove the registry")
 		}
 		for i, mirror := range mirrors {
 			r.checkURL(at+"."+strconv.Itoa(i), mirror)
 			if slices.Contains(mirrors[:i], mirror) {
-				r.refuse(at+"."+strconv.Itoa(i), "it is in the list already; remove one")
+				r.Refuse(at+"."+strconv.Itoa(i), "it is in the list already; remove one")
 			}
 		}
 	}
 	for _, name := range sortedKeys(images.Archives) {
 		switch at, source := path+".archives."+name, images.Archives[name]; {
 		case !isWord(name, lowerAndDigits, "-") || len(name) > 40:
-			r.refuse(at, "%q cannot name an archive; use up to 40 lower-case letters, digits and dashes", name)
+			r.Refuse(at, "%q cannot name an archive; use up to 40 lower-case letters, digits and dashes", name)
 		case source == nil || source.Path == "" && source.URL == "":
-			r.refuse(at, "an archive comes from a file; write {path: FILE} or {url: URL, sha256: SUM}")
+			r.Refuse(at, "an archive comes from a file; write {path: FILE} or {url: URL, sha256: SUM}")
 		}
 	}
 }
@@ -184,9 +176,9 @@ func (r *review) checkImages(path string, images api.Images) {
 func (r *review) checkURL(path, text string) {
 	switch address, err := url.Parse(text); {
 	case err != nil || address.Scheme != "http" && address.Scheme != "https" || address.Hostname() == "":
-		r.refuse(path, "it is not a URL that starts with http:// or https://; write one such as https://host.example:3128")
+		r.Refuse(path, "it is not a URL that starts with http:// or https://; write one such as https://host.example:3128")
 	case strings.Contains(text, "@"): // A password with # or / in it parses as something else.
-		r.refuse(path, "a user or password here would show in plans and in history; let the hosts in by their addresses instead")
+		r.Refuse(path, "a user or password here would show in plans and in history; let the hosts in by their addresses instead")
 	}
 }
 
@@ -199,7 +191,7 @@ func (r *review) checkProxy(path string, proxy api.Proxy) {
 	}
 	for i, name := range proxy.NoProxy {
 		if name == "" || strings.Trim(name, alphanumerics+"-_./:*[]") != "" {
-			r.refuse(path+".noProxy."+strconv.Itoa(i), "%q is not one name, address or network; write each as an entry of its own, such as .corp.example or 10.0.0.0/8", name)
+			r.Refuse(path+".noProxy."+strconv.Itoa(i), "%q is not one name, address or network; write each as an entry of its own, such as .corp.example or 10.0.0.0/8", name)
 		}
 	}
 }

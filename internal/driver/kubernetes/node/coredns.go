@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/drover/drover/internal/driver"
 	"github.com/drover/drover/internal/driver/kubernetes/node/launch"
 	"github.com/drover/drover/internal/driver/kubernetes/software"
 	"github.com/drover/drover/internal/model"
@@ -49,7 +50,7 @@ func (m machine) corefile() string {
 		common = append(common, "log")
 	}
 	if m.View.Target.Spec.Metrics != nil {
-		common = append(common, "prometheus "+hostPort(m.Address, CoreDNSMetricsPort))
+		common = append(common, "prometheus "+driver.HostPort(m.Address, CoreDNSMetricsPort))
 	}
 	domain := strconv.Quote(m.Domain)
 	root := append(slices.Clone(common),

@@ -26,7 +26,7 @@ func (m machine) kubelet() model.Bundle {
 				software.Kubelet.Program(), "--config=" + inConfig(file), "--kubeconfig=" + inConfig(kubeconfigFile),
 				"--hostname-override=" + m.node.Name, "--node-ip=" + m.Address,
 			},
-			Listen: []string{hostPort(m.Address, KubeletPort), onLoopback(kubeletHealthPort)},
+			Listen: []string{driver.HostPort(m.Address, KubeletPort), onLoopback(kubeletHealthPort)},
 			// The helpers that serve some mounts must outlive it.
 			Env: m.env(nil), Path: []string{software.Tools.Bin()}, Root: true, Parent: true,
 		},

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/drover/drover/internal/driver"
 	"github.com/drover/drover/internal/driver/kubernetes/software"
 	"github.com/drover/drover/internal/model"
 )
@@ -16,13 +17,13 @@ const kubeProxyUser = "system:kube-proxy"
 
 func (m machine) kubeProxyMetrics() string {
 	if m.View.Target.Spec.Metrics != nil {
-		return hostPort(m.Address, KubeProxyMetricsPort)
+		return driver.HostPort(m.Address, KubeProxyMetricsPort)
 	}
 	return onLoopback(KubeProxyMetricsPort)
 }
 
 func (m machine) kubeProxy() model.Bundle {
-	health := hostPort(m.Address, kubeProxyHealthPort)
+	health := driver.HostPort(m.Address, kubeProxyHealthPort)
 	// Node ports on loopback would need route_localnet, which lets neighbours reach all of loopback.
 	flags := map[string]string{"proxy-mode": "iptables", "iptables-localhost-nodeports": "false"}
 	if m.Traits.Confined {

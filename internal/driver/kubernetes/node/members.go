@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/driver"
 	"github.com/drover/drover/internal/driver/haproxy"
 	"github.com/drover/drover/internal/model"
 )
@@ -50,9 +51,7 @@ func Ports() map[int]string {
 	}
 }
 
-func hostPort(host string, port int) string { return net.JoinHostPort(host, strconv.Itoa(port)) }
-
-func onLoopback(port int) string { return hostPort(localhost, port) }
+func onLoopback(port int) string { return driver.HostPort(localhost, port) }
 
 // A machine is one node with all that its bundles depend on.
 type machine struct {

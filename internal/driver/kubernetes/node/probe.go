@@ -35,7 +35,7 @@ func (l *look) ask(ctx context.Context, network driver.Network) {
 	case Kubelet:
 		l.probe(ctx, network, onLoopback(kubeletHealthPort), "/healthz")
 	case KubeProxy:
-		if l.probe(ctx, network, hostPort(l.Address, kubeProxyHealthPort), "/livez"); l.facts.Health == model.Healthy {
+		if l.probe(ctx, network, driver.HostPort(l.Address, kubeProxyHealthPort), "/livez"); l.facts.Health == model.Healthy {
 			l.askKubeProxy(ctx, network)
 		}
 	case APIProxy:
@@ -52,11 +52,11 @@ func (l *look) askFromAfar(ctx context.Context, network driver.Network) {
 	l.facts.Health, l.clock = model.Healthy, time.Now()
 	switch l.id.Name() {
 	case KubeProxy:
-		l.probe(ctx, network, hostPort(l.Address, kubeProxyHealthPort), "/livez")
+		l.probe(ctx, network, driver.HostPort(l.Address, kubeProxyHealthPort), "/livez")
 	case Kubelet:
 		ctx, cancel := context.WithTimeout(ctx, askLimit)
 		defer cancel()
-		conn, err := network.Dial(ctx, l.node.Name, hostPort(l.Address, KubeletPort))
+		conn, err := network.Dial(ctx, l.node.Name, driver.HostPort(l.Address, KubeletPort))
 		if err != nil {
 			l.facts.Health = model.HealthUnknown
 			return
@@ -89,7 +89,7 @@ func (l *look) probe(ctx context.Context, network driver.Network, address, path 
 // are where the running process was told, which may not be where the goal wants them.
 func (l *look) askKubeProxy(ctx context.Context, network driver.Network) {
 	for _, host := range []string{localhost, l.Address} {
-		answer, err := l.get(ctx, network, hostPort(host, KubeProxyMetricsPort), "/metrics")
+		answer, err := l.get(ctx, network, driver.HostPort(host, KubeProxyMetricsPort), "/metrics")
 		if err != nil {
 			continue
 		}
