@@ -11,6 +11,7 @@ import (
 	"syscall"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/disk"
 	"github.com/drover/drover/internal/model"
 )
 
@@ -52,7 +53,7 @@ func (m machine) prepareHost(member member, run model.Run) error {
 		}
 	}
 	for _, dir := range []string{m.dir, m.path(membersDir), m.path(artifactsDir)} {
-		if err := unlessMissing(os.Chmod(dir, 0o711)); err != nil {
+		if err := disk.UnlessMissing(os.Chmod(dir, 0o711)); err != nil {
 			return err
 		}
 	}
@@ -74,7 +75,7 @@ func (m member) makeWorkDir(user account) error {
 			return err
 		}
 	}
-	return errors.Join(grant(dir, user, 0o770|fs.ModeSticky), flush(dir))
+	return errors.Join(grant(dir, user, 0o770|fs.ModeSticky), disk.Flush(dir))
 }
 
 // grant gives a path of root's to the user's group.
@@ -123,7 +124,7 @@ func (m member) openVolumes(user account) error {
 		if own := filepath.Dir(volumes); own != m.dir {
 			err = errors.Join(err, grant(own, user, 0o750), grant(filepath.Dir(own), account{}, 0o711))
 		}
-		if unlessMissing(err) != nil {
+		if disk.UnlessMissing(err) != nil {
 			return err
 		}
 	}

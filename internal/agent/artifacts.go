@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/disk"
 	"github.com/drover/drover/internal/host"
 )
 
@@ -214,7 +215,7 @@ func (a agent) land(ctx context.Context, digest string, size int64, fill func(*o
 		if err := os.Rename(dir, a.artifact(digest)); err != nil {
 			return err
 		}
-		return flush(filepath.Dir(dir))
+		return disk.Flush(filepath.Dir(dir))
 	})
 }
 
@@ -231,7 +232,7 @@ func fillDurably(dir string, fill func(*os.Root) error) error {
 		if err != nil || entry.Type() == fs.ModeSymlink {
 			return err
 		}
-		return flush(path)
+		return disk.Flush(path)
 	})
 }
 

@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/disk"
 	"github.com/drover/drover/internal/host"
 	"github.com/drover/drover/internal/model"
 )
@@ -117,7 +118,7 @@ func (a agent) store(ctx context.Context, m member, want desired, bundle storedB
 	if err := a.runCheck(ctx, m, bundle); err != nil {
 		return err
 	}
-	if err := flush(filepath.Join(dir, bundleFile), dir, filepath.Dir(dir)); err != nil {
+	if err := disk.Flush(filepath.Join(dir, bundleFile), dir, filepath.Dir(dir)); err != nil {
 		return err
 	}
 	if err := a.makeVolumes(m, bundle.Run, m.checkData(want)); err != nil {
@@ -220,5 +221,5 @@ func (m member) usedArtifacts(used map[string]bool) error {
 			used[digest] = true
 		}
 	}
-	return unlessMissing(err)
+	return disk.UnlessMissing(err)
 }

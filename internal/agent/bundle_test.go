@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/disk"
 	"github.com/drover/drover/internal/host"
 	"github.com/drover/drover/internal/model"
 )
@@ -104,10 +105,10 @@ func TestBadBundlesAreRefused(t *testing.T) {
 }
 
 func TestPush(t *testing.T) {
-	for name, disk := range map[string]*host.SharedDisk{"streamed": nil, "linked": {}} {
+	for name, shared := range map[string]*host.SharedDisk{"streamed": nil, "linked": {}} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
-			r.link = r.dial(host.Claim{Cluster: "c1", Epoch: 1}, disk)
+			r.link = r.dial(host.Claim{Cluster: "c1", Epoch: 1}, shared)
 			dir := newArtifact(t, map[string]string{"lib/big": strings.Repeat("x", 9<<20), "run": "#!/bin/sh\n" + idle}).Dir
 			must(t, errors.Join(os.Symlink("lib/big", filepath.Join(dir, "link")), os.WriteFile(filepath.Join(dir, "plain"), nil, 0o444)))
 			r.software = digested(t, dir)
@@ -122,7 +123,7 @@ func TestPush(t *testing.T) {
 			original, err := os.Open(filepath.Join(dir, "lib/big"))
 			must(t, err)
 			defer original.Close()
-			equal(t, "hard link", sameFile(original, filepath.Join(landed, "lib/big")), disk != nil)
+			equal(t, "hard link", disk.IsAt(original, filepath.Join(landed, "lib/big")), shared != nil)
 
 			must(t, os.RemoveAll(dir))
 			must(t, r.Push(r.ctx, r.software))

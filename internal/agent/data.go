@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/disk"
 	"github.com/drover/drover/internal/model"
 )
 
@@ -107,7 +108,7 @@ func (a agent) SetAside(ctx context.Context, name string, generation int) error 
 		if err := m.desired().write(desired{Serial: want.Serial + 1, Life: want.Life + 1, Generation: generation}); err != nil {
 			return err
 		}
-		return unlessMissing(os.Remove(m.hadData(want)))
+		return disk.UnlessMissing(os.Remove(m.hadData(want)))
 	})
 }
 
@@ -137,7 +138,7 @@ func (m member) moveAside(run model.Run, generation int, supersedes bool) error 
 			if err := os.Rename(path, filepath.Join(kept, filepath.Base(path))); err != nil {
 				return err
 			}
-			if err := flush(kept, filepath.Dir(path)); err != nil {
+			if err := disk.Flush(kept, filepath.Dir(path)); err != nil {
 				return err
 			}
 		}

@@ -11,76 +11,13 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/drover/drover/api"
-	"github.com/drover/drover/internal/model"
+	"github.com/drover/drover/internal/disk"
 )
-
-// explain gives an error from the file system its code and its way out.
-func explain(err error) error {
-	if _, typed := errors.AsType[*api.Error](err); err == nil || typed || errors.Is(err, model.ErrFenced) {
-		return err
-	}
-	fault := api.Errorf(api.CodeFailed, "%v", err)
-	switch {
-	case diskFull(err):
-		return fault.WithRemedy("The disk is full. Free some space on it, and try again.")
-	case errors.Is(err, syscall.EROFS):
-		return fault.WithRemedy("The disk is read-only. Mount it for writing, and try again.")
-	case errors.Is(err, fs.ErrPermission):
-		return fault.WithRemedy("Give the user who runs Drover access to that path, and try again.")
-	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.EAGAIN), errors.Is(err, syscall.EMFILE), errors.Is(err, syscall.ENOMEM):
-		fault.Code = api.CodeUnavailable
-	}
-	return fault
-}
-
-// explain also makes a host's full disk a reason to wait, since nobody may be watching the host.
-func (m machine) explain(err error) error {
-	if m.hostMode && diskFull(err) {
-		return api.Errorf(api.CodeUnavailable, "the host's disk is full: %v", err).
-			WithRemedy("Free some space on it. The operation then goes on by itself.")
-	}
-	return explain(err)
-}
-
-func diskFull(err error) bool {
-	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
-}
-
-func unlessMissing(err error) error {
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	return err
-}
 
 // exists reports whether there is anything at path, even a link that leads nowhere.
 func exists(path string) bool {
 	_, err := os.Lstat(path)
 	return err == nil
-}
-
-// sameFile reports whether path still names the open file.
-func sameFile(file *os.File, path string) bool {
-	open, err := file.Stat()
-	if err != nil {
-		return false
-	}
-	named, err := os.Stat(path)
-	return err == nil && os.SameFile(open, named)
-}
-
-// flush makes files, or the names in folders, survive a power cut.
-func flush(paths ...string) error {
-	for _, path := range paths {
-		file, err := os.Open(path)
-		if err != nil {
-			return err
-		}
-		if err := errors.Join(file.Sync(), file.Close()); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // makeDirs makes the private folders of a relative path inside base, and returns the last.
@@ -100,7 +37,7 @@ func makeDirs(base, relative string) (string, error) {
 	case err != nil:
 		return "", err
 	}
-	return dir, flush(parent)
+	return dir, disk.Flush(parent)
 }
 
 // writeFiles makes a folder hold these private files, and writes only those that differ.
@@ -144,7 +81,7 @@ func setMark(path string) error {
 	if err := os.WriteFile(path, nil, 0o600); err != nil {
 		return err
 	}
-	return flush(filepath.Dir(path))
+	return disk.Flush(filepath.Dir(path))
 }
 
 // holdsAnything reports whether path is a file, or a folder that is not empty.
@@ -167,15 +104,15 @@ func holdsAnything(path string) bool {
 // bytes more. With unprivileged, what is reserved for root does not count.
 func checkRoom(path string, bytes int64, unprivileged bool) error {
 	const least = 256 << 10
-	var disk unix.Statfs_t
-	if err := unix.Statfs(path, &disk); err != nil || disk.Blocks == 0 {
+	var stats unix.Statfs_t
+	if err := unix.Statfs(path, &stats); err != nil || stats.Blocks == 0 {
 		return nil // Not every file system can tell.
 	}
-	free := disk.Bavail
+	free := stats.Bavail
 	if os.Geteuid() == 0 && !unprivileged {
-		free = disk.Bfree
+		free = stats.Bfree
 	}
-	if free*uint64(disk.Bsize) < least+uint64(max(bytes, 0)) {
+	if free*uint64(stats.Bsize) < least+uint64(max(bytes, 0)) {
 		return &fs.PathError{Op: "write to", Path: resolve(path), Err: syscall.ENOSPC}
 	}
 	return nil

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/disk"
 	"github.com/drover/drover/internal/host"
 	"github.com/drover/drover/internal/model"
 	"github.com/drover/drover/internal/testenv"
@@ -27,21 +28,21 @@ func fill(t *testing.T, dir string) {
 	file, err := os.CreateTemp(dir, "ballast")
 	must(t, err)
 	defer file.Close()
-	if _, err := file.Write(make([]byte, 4<<20)); !diskFull(err) {
+	if _, err := file.Write(make([]byte, 4<<20)); !disk.Full(err) {
 		t.Fatalf("filling the disk: %v", err)
 	}
 }
 
 func TestFullDisk(t *testing.T) {
-	disk := smallDisk(t, 0)
-	r := newRigIn(t, disk)
+	small := smallDisk(t, 0)
+	r := newRigIn(t, small)
 	first := r.runWithData(r.bundle("v1", "test -s volumes/data/db || echo precious > volumes/data/db; while :; do seq 2000; sleep 0.02; done"))
 	must(t, r.Stage(r.ctx, "app", r.bundle("v2", idle)))
-	fill(t, disk)
+	fill(t, small)
 
 	// It can still be taken over, and refuses whatever would stop the member in vain.
 	r.link = r.connect(2)
-	full := []string{disk, "no space left", "Free some space"}
+	full := []string{small, "no space left", "Free some space"}
 	refused(t, r.Push(r.ctx, newArtifact(t, map[string]string{"big": strings.Repeat("x", 9<<20)})), api.CodeFailed, full...)
 	refused(t, r.Stage(r.ctx, "app", r.bundle("v3", idle)), api.CodeFailed, full...)
 	refused(t, r.Start(r.ctx, "app", host.Start{Staged: "v2"}), api.CodeFailed, full...)
@@ -59,9 +60,9 @@ func TestFullDisk(t *testing.T) {
 }
 
 func TestNoexecDisk(t *testing.T) {
-	disk := smallDisk(t, syscall.MS_NOEXEC)
-	r := newRigIn(t, disk)
-	refused(t, r.Stage(r.ctx, "app", r.bundle("v1", idle)), api.CodeFailed, disk, "noexec", "DROVER_HOME")
+	small := smallDisk(t, syscall.MS_NOEXEC)
+	r := newRigIn(t, small)
+	refused(t, r.Stage(r.ctx, "app", r.bundle("v1", idle)), api.CodeFailed, small, "noexec", "DROVER_HOME")
 }
 
 func TestLinkCopiesAcrossDisks(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/disk"
 	"github.com/drover/drover/internal/host"
 	"github.com/drover/drover/internal/model"
 )
@@ -39,7 +40,7 @@ func takeLock(path string, how int) (lock, error) {
 			break
 		}
 	}
-	if err == nil && !sameFile(dir, path) {
+	if err == nil && !disk.IsAt(dir, path) {
 		err = fs.ErrNotExist
 	}
 	if err != nil {

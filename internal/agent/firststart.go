@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/disk"
 	"github.com/drover/drover/internal/model"
 )
 
@@ -105,7 +106,7 @@ func seedFile(volume, name string, content []byte, owner account) error {
 		return err
 	}
 	draft := name + ".seed"
-	if err := errors.Join(root.MkdirAll(path.Dir(name), 0o700), unlessMissing(root.Remove(draft))); err != nil {
+	if err := errors.Join(root.MkdirAll(path.Dir(name), 0o700), disk.UnlessMissing(root.Remove(draft))); err != nil {
 		return err
 	}
 	file, err := root.OpenFile(draft, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
@@ -126,5 +127,5 @@ func seedFile(volume, name string, content []byte, owner account) error {
 	if err := root.Rename(draft, name); err != nil {
 		return err
 	}
-	return flush(folders...)
+	return disk.Flush(folders...)
 }

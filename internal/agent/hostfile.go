@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/drover/drover/internal/disk"
 )
 
 // A hostFile is a text file of the host's in which Drover has some lines. It is never reached
@@ -29,7 +31,7 @@ const maxHostFile = 64 << 20
 func (h hostFile) read() (*os.File, string, error) {
 	file, err := openAt(h.dir, h.name, unix.O_RDONLY, 0)
 	if err != nil {
-		return nil, "", unlessMissing(err)
+		return nil, "", disk.UnlessMissing(err)
 	}
 	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() || info.Size() > maxHostFile {
 		file.Close()

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/disk"
 	"github.com/drover/drover/internal/model"
 )
 
@@ -73,7 +74,7 @@ func (a agent) Authorize(ctx context.Context, keys []string) error {
 		if err == nil {
 			err = user.attach(a.keyMark(), keys)
 		}
-		if err != nil && !diskFull(err) {
+		if err != nil && !disk.Full(err) {
 			return api.Errorf(api.CodeFailed, "cannot change the login keys of %s: %v", name, err).
 				WithRemedy("Make sure that the user's .ssh and authorized_keys are not links, and that root may write there.")
 		}

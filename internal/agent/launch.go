@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/drover/drover/internal/disk"
 	"github.com/drover/drover/internal/model"
 )
 
@@ -161,7 +162,7 @@ func (s *supervisor) startLogged(command *exec.Cmd) error {
 
 func (m member) clearInitializing() error {
 	if err := os.Remove(m.path(initializingMark)); err != nil {
-		return unlessMissing(err)
+		return disk.UnlessMissing(err)
 	}
-	return flush(m.dir)
+	return disk.Flush(m.dir)
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/disk"
 )
 
 // In a machine's folder.
@@ -64,7 +65,7 @@ func (m machine) members() ([]member, error) {
 			members = append(members, member{m.path(membersDir, entry.Name())})
 		}
 	}
-	return members, unlessMissing(err)
+	return members, disk.UnlessMissing(err)
 }
 
 // A member is the folder in which one process runs.

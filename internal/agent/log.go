@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/disk"
 )
 
 const (
@@ -167,7 +168,7 @@ func findLastLines(path string, lines int) (offset int64, missing int) {
 func copyFrom(to io.Writer, path string, offset int64) (int64, error) {
 	file, err := os.Open(path)
 	if err != nil {
-		return offset, unlessMissing(err)
+		return offset, disk.UnlessMissing(err)
 	}
 	defer file.Close()
 	_, seekErr := file.Seek(offset, io.SeekStart)

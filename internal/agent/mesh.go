@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/disk"
 	"github.com/drover/drover/internal/host"
 	"github.com/drover/drover/internal/mesh"
 	"github.com/drover/drover/internal/model"
@@ -21,7 +22,7 @@ func (a agent) Mesh(context.Context) (model.Mesh, error) {
 		return model.Mesh{}, explain(err)
 	}
 	held, err := a.mesh().Read()
-	return held, explain(unlessMissing(err))
+	return held, explain(disk.UnlessMissing(err))
 }
 
 // MakeMeshKey implements host.Mesher.

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/disk"
 )
 
 // An ownedPath is one of Run.Owns that was found missing or empty.
@@ -61,7 +62,7 @@ func (m machine) vacant(path string) (ownedPath, error) {
 	owned.Mount = mountUnder(filepath.Dir(owned.Real), mountPoints())
 	entries, err := os.ReadDir(owned.Real)
 	entries = slices.DeleteFunc(entries, func(entry os.DirEntry) bool { return entry.Name() == lostAndFound })
-	if unlessMissing(err) != nil || len(entries) > 0 {
+	if disk.UnlessMissing(err) != nil || len(entries) > 0 {
 		return owned, api.Errorf(api.CodeFailed, "%s is needed for the machine in %s, and holds something that Drover did not put there", path, m.dir).
 			WithRemedy("Remove the software that uses it and empty it, or choose another host.")
 	}

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/disk"
 	"github.com/drover/drover/internal/host"
 	"github.com/drover/drover/internal/model"
 )
@@ -107,7 +108,7 @@ func (m member) checkProgram(folder string, command []string) error {
 	}
 	info, err := os.Stat(path)
 	switch {
-	case unlessMissing(err) != nil:
+	case disk.UnlessMissing(err) != nil:
 		return err
 	case err != nil || info.IsDir() || info.Mode()&0o111 == 0:
 		return api.Errorf(api.CodeFailed, "%s is not a program", resolve(path)).

@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/drover/drover/internal/disk"
 )
 
 // keepProgram makes selfPath the running program, so that a host needs nothing of Drover's outside
@@ -35,13 +37,13 @@ func (m machine) keepProgram() error {
 			return err
 		}
 	}
-	if err := errors.Join(os.Chmod(dir, 0o755), flush(next)); err != nil {
+	if err := errors.Join(os.Chmod(dir, 0o755), disk.Flush(next)); err != nil {
 		return err
 	}
 	if err := os.Rename(next, path); err != nil {
 		return err
 	}
-	return flush(dir)
+	return disk.Flush(dir)
 }
 
 func copyProgram(path string, running os.FileInfo) error {

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/disk"
 )
 
 // A record is a small value that changes atomically, is read without a lock, and needs no new
@@ -52,7 +53,7 @@ func (r record[T]) newest() (slot, error) {
 		var slots [2]slot
 		for i := range slots {
 			content, err := os.ReadFile(r.file(int64(i)))
-			if unlessMissing(err) != nil {
+			if disk.UnlessMissing(err) != nil {
 				return slot{}, err
 			}
 			slots[i] = parseSlot(content)
@@ -117,7 +118,7 @@ func (r record[T]) write(value T) error {
 		return err
 	}
 	if newest.count == 0 {
-		return errors.Join(file.Sync(), flush(filepath.Dir(r.path)))
+		return errors.Join(file.Sync(), disk.Flush(filepath.Dir(r.path)))
 	}
 	return file.Sync()
 }

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/disk"
 )
 
 // lostAndFound belongs to a file system, and not to whoever uses it.
@@ -20,7 +21,7 @@ const lostAndFound = "lost+found"
 func removeTree(path string) error {
 	parent, err := os.Open(filepath.Dir(path))
 	if err != nil {
-		return unlessMissing(err)
+		return disk.UnlessMissing(err)
 	}
 	defer parent.Close()
 	return removeAt(parent, filepath.Base(path))
@@ -42,7 +43,7 @@ func removeAt(parent *os.File, name string) error {
 	case errors.Is(err, unix.EBUSY):
 		return api.Errorf(api.CodeFailed, "cannot remove %s: something is mounted there, and was left as it is", path).
 			WithRemedy("Unmount it, and try again.")
-	case unlessMissing(err) != nil:
+	case disk.UnlessMissing(err) != nil:
 		return &fs.PathError{Op: "remove", Path: path, Err: err}
 	}
 	return nil
@@ -55,11 +56,11 @@ func removeInside(parent *os.File, name string) error {
 	}
 	dir, err := openAt(parent, name, unix.O_RDONLY|unix.O_DIRECTORY, 0)
 	if err != nil {
-		return unlessMissing(err)
+		return disk.UnlessMissing(err)
 	}
 	defer dir.Close()
 	names, err := dir.Readdirnames(0)
-	if unlessMissing(err) != nil {
+	if disk.UnlessMissing(err) != nil {
 		return &fs.PathError{Op: "list", Path: path, Err: err}
 	}
 	for _, name := range names {
@@ -88,7 +89,7 @@ func removeEntries(dir string, keep map[string]bool) error {
 			err = removeTree(filepath.Join(dir, entry.Name()))
 		}
 	}
-	return unlessMissing(err)
+	return disk.UnlessMissing(err)
 }
 
 // unmountAndRemove detaches what is mounted at or below path, and removes what is then left.
@@ -118,5 +119,5 @@ func emptyFolder(dir string, keep ...string) error {
 			err = unmountAndRemove(filepath.Join(dir, entry.Name()))
 		}
 	}
-	return unlessMissing(err)
+	return disk.UnlessMissing(err)
 }

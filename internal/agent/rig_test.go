@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/disk"
 	"github.com/drover/drover/internal/host"
 	"github.com/drover/drover/internal/model"
 	"github.com/drover/drover/internal/sandbox"
@@ -102,14 +103,14 @@ func newRigIn(t *testing.T, home string) *rig {
 func (r *rig) machine() machine { return r.app.machine() }
 
 // dial starts an agent, and makes no call.
-func (r *rig) dial(claim host.Claim, disk *host.SharedDisk) *link {
+func (r *rig) dial(claim host.Claim, shared *host.SharedDisk) *link {
 	r.t.Helper()
 	self, err := os.Executable()
 	must(r.t, err)
-	return r.dialWith(exec.Command(self), claim, disk)
+	return r.dialWith(exec.Command(self), claim, shared)
 }
 
-func (r *rig) dialWith(agent *exec.Cmd, claim host.Claim, disk *host.SharedDisk) *link {
+func (r *rig) dialWith(agent *exec.Cmd, claim host.Claim, shared *host.SharedDisk) *link {
 	r.t.Helper()
 	agent.Args = append(agent.Args, "agent", "serve", r.machine().dir, "m1")
 	agent.Env, agent.Stderr = append(os.Environ(), "ETCD_PASSWORD=hunter2"), os.Stderr
@@ -121,7 +122,7 @@ func (r *rig) dialWith(agent *exec.Cmd, claim host.Claim, disk *host.SharedDisk)
 	client := host.NewClient(struct {
 		io.Reader
 		io.WriteCloser
-	}{out, in}, claim, disk)
+	}{out, in}, claim, shared)
 	r.t.Cleanup(func() {
 		client.Close()
 		_ = agent.Process.Kill()
@@ -296,7 +297,7 @@ func refused(t *testing.T, err error, code api.Code, words ...string) {
 func names(t *testing.T, dir string) []string {
 	t.Helper()
 	entries, err := os.ReadDir(dir)
-	must(t, unlessMissing(err))
+	must(t, disk.UnlessMissing(err))
 	var found []string
 	for _, entry := range entries {
 		found = append(found, entry.Name())

@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/drover/drover/internal/disk"
 	"github.com/drover/drover/internal/host"
 )
 
@@ -324,7 +325,7 @@ func (s *supervisor) watchData() {
 }
 
 // displaced reports whether the member's folder has been removed or moved.
-func (s *supervisor) displaced() bool { return !sameFile(s.claim, s.path(supervisorLock)) }
+func (s *supervisor) displaced() bool { return !disk.IsAt(s.claim, s.path(supervisorLock)) }
 
 // abandon ends a member whose folder was deleted, since nothing could manage it again. One whose
 // folder was moved, or that only lost the lock's file, runs on and can be adopted.

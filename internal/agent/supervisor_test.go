@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/disk"
 	"github.com/drover/drover/internal/host"
 	"github.com/drover/drover/internal/model"
 )
@@ -63,7 +64,7 @@ func TestStubbornMemberIsSwitchingUntilItIsKilled(t *testing.T) {
 		func() error { return r.Start(r.ctx, "app", host.Start{}) },
 		func() error { return r.Stop(r.ctx, "app") },
 	} {
-		must(t, unlessMissing(os.Truncate(r.app.path(logName), 0)))
+		must(t, disk.UnlessMissing(os.Truncate(r.app.path(logName), 0)))
 		old := inspect(r.run(bundle).PID).process
 		r.awaitFile(logName, "ready")
 		pid, _ := strconv.Atoi(r.read("child"))
@@ -108,14 +109,14 @@ func TestMemberGetsNothingOfDrovers(t *testing.T) {
 		equal(t, "a secret in its environment", slices.Contains(procList(pid, "environ"), "ETCD_PASSWORD=hunter2"), false)
 		fds := fmt.Sprintf("/proc/%d/fd", pid)
 		for _, fd := range names(t, fds) {
-			equal(t, "an inherited file", sameFile(leaked, filepath.Join(fds, fd)), false)
+			equal(t, "an inherited file", disk.IsAt(leaked, filepath.Join(fds, fd)), false)
 		}
 	}
 	must(t, filepath.Walk(r.app.dir, func(path string, info os.FileInfo, err error) error {
 		if err == nil && info.Name() != "env" && info.Mode().Type() != os.ModeSymlink && info.Mode().Perm()&0o077 != 0 {
 			t.Errorf("%s has mode %v", path, info.Mode())
 		}
-		return unlessMissing(err)
+		return disk.UnlessMissing(err)
 	}))
 }
 

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/disk"
 	"github.com/drover/drover/internal/model"
 )
 
@@ -61,7 +62,7 @@ func (s systemd) put(name, text, loaded string) error {
 		if err := os.Symlink(filepath.Join(s.dir, name), link); err != nil {
 			return err
 		}
-		if err := flush(filepath.Dir(link), s.dir); err != nil {
+		if err := disk.Flush(filepath.Dir(link), s.dir); err != nil {
 			return err
 		}
 	}
@@ -109,7 +110,7 @@ func (s systemd) uninstall() error {
 
 func (s systemd) remove(names []string) error {
 	for _, name := range names {
-		if err := unlessMissing(os.Remove(filepath.Join(s.dir, wantsDir, name))); err != nil {
+		if err := disk.UnlessMissing(os.Remove(filepath.Join(s.dir, wantsDir, name))); err != nil {
 			return err
 		}
 	}
@@ -125,7 +126,7 @@ func (s systemd) remove(names []string) error {
 			return err
 		}
 	}
-	return errors.Join(flush(s.dir), systemctl("daemon-reload"))
+	return errors.Join(disk.Flush(s.dir), systemctl("daemon-reload"))
 }
 
 // installed returns the machine's units. A name alone could be that of a machine with a longer id.
@@ -139,7 +140,7 @@ func (s systemd) installed() ([]string, error) {
 			}
 		}
 	}
-	return names, unlessMissing(err)
+	return names, disk.UnlessMissing(err)
 }
 
 func systemctl(args ...string) error {

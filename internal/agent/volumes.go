@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/disk"
 	"github.com/drover/drover/internal/model"
 )
 
@@ -25,7 +26,7 @@ func checkVolumePaths(run model.Run) error {
 			continue
 		}
 		info, err := os.Stat(path)
-		if unlessMissing(err) != nil {
+		if disk.UnlessMissing(err) != nil {
 			return err
 		}
 		if err != nil || !info.IsDir() {
@@ -77,7 +78,7 @@ func linkVolume(m member, link, base, relative string) error {
 	if err := os.Symlink(target, link); err != nil {
 		return err
 	}
-	return flush(parent)
+	return disk.Flush(parent)
 }
 
 // checkVolumes fails unless the member's own folder on each volume is there.

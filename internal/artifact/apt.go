@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/disk"
 	"github.com/drover/drover/internal/model"
 )
 
@@ -166,7 +167,7 @@ func (a apt) unpack(ctx context.Context, debs []deb, work string) (debTrees, err
 		}
 		file := filepath.Join(work, files[at].Name())
 		tree := &debTree{deb: wanted, dir: file + ".d", used: slices.Contains(a.recipe.Packages, wanted.name)}
-		if tree.sum, err = sumOfFile(file); err != nil {
+		if tree.sum, err = disk.SHA256(file); err != nil {
 			return nil, err
 		}
 		if _, err := debianClient("dpkg-deb").run(ctx, a.cache.options, command{args: []string{"--extract", file, tree.dir}, dir: "/"}); err != nil {

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/disk"
 	"github.com/drover/drover/internal/model"
 )
 
@@ -36,7 +37,7 @@ func (f localFile) obtain(ctx context.Context, job job, scratch scratch) (string
 	if err := f.take(ctx, job.pkg, scratch); err != nil {
 		return "", err
 	}
-	sum, err := sumOfFile(filepath.Join(scratch.tree, job.pkg.File))
+	sum, err := disk.SHA256(filepath.Join(scratch.tree, job.pkg.File))
 	if err == nil && job.pin != "" && job.pin != archivePin+sum {
 		err = api.Errorf(api.CodeInvalid, "%s has changed: its sha256 was %s and is now %s", f.path, sumOfPin(job.pin), sum).
 			WithRemedy("Put the original back. To take the new one, apply the manifest again, with the new sha256 or with none.")

@@ -18,6 +18,7 @@ import (
 	"unicode"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/disk"
 	"github.com/drover/drover/internal/model"
 )
 
@@ -72,7 +73,7 @@ func unpackBundle(ctx context.Context, bundle io.Reader, dir string) ([]Cargo, e
 			err = item.verify(root)
 		}
 	}
-	if err != nil && !isDiskFull(err) {
+	if err != nil && !disk.Full(err) {
 		return nil, damagedBundle(err)
 	}
 	return cargo, err

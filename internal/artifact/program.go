@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/disk"
 	"github.com/drover/drover/internal/model"
 )
 
@@ -43,7 +44,7 @@ func takeFromFile(ctx context.Context, pkg Package, from, file string, scratch s
 		return err
 	}
 	defer root.Close()
-	if err := extract(ctx, kind, file, root, limit); isDiskFull(err) {
+	if err := extract(ctx, kind, file, root, limit); disk.Full(err) {
 		return err
 	} else if err != nil {
 		return api.Errorf(api.CodeInvalid, "cannot unpack %s: %v", from, err).WithRemedy("Use a sound tar.gz or zip archive of %s.", pkg.Name)

@@ -9,10 +9,10 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/disk"
 	"github.com/drover/drover/internal/host"
 	"github.com/drover/drover/internal/model"
 )
@@ -139,7 +139,7 @@ func seal(dir string) error {
 		if info.Mode()&0o100 != 0 {
 			mode = 0o555
 		}
-		return errors.Join(os.Chmod(name, mode), os.Chtimes(name, time.Time{}, time.Unix(sealedAt, 0)), syncFile(name))
+		return errors.Join(os.Chmod(name, mode), os.Chtimes(name, time.Time{}, time.Unix(sealedAt, 0)), disk.Flush(name))
 	})
 }
 
@@ -154,15 +154,6 @@ func eachFile(dir string, visit func(name string, info fs.FileInfo) error) error
 		}
 		return visit(name, info)
 	})
-}
-
-func syncFile(name string) error {
-	file, err := os.Open(name)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	return file.Sync()
 }
 
 // commit moves verified software and its downloads into the cache, and then records it.
@@ -235,10 +226,6 @@ func move(from, to string) error {
 	return os.Rename(from, to)
 }
 
-func isDiskFull(err error) bool {
-	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
-}
-
 // explain takes an error without a code for a fault of the cache's folder.
 func (s store) explain(err error) *api.Error {
 	typed, ok := errors.AsType[*api.Error](err)
@@ -247,7 +234,7 @@ func (s store) explain(err error) *api.Error {
 		return typed
 	case s.err != nil:
 		return api.Errorf(api.CodeFailed, "there is no folder for the artifact cache: %v", s.err).WithRemedy("Set DROVER_CACHE to one.")
-	case isDiskFull(err):
+	case disk.Full(err):
 		return api.Errorf(api.CodeFailed, "the disk that holds the artifact cache %s is full: %v", s.dir, err).
 			WithRemedy("Free some space, or set DROVER_CACHE to a folder on another disk, and try again.")
 	default:

@@ -3,10 +3,7 @@ package artifact
 import (
 	"crypto/sha256"
 	"crypto/sha512"
-	"encoding/hex"
 	"hash"
-	"io"
-	"os"
 	"path"
 	"regexp"
 	"strings"
@@ -38,17 +35,6 @@ func sumOfPin(pin string) string {
 		return sum
 	}
 	return ""
-}
-
-func sumOfFile(name string) (string, error) {
-	file, err := os.Open(name)
-	if err != nil {
-		return "", err
-	}
-	defer file.Close()
-	sum := sha256.New()
-	_, err = io.Copy(sum, file)
-	return hex.EncodeToString(sum.Sum(nil)), err
 }
 
 // parseSums reads checksums by file name. sha256sum prints a line of SUM NAME for each, and

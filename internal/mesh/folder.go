@@ -15,6 +15,7 @@ import (
 
 	"golang.zx2c4.com/wireguard/wgctrl/wgtypes"
 
+	"github.com/drover/drover/internal/disk"
 	"github.com/drover/drover/internal/model"
 )
 
@@ -60,7 +61,7 @@ func (f Folder) MakeKey() error {
 	if err := os.Mkdir(string(f), 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	return errors.Join(replace(f.path(keyName), []byte(key.String()+"\n"), true), flush(filepath.Dir(string(f))))
+	return errors.Join(replace(f.path(keyName), []byte(key.String()+"\n"), true), disk.Flush(filepath.Dir(string(f))))
 }
 
 func (f Folder) key() (wgtypes.Key, error) {
@@ -153,28 +154,13 @@ func replace(path string, data []byte, durable bool) error {
 	next := path + ".new"
 	err := os.WriteFile(next, data, 0o600)
 	if err == nil && durable {
-		err = flush(next)
+		err = disk.Flush(next)
 	}
 	if err == nil {
 		err = os.Rename(next, path)
 	}
 	if err == nil && durable {
-		err = flush(filepath.Dir(path))
-	}
-	return err
-}
-
-func flush(path string) error {
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(file.Sync(), file.Close())
-}
-
-func unlessMissing(err error) error {
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
+		err = disk.Flush(filepath.Dir(path))
 	}
 	return err
 }

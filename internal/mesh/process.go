@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/disk"
 )
 
 const (
@@ -73,7 +74,7 @@ func watch(f Folder, program string) error {
 	defer held.Close()
 	for ; ; time.Sleep(restartDelay) {
 		if _, err := os.Stat(f.path(meshName)); err != nil {
-			return unlessMissing(err)
+			return disk.UnlessMissing(err)
 		}
 		if holder(keeperLock) == 0 {
 			f.runLogged(ownCommand(program, KeepWord, string(f)))
@@ -121,7 +122,7 @@ func (f Folder) Remove(ctx context.Context) error {
 		return nil
 	}
 	// Without this file, a keeper that is just starting only clears up and ends.
-	if err := unlessMissing(os.Remove(f.path(meshName))); err != nil {
+	if err := disk.UnlessMissing(os.Remove(f.path(meshName))); err != nil {
 		return err
 	}
 	for _, lock := range []string{watcherLock, keeperLock} {

@@ -9,6 +9,8 @@ import (
 	"golang.zx2c4.com/wireguard/conn"
 	"golang.zx2c4.com/wireguard/device"
 	"golang.zx2c4.com/wireguard/tun"
+
+	"github.com/drover/drover/internal/disk"
 )
 
 // Where wgctrl and wg(8) look for a device that is not the kernel's.
@@ -59,7 +61,7 @@ func persist(file *os.File) error {
 
 // listenForControl lets in only root, since the socket tells the private key.
 func listenForControl() (net.Listener, error) {
-	if err := errors.Join(os.MkdirAll(controlDir, 0o755), unlessMissing(os.Remove(controlSocket))); err != nil {
+	if err := errors.Join(os.MkdirAll(controlDir, 0o755), disk.UnlessMissing(os.Remove(controlSocket))); err != nil {
 		return nil, err
 	}
 	defer unix.Umask(unix.Umask(0o077))

@@ -15,6 +15,8 @@ import (
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
+
+	"github.com/drover/drover/internal/disk"
 )
 
 const (
@@ -81,7 +83,7 @@ func (n Network) openBridge(ctx context.Context) (*os.File, error) {
 func (n Network) claimSubnet(bridge *os.File) (subnet, error) {
 	path := filepath.Join(n.Dir, subnetFile)
 	var held lease
-	if err := readJSON(path, &held); ignoreMissing(err) != nil {
+	if err := readJSON(path, &held); disk.UnlessMissing(err) != nil {
 		return subnet{}, err
 	}
 	// The kernel takes its time over the links of a namespace that has ended.

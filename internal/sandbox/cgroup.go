@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+
+	"github.com/drover/drover/internal/disk"
 )
 
 const (
@@ -125,7 +127,7 @@ func (c cgroup) join(child string) error {
 func removeRecordedCgroups(ctx context.Context, dir string) error {
 	var groups []cgroup
 	if err := readJSON(filepath.Join(dir, cgroupsFile), &groups); err != nil {
-		return ignoreMissing(err)
+		return disk.UnlessMissing(err)
 	}
 	return removeCgroups(ctx, groups)
 }
@@ -152,11 +154,11 @@ func removeCgroupTree(top string) error {
 		if err == nil && entry.IsDir() {
 			dirs = append(dirs, path)
 		}
-		return ignoreMissing(err)
+		return disk.UnlessMissing(err)
 	})
 	for _, dir := range slices.Backward(dirs) {
 		if err == nil {
-			err = ignoreMissing(syscall.Rmdir(dir))
+			err = disk.UnlessMissing(syscall.Rmdir(dir))
 		}
 	}
 	return err

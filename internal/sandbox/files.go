@@ -10,17 +10,12 @@ import (
 	"path/filepath"
 	"syscall"
 	"time"
+
+	"github.com/drover/drover/internal/disk"
 )
 
 // draftSuffix ends the name of a file that is being written.
 const draftSuffix = ".new"
-
-func ignoreMissing(err error) error {
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	return err
-}
 
 func readJSON[Value any](path string, value *Value) error {
 	text, err := os.ReadFile(path)
@@ -45,22 +40,14 @@ func writeJSON[Value any](path string, value Value) error {
 	if err := os.Rename(file.Name(), path); err != nil {
 		return err
 	}
-	return flush(filepath.Dir(path))
+	return disk.Flush(filepath.Dir(path))
 }
 
 func removeDurably(path string) error {
 	if err := os.Remove(path); err != nil {
-		return ignoreMissing(err)
+		return disk.UnlessMissing(err)
 	}
-	return flush(filepath.Dir(path))
-}
-
-func flush(dir string) error {
-	file, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(file.Sync(), file.Close())
+	return disk.Flush(filepath.Dir(path))
 }
 
 // lockDir makes the folder if need be, and locks it. The lock's holder may remove the folder.
@@ -71,10 +58,10 @@ func lockDir(ctx context.Context, dir string) (unlock func(), err error) {
 		}
 		file, err := os.Open(dir)
 		if err != nil {
-			return false, ignoreMissing(err)
+			return false, disk.UnlessMissing(err)
 		}
 		err = syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
-		if err == nil && isAt(file, dir) {
+		if err == nil && disk.IsAt(file, dir) {
 			unlock = func() { file.Close() }
 			return true, nil
 		}
@@ -85,12 +72,6 @@ func lockDir(ctx context.Context, dir string) (unlock func(), err error) {
 		return false, err
 	})
 	return unlock, err
-}
-
-func isAt(file *os.File, path string) bool {
-	opened, errOpened := file.Stat()
-	named, errNamed := os.Stat(path)
-	return errOpened == nil && errNamed == nil && os.SameFile(opened, named)
 }
 
 // poll waits for something that the kernel gives no notice of.

@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/drover/drover/internal/disk"
 	"github.com/drover/drover/internal/testenv"
 )
 
@@ -61,14 +62,14 @@ func destroyAll(t *testing.T, network Network) {
 	ids, err := network.List()
 	must(t, err)
 	var held lease
-	must(t, ignoreMissing(readJSON(filepath.Join(network.Dir, subnetFile), &held)))
+	must(t, disk.UnlessMissing(readJSON(filepath.Join(network.Dir, subnetFile), &held)))
 	traces := []string{network.Dir}
 	if held.Subnet.IsValid() {
 		traces = append(traces, "/sys/class/net/"+held.Subnet.uplink())
 	}
 	for _, id := range append(ids, "never-made") {
 		var groups []cgroup
-		must(t, ignoreMissing(readJSON(filepath.Join(network.Dir, hostsDir, id, cgroupsFile), &groups)))
+		must(t, disk.UnlessMissing(readJSON(filepath.Join(network.Dir, hostsDir, id, cgroupsFile), &groups)))
 		for _, group := range groups {
 			traces = append(traces, group.Dir)
 		}

@@ -16,6 +16,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/drover/drover/internal/disk"
 )
 
 const (
@@ -58,7 +60,7 @@ func listen(dir string) (*os.File, error) {
 		return nil, err
 	}
 	defer folder.Close()
-	if err := ignoreMissing(os.Remove(filepath.Join(dir, socketFile))); err != nil {
+	if err := disk.UnlessMissing(os.Remove(filepath.Join(dir, socketFile))); err != nil {
 		return nil, err
 	}
 	listener, err := net.ListenUnix("unix", socketAddress(folder))

@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/drover/drover/internal/disk"
 )
 
 // makeFolders lays out a new host, with the files that set it apart from its root.
@@ -47,7 +49,7 @@ func (h *Host) makeFolders() error {
 			return err
 		}
 	}
-	return flush(filepath.Dir(h.dir))
+	return disk.Flush(filepath.Dir(h.dir))
 }
 
 // makeDirs makes folders below top that all may read, whatever the umask.

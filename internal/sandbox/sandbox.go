@@ -15,6 +15,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/drover/drover/internal/disk"
 )
 
 // The names in a network's folder, and in a host's.
@@ -217,7 +219,7 @@ func (n Network) locked(ctx context.Context, change func() error) error {
 // removeIfBare removes the folder if taking the lock is all that made it.
 func (n Network) removeIfBare() error {
 	if entries, err := os.ReadDir(n.Dir); err != nil || len(entries) > 0 {
-		return ignoreMissing(err)
+		return disk.UnlessMissing(err)
 	}
 	return os.Remove(n.Dir)
 }
@@ -238,7 +240,7 @@ func (n Network) removeIfEmpty() error {
 		return errors.Join(err, n.closeIslands(ids))
 	}
 	var lease lease
-	if err := readJSON(filepath.Join(n.Dir, subnetFile), &lease); ignoreMissing(err) != nil {
+	if err := readJSON(filepath.Join(n.Dir, subnetFile), &lease); disk.UnlessMissing(err) != nil {
 		return err
 	}
 	if err := n.removeUplink(lease.Subnet); err != nil {

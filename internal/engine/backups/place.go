@@ -11,6 +11,7 @@ import (
 
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/caller"
+	"github.com/drover/drover/internal/disk"
 	"github.com/drover/drover/internal/model"
 	"github.com/drover/drover/internal/store"
 )
@@ -89,7 +90,7 @@ func copyDurably(from, to string) error {
 	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
 		return err
 	}
-	return errors.Join(os.Rename(file.Name(), to), syncDir(dir), syncDir(filepath.Dir(dir)))
+	return errors.Join(os.Rename(file.Name(), to), disk.Flush(dir, filepath.Dir(dir)))
 }
 
 // reach is object with the newest keys that are known for its bucket, since those that it was
@@ -120,7 +121,7 @@ func (s *Shelf) fetch(ctx context.Context, backup store.Backup) (string, error) 
 	s.sweepFetched()
 	dir := filepath.Join(s.dir, fetchedDir, backup.ID)
 	local := filepath.Join(dir, model.BackupFile)
-	if sum, _ := checksum(local); sum == backup.SHA256 {
+	if sum, _ := disk.SHA256(local); sum == backup.SHA256 {
 		return local, os.Chtimes(dir, s.now(), s.now())
 	}
 	if err := os.MkdirAll(dir, 0o700); err != nil {
@@ -133,8 +134,8 @@ func (s *Shelf) fetch(ctx context.Context, backup store.Backup) (string, error) 
 	defer os.Remove(file.Name())
 	to := &tally{to: file}
 	err = s.reach(ctx, backup).get(ctx, to, backup.Bytes+1)
-	if disk := errors.Join(to.err, file.Close()); disk != nil {
-		err = diskError(s.dir, disk)
+	if unwritten := errors.Join(to.err, file.Close()); unwritten != nil {
+		err = diskError(s.dir, unwritten)
 	}
 	if err == nil {
 		err = verify(backup, file.Name())

@@ -2,7 +2,6 @@ package backups
 
 import (
 	"context"
-	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -118,12 +117,4 @@ func (s *Shelf) sweep(ctx context.Context) {
 func (s *Shelf) older(entry os.DirEntry, age time.Duration) bool {
 	info, err := entry.Info()
 	return err == nil && s.now().Sub(info.ModTime()) > age
-}
-
-func syncDir(path string) error {
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
 }

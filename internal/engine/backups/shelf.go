@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/disk"
 	"github.com/drover/drover/internal/driver"
 	"github.com/drover/drover/internal/engine/keys"
 	"github.com/drover/drover/internal/model"
@@ -135,8 +136,8 @@ func (s *Shelf) receive(id string, kind driver.Backups, write func(io.Writer) er
 	sum := sha256.New()
 	to := &tally{to: io.MultiWriter(file, sum)}
 	err = write(to)
-	if disk := errors.Join(to.err, file.Sync(), file.Close()); disk != nil {
-		err = diskError(s.dir, disk)
+	if unwritten := errors.Join(to.err, file.Sync(), file.Close()); unwritten != nil {
+		err = diskError(s.dir, unwritten)
 	}
 	if err != nil {
 		return backup, driver.Contents{}, err
@@ -145,7 +146,7 @@ func (s *Shelf) receive(id string, kind driver.Backups, write func(io.Writer) er
 	if err != nil {
 		return backup, contents, err
 	}
-	if err := errors.Join(os.Rename(file.Name(), path), syncDir(filepath.Dir(path)), syncDir(s.dir)); err != nil {
+	if err := errors.Join(os.Rename(file.Name(), path), disk.Flush(filepath.Dir(path), s.dir)); err != nil {
 		return backup, contents, diskError(s.dir, err)
 	}
 	backup.Bytes, backup.SHA256, backup.Position = to.bytes, hex.EncodeToString(sum.Sum(nil)), contents.Position
@@ -216,7 +217,7 @@ func (s *Shelf) Verify(ctx context.Context, id string) (store.Backup, error) {
 }
 
 func verify(backup store.Backup, file string) error {
-	sum, err := checksum(file)
+	sum, err := disk.SHA256(file)
 	if err == nil && sum != backup.SHA256 {
 		err = errors.New(backup.Path + " does not have the checksum that it was stored with")
 	}
@@ -225,15 +226,4 @@ func verify(backup store.Backup, file string) error {
 			WithRemedy("Put a good copy of the file there, or choose another: drover backup list %s", backup.Cluster)
 	}
 	return nil
-}
-
-func checksum(path string) (string, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return "", err
-	}
-	defer file.Close()
-	sum := sha256.New()
-	_, err = io.Copy(sum, file)
-	return hex.EncodeToString(sum.Sum(nil)), err
 }

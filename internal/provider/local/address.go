@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/drover/drover/internal/disk"
 )
 
 // Each home counts its addresses up from a random one among the 16 million of 127.0.0.0/8. So
@@ -33,7 +35,7 @@ func (p *Provider) ensureAddress(ctx context.Context, folder string) (netip.Addr
 	if err != nil {
 		return address, err
 	}
-	return address, errors.Join(flush(filepath.Join(folder, addressFile)), flush(folder), flush(p.options.Dir))
+	return address, disk.Flush(filepath.Join(folder, addressFile), folder, p.options.Dir)
 }
 
 // assign returns the machine's address, and first gives it one if it has none.
@@ -152,13 +154,4 @@ func lockDir(ctx context.Context, path string) (*os.File, error) {
 		}
 		time.Sleep(time.Millisecond)
 	}
-}
-
-func flush(path string) error {
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	return file.Sync()
 }
