@@ -58,17 +58,8 @@ func (r Reader) RestoredFrom(ctx context.Context, id string) ([]model.Cluster, e
 	return slices.DeleteFunc(clusters, func(cluster model.Cluster) bool { return cluster.Target.Restore.Backup.ID != id }), err
 }
 
-// AddBackup records a backup whose file is complete. It keeps the secrets of its spec alive.
-func (s *Store) AddBackup(ctx context.Context, backup Backup) error {
-	return s.AddBackupWithKeys(ctx, backup, nil)
-}
-
-// AddBackupWithKeys is AddBackup, and also keeps the keys of the backup's data, by name.
-func (s *Store) AddBackupWithKeys(ctx context.Context, backup Backup, keys map[string][]byte) error {
-	return s.Update(ctx, func(tx *Tx) error { return tx.AddBackup(ctx, backup, keys) })
-}
-
-// AddBackup is Store.AddBackupWithKeys. A backup with a Place must have been litter until now.
+// AddBackup records a backup whose file is complete, with the keys of its data, by name. It keeps
+// the secrets of its spec alive. A backup with a Place must have been litter until now.
 func (t *Tx) AddBackup(ctx context.Context, backup Backup, keys map[string][]byte) error {
 	if backup.Place != nil {
 		if err := t.redeemLitter(ctx, backup.ID); err != nil {

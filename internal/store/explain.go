@@ -11,6 +11,7 @@ import (
 	sqlite3 "modernc.org/sqlite/lib"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/disk"
 )
 
 // explain gives a failure of the home's files or database its cause and its way out.
@@ -20,7 +21,7 @@ func (h home) explain(err error) error {
 	switch {
 	case !isPath && !isLink:
 		return h.explainSQL(err)
-	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
+	case disk.Full(err):
 		return h.full()
 	default:
 		return h.unusable(err)

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"context"
 	"os"
 	"path/filepath"
 	"strings"
@@ -113,3 +114,7 @@ func claim(tb testing.TB, s *Store, record model.Record, owner string, job int64
 }
 
 func read(path string) string { return string(ok(os.ReadFile(path))) }
+
+func addBackup(ctx context.Context, s *Store, backup Backup) error {
+	return s.Update(ctx, func(tx *Tx) error { return tx.AddBackup(ctx, backup, nil) })
+}

@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"syscall"
 	"time"
+
+	"github.com/drover/drover/internal/disk"
 )
 
 // What a home holds.
@@ -132,21 +134,13 @@ func (h home) install(name string, fill func(draft string) error) error {
 	if err := fill(draft); err != nil {
 		return err
 	}
-	if err := syncPath(draft); err != nil {
+	if err := disk.Flush(draft); err != nil {
 		return err
 	}
 	if err := os.Rename(draft, h.path(name)); err != nil {
 		return err
 	}
-	return syncPath(string(h))
-}
-
-func syncPath(path string) error {
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(file.Sync(), file.Close())
+	return disk.Flush(string(h))
 }
 
 // lock keeps other processes from creating, migrating or copying the database.

@@ -70,7 +70,7 @@ func TestAProvidersSecretLastsWhileAStrayOrABackupNamesIt(t *testing.T) {
 		*rack.Key = api.Secret{Ref: ok(tx.PutSecret(ctx, rack.Key.Value))}
 		return tx.Save(ctx, record, nil)
 	}))
-	must(t, s.AddBackup(ctx, Backup{Backup: api.Backup{ID: "b"}, Providers: map[string]api.Provider{"rack": rack}}))
+	must(t, addBackup(ctx, s, Backup{Backup: api.Backup{ID: "b"}, Providers: map[string]api.Provider{"rack": rack}}))
 	forget(t, s, record)
 	equal(t, string(ok(s.Secret(ctx, rack.Key.Ref))), "private")
 	must(t, s.DeleteBackup(ctx, "b"))

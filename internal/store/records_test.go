@@ -173,7 +173,7 @@ func TestDeletedClusterLeavesItsOperationsAndBackups(t *testing.T) {
 	equal(t, ok(s.Published(ctx, id)), [][]string{{"a", "b"}, {"c"}})
 	older := Backup{Backup: api.Backup{ID: "older", Cluster: "coord"}, Manifest: "shop", Spec: &record.Cluster.Target.Spec}
 	newer := Backup{Backup: api.Backup{ID: "newer", Cluster: "coord", Created: time.Now()}}
-	must(t, errors.Join(s.AddBackup(ctx, newer), s.AddBackup(ctx, older)))
+	must(t, errors.Join(addBackup(ctx, s, newer), addBackup(ctx, s, older)))
 
 	must(t, claim(t, s, record, "owner", 1).Save(ctx, 1, in(api.OperationSucceeded, record), nil))
 	equal(t, len(ok(s.AllRecords(ctx)))+len(ok(s.Revisions(ctx, id)))+len(ok(s.Pins(ctx, id)))+len(ok(s.Published(ctx, id))), 0)

@@ -15,6 +15,7 @@ import (
 
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/admin/snapshot"
+	"github.com/drover/drover/internal/disk"
 )
 
 // stagingDir is where a snapshot becomes a database, before anything else is touched.
@@ -312,7 +313,7 @@ func (r *restore) swap(ctx context.Context) (replaced string, err error) {
 		}
 	}
 	// Closing has folded the log into the file.
-	return replaced, h.explain(cmp.Or(os.Rename(r.staged.home.path(databaseFile), h.path(databaseFile)), syncPath(string(h))))
+	return replaced, h.explain(cmp.Or(os.Rename(r.staged.home.path(databaseFile), h.path(databaseFile)), disk.Flush(string(h))))
 }
 
 func errWorked(place string) *api.Error {

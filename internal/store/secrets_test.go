@@ -70,7 +70,7 @@ func TestUserSecretLastsWhileAnythingRefersToIt(t *testing.T) {
 	b.Cluster.Target.Revision++
 	saveWithSecret(t, s, b, "newer")
 	ok(s.Secret(ctx, ref))
-	must(t, s.AddBackup(ctx, Backup{Backup: api.Backup{ID: "backup"}, Spec: &spec}))
+	must(t, addBackup(ctx, s, Backup{Backup: api.Backup{ID: "backup"}, Spec: &spec}))
 	forget(t, s, b)
 	ok(s.Secret(ctx, ref))
 	must(t, s.DeleteBackup(ctx, "backup"))

@@ -43,7 +43,8 @@ func TestAKeyGoesWithItsBackupIntoAnotherCluster(t *testing.T) {
 	ring, cluster, view := newCluster(t, db, "old")
 	original := must(ring.EnsureKey(ctx, view, key))
 	for id, keys := range map[string]map[string][]byte{"taken": must(ring.DataKeys(ctx, cluster)), "imported": nil} {
-		if err := db.AddBackupWithKeys(ctx, store.Backup{Backup: api.Backup{ID: id}}, keys); err != nil {
+		backup := store.Backup{Backup: api.Backup{ID: id}}
+		if err := db.Update(ctx, func(tx *store.Tx) error { return tx.AddBackup(ctx, backup, keys) }); err != nil {
 			t.Fatal(err)
 		}
 	}
