@@ -20,14 +20,10 @@ func TestMain(m *testing.M) { os.Exit(harness.Main(m)) }
 // newHome has none of the user's SSH settings or keys.
 func newHome(tb testing.TB) *harness.Home {
 	home := harness.New(tb)
-	cache, err := os.UserCacheDir()
-	harness.Must(tb, err)
 	for _, version := range []string{oldVersion, newVersion} {
 		etcdProgram(home, version) // A first fetch builds it, which needs the user's own home.
 	}
-	home.Setenv("XDG_CACHE_HOME", cache)
-	home.Setenv("HOME", home.Root)
-	home.Setenv("SSH_AUTH_SOCK", "")
+	home.HideSSH()
 	return home
 }
 

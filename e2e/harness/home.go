@@ -93,6 +93,17 @@ func (h *Home) Read(path string) []byte {
 // OwnCache gives the commands that follow an empty cache.
 func (h *Home) OwnCache() { h.Setenv("DROVER_CACHE", h.Path("cache")) }
 
+// HideSSH keeps the user's SSH settings, keys and agent from the commands that follow. They still
+// share the cache, but must not be the first to fetch: a build needs the user's own home.
+func (h *Home) HideSSH() {
+	h.T.Helper()
+	cache, err := os.UserCacheDir()
+	Must(h.T, err)
+	h.Setenv("XDG_CACHE_HOME", cache)
+	h.Setenv("HOME", h.Root)
+	h.Setenv("SSH_AUTH_SOCK", "")
+}
+
 // DropRoot makes the commands that follow run as an ordinary user, with an empty cache.
 func (h *Home) DropRoot() {
 	h.T.Helper()

@@ -3,7 +3,6 @@
 package heal_test
 
 import (
-	"os"
 	"testing"
 
 	"github.com/drover/drover/api"
@@ -18,11 +17,7 @@ func TestAHostIsReplacedAndWipedAndAgentsAreUpgraded(t *testing.T) {
 		hosts = append(hosts, l.Host(lab.Options{Zone: zone}))
 	}
 	w := described(t, "replace")
-	cache, err := os.UserCacheDir()
-	harness.Must(t, err)
-	w.Setenv("XDG_CACHE_HOME", cache)
-	w.Setenv("HOME", w.Root)
-	w.Setenv("SSH_AUTH_SOCK", "")
+	w.HideSSH()
 	w.Providers = map[string]api.Provider{"rack": l.Provider(hosts...)}
 	w.Spec.Pools["main"] = api.Pool{Count: 3, Provider: "rack"}
 	traffic, lost := w.create(), hosts[1]

@@ -39,11 +39,7 @@ func newRack(t *testing.T, network string, hosts int) *rack {
 	r := &rack{lab: lab.New(t), pristine: map[*lab.Host]string{}}
 	r.Cluster = &harness.Cluster{Home: harness.New(t), Name: "coord", Spec: etcdSpec(""), Spontaneous: etcdclient.Spontaneous}
 	r.Fetch(r.Spec)
-	cache, err := os.UserCacheDir()
-	harness.Must(t, err)
-	r.Setenv("XDG_CACHE_HOME", cache)
-	r.Setenv("HOME", r.Root)
-	r.Setenv("SSH_AUTH_SOCK", "")
+	r.HideSSH()
 	r.hosts = append(r.lab.Hosts(1, lab.Options{Systemd: true}), r.lab.Hosts(hosts-1, lab.Options{})...)
 	r.hosts[1].Run("echo 1 >/proc/sys/net/ipv4/conf/all/rp_filter")
 	for _, host := range r.hosts {

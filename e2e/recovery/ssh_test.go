@@ -3,7 +3,6 @@
 package recovery_test
 
 import (
-	"os"
 	"testing"
 
 	"github.com/drover/drover/api"
@@ -17,11 +16,7 @@ func TestANewHomeTakesOverSSHHosts(t *testing.T) {
 	l := lab.New(t)
 	hosts := []*lab.Host{l.Host(lab.Options{}), l.Host(lab.Options{}), l.Host(lab.Options{})}
 	c := described(t, 1)
-	cache, err := os.UserCacheDir()
-	harness.Must(t, err)
-	c.Setenv("XDG_CACHE_HOME", cache)
-	c.Setenv("HOME", c.Root)
-	c.Setenv("SSH_AUTH_SOCK", "")
+	c.HideSSH()
 	c.Providers = map[string]api.Provider{"rack": l.Provider(hosts[0])}
 	c.Spec.Pools["main"] = api.Pool{Count: 1, Provider: "rack"}
 	c.Apply()

@@ -35,11 +35,7 @@ func newRigFor(t *testing.T, name string, spec api.Spec) *rig {
 	r.Cluster = &harness.Cluster{Home: harness.New(t), Name: name, Spec: spec}
 	r.Fetch(r.Spec)
 	r.Providers, r.CheckHosts = map[string]api.Provider{}, r.checkHosts
-	cache, err := os.UserCacheDir()
-	harness.Must(t, err)
-	r.Setenv("XDG_CACHE_HOME", cache)
-	r.Setenv("HOME", r.Root)
-	r.Setenv("SSH_AUTH_SOCK", "")
+	r.HideSSH()
 	return r
 }
 
