@@ -16,6 +16,7 @@ import (
 
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/e2e/harness"
+	"github.com/drover/drover/internal/testenv"
 )
 
 const statusPort = 10280
@@ -25,24 +26,14 @@ func answer(t *testing.T, name, address string) net.Listener {
 	t.Helper()
 	listener, err := net.Listen("tcp", address)
 	harness.Must(t, err)
-	t.Cleanup(func() { listener.Close() })
-	go func() {
-		for {
-			conn, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			go func() {
-				defer conn.Close()
-				reader := bufio.NewReader(conn)
-				first, _ := reader.ReadString('\n')
-				if strings.HasPrefix(first, "PROXY") {
-					_, _ = reader.ReadString('\n')
-				}
-				fmt.Fprint(conn, name, " ", first)
-			}()
+	testenv.Serve(t, listener, func(conn net.Conn) {
+		reader := bufio.NewReader(conn)
+		first, _ := reader.ReadString('\n')
+		if strings.HasPrefix(first, "PROXY") {
+			_, _ = reader.ReadString('\n')
 		}
-	}()
+		fmt.Fprint(conn, name, " ", first)
+	})
 	return listener
 }
 

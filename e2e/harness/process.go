@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/testenv"
 )
 
 // A Process is one that a home's commands have started.
@@ -154,16 +155,6 @@ func (h *Home) TakePort(address string, port int) (release func()) {
 		listener, err = net.Listen("tcp", net.JoinHostPort(address, strconv.Itoa(port)))
 		return err
 	})
-	go func() {
-		for {
-			conn, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			conn.Close()
-		}
-	}()
-	release = func() { listener.Close() }
-	h.T.Cleanup(release)
-	return release
+	testenv.Serve(h.T, listener, func(net.Conn) {})
+	return func() { listener.Close() }
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/e2e/harness"
 	"github.com/drover/drover/e2e/lab"
+	"github.com/drover/drover/internal/testenv"
 )
 
 func TestProviderOnHardenedHostsBehindABastion(t *testing.T) {
@@ -115,16 +116,8 @@ func (r *rig) startAgent() {
 	}
 	listener, err := net.Listen("unix", r.Path("agent"))
 	harness.Must(r.T, err)
-	r.T.Cleanup(func() { listener.Close() })
 	r.Setenv("SSH_AUTH_SOCK", r.Path("agent"))
-	go func() {
-		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
-			go func() {
-				_ = agent.ServeAgent(ring, conn)
-				conn.Close()
-			}()
-		}
-	}()
+	testenv.Serve(r.T, listener, func(conn net.Conn) { _ = agent.ServeAgent(ring, conn) })
 }
 
 func TestProviderANamedKeyComesBeforeTheAgents(t *testing.T) {

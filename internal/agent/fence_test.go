@@ -15,6 +15,7 @@ import (
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/host"
 	"github.com/drover/drover/internal/model"
+	"github.com/drover/drover/internal/testenv"
 )
 
 func (r *rig) changes(on *link) map[string]error {
@@ -57,16 +58,7 @@ func echoServer(t *testing.T) string {
 	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
-	t.Cleanup(func() { listener.Close() })
-	go func() {
-		for {
-			conn, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			go func() { _, _ = io.Copy(conn, conn); conn.Close() }()
-		}
-	}()
+	testenv.Serve(t, listener, testenv.Echo)
 	return listener.Addr().String()
 }
 

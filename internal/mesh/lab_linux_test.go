@@ -125,7 +125,7 @@ func (l *lab) host() *host {
 	h.run("ip address add 192.0.%d.2/24 dev eth0; ip link set eth0 addrgenmode none; ip link set eth0 up; ip route add default via 192.0.%[1]d.1", l.hosts)
 	must(l.t, h.folder.MakeKey())
 	h.peer = model.Peer{Node: fmt.Sprint("n", l.hosts), Key: h.facts().Key, Address: fmt.Sprintf("192.0.%d.2", l.hosts)}
-	h.serve(":7", func(conn net.Conn) { _, _ = io.Copy(conn, conn) })
+	h.serve(":7", testenv.Echo)
 	l.t.Cleanup(h.remove)
 	return h
 }
@@ -134,19 +134,7 @@ func (s *space) serve(address string, handle func(net.Conn)) {
 	s.t.Helper()
 	var listener net.Listener
 	must(s.t, s.inside(func() (err error) { listener, err = net.Listen("tcp", address); return err }))
-	s.t.Cleanup(func() { listener.Close() })
-	go func() {
-		for {
-			conn, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			go func() {
-				defer conn.Close()
-				handle(conn)
-			}()
-		}
-	}()
+	testenv.Serve(s.t, listener, handle)
 }
 
 func (h *host) remove() {

@@ -2,13 +2,13 @@ package mesh
 
 import (
 	"fmt"
-	"io"
 	"net"
 	"os"
 	"strings"
 	"testing"
 
 	"github.com/drover/drover/internal/model"
+	"github.com/drover/drover/internal/testenv"
 )
 
 // hostState leaves out what the kernel changes by itself as a link comes up.
@@ -154,7 +154,7 @@ func TestSSHOutlastsABrokenMesh(t *testing.T) {
 	join(true, a, b)
 	b.kill(watcherLock, keeperLock)
 	for _, port := range []int{22, 2222} {
-		b.serve(fmt.Sprint(":", port), func(conn net.Conn) { _, _ = io.Copy(conn, conn) })
+		b.serve(fmt.Sprint(":", port), testenv.Echo)
 		echo(t, a.dial(b.peer.Address, port), "login-")
 	}
 }
@@ -165,7 +165,7 @@ func TestOneHostsSSHPortIsCarriedOnTheOthers(t *testing.T) {
 	c.peer.LoginPort = 2222
 	join(true, a, b, c)
 	wire := l.capture()
-	b.serve(":2222", func(conn net.Conn) { _, _ = io.Copy(conn, conn) })
+	b.serve(":2222", testenv.Echo)
 	for _, from := range []*host{a, c} {
 		if echo(t, from.dial(b.peer.Address, 2222), "secret-"); wire.shows("secret-") {
 			t.Fatalf("%s and %s talked in clear", from.peer.Node, b.peer.Node)

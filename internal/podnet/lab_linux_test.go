@@ -93,20 +93,10 @@ func (s space) serve(address string) {
 	s.t.Helper()
 	var listener net.Listener
 	must(s.t, s.inside(func() (err error) { listener, err = net.Listen("tcp4", address); return err }))
-	s.t.Cleanup(func() { listener.Close() })
-	go func() {
-		for {
-			conn, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			go func() {
-				defer conn.Close()
-				fmt.Fprintln(conn, conn.RemoteAddr().(*net.TCPAddr).IP)
-				_, _ = io.Copy(conn, conn)
-			}()
-		}
-	}()
+	testenv.Serve(s.t, listener, func(conn net.Conn) {
+		fmt.Fprintln(conn, conn.RemoteAddr().(*net.TCPAddr).IP)
+		testenv.Echo(conn)
+	})
 }
 
 func (s space) dial(address string, patience time.Duration) (conn net.Conn, err error) {

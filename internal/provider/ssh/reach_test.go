@@ -18,6 +18,7 @@ import (
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/provider"
 	"github.com/drover/drover/internal/provider/ssh/link"
+	"github.com/drover/drover/internal/testenv"
 )
 
 // startAgent gives the user an ssh-agent with strangers' keys, and then these.
@@ -35,18 +36,8 @@ func (r *rig) startAgent(strangers int, keys ...ed25519.PrivateKey) {
 	r.env["SSH_AUTH_SOCK"] = filepath.Join(dir, "socket")
 	listener, err := net.Listen("unix", r.env["SSH_AUTH_SOCK"])
 	must(r.t, err)
-	r.t.Cleanup(func() {
-		listener.Close()
-		os.RemoveAll(dir)
-	})
-	go func() {
-		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
-			go func() {
-				_ = sshagent.ServeAgent(ring, conn)
-				conn.Close()
-			}()
-		}
-	}()
+	r.t.Cleanup(func() { os.RemoveAll(dir) })
+	testenv.Serve(r.t, listener, func(conn net.Conn) { _ = sshagent.ServeAgent(ring, conn) })
 }
 
 func TestTheConfiguredKeyIsTriedFirst(t *testing.T) {
