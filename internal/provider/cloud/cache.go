@@ -21,7 +21,7 @@ type entry[T any] struct {
 	ready chan struct{}
 	value T
 	err   error
-	// abandoned is set if the reader gave up, which is no answer for those who waited with it.
+	// abandoned is set if the reader gave up or panicked, which is no answer for those who waited with it.
 	abandoned bool
 }
 
@@ -30,13 +30,7 @@ func (c *Cache[T]) Get(ctx context.Context, key string, read func() (T, error)) 
 	for {
 		found, mine := c.enter(key)
 		if mine {
-			found.value, found.err = read()
-			if found.err != nil {
-				found.abandoned = ctx.Err() != nil
-				c.Forget(key)
-			}
-			close(found.ready)
-			return found.value, found.err
+			return c.fill(ctx, key, found, read)
 		}
 		select {
 		case <-ctx.Done():
@@ -47,6 +41,20 @@ func (c *Cache[T]) Get(ctx context.Context, key string, read func() (T, error)) 
 			}
 		}
 	}
+}
+
+// fill lets the others go on even if read panics.
+func (c *Cache[T]) fill(ctx context.Context, key string, mine *entry[T], read func() (T, error)) (T, error) {
+	mine.abandoned = true
+	defer func() {
+		if mine.abandoned || mine.err != nil {
+			c.Forget(key)
+		}
+		close(mine.ready)
+	}()
+	mine.value, mine.err = read()
+	mine.abandoned = mine.err != nil && ctx.Err() != nil
+	return mine.value, mine.err
 }
 
 func (c *Cache[T]) enter(key string) (found *entry[T], mine bool) {
