@@ -207,6 +207,7 @@ func (l *look) note(ctx context.Context, tx *store.Tx, n need, decision api.Scal
 			return errMovedOn
 		}
 		alert.Answered, alert.Operation = true, decision.Operation
+		alert.Tries, alert.Before = alert.Tries+1, sizeOf(l.pools()[n.pool], n.volume)
 		scaling.Alerts[n.key] = alert
 	}
 	scaling.Last[n.pool] = decision

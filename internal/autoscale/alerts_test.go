@@ -1,13 +1,16 @@
 package autoscale
 
 import (
+	"context"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/caller"
+	"github.com/drover/drover/internal/sim/farm"
 	"github.com/drover/drover/internal/store"
 )
 
@@ -205,6 +208,37 @@ func TestItAcceptsNoRisk(t *testing.T) {
 	r.gauge.set(func() { r.gauge.lastCopy = "main-4" })
 	r.fire("Quiet", "remove-node")
 	r.refuses("only a person can accept that c risks data-loss")
+}
+
+func TestAChangeThatFailsIsTriedAgainAfterTheCooldown(t *testing.T) {
+	r := newRig(t, 9)
+	var refusals atomic.Int32
+	r.cloud.Around = func(_ context.Context, call farm.Call, do func() error) error {
+		if call.Method == "Ensure" && refusals.Load() > 0 {
+			return api.Errorf(api.CodeInvalid, "the type is sold out")
+		}
+		return do()
+	}
+	r.providers = map[string]api.Provider{"cloud": {Kind: api.HetznerProvider, Token: &api.Secret{Env: "TOKEN", Value: []byte("secret")}}}
+	r.edit(func(pool *api.Pool) { pool.Provider = "cloud" })
+	r.apply(api.Request{})
+	for failures, nodes := range []int{4, 5, 6, 6} {
+		busy := r.fire("Busy", "add-node")
+		for try := range mostTries + 1 {
+			refusals.Store(int32(failures - try))
+			before := r.record().Cluster.Target.Serial
+			r.pass(0)
+			equal(r, "whether it tried", r.record().Cluster.Target.Serial != before, try <= failures && try < mostTries)
+			before = r.record().Cluster.Target.Serial
+			r.pass(0)
+			r.pass(0)
+			equal(r, "the target within the cool-down", r.record().Cluster.Target.Serial, before)
+			r.ahead.Add(int64(defaultCooldown))
+		}
+		r.has(nodes)
+		r.resolve(busy)
+		r.pass(defaultCooldown)
+	}
 }
 
 func TestAVolumeGrowsUpToItsMost(t *testing.T) {

@@ -54,7 +54,7 @@ func hasRested(ctx context.Context, tx *store.Tx, known store.HeardAlert, cooldo
 func hear(known *store.HeardAlert, alert api.Alert, rested bool, now time.Time) api.AlertOutcome {
 	restarted := alert.StartsAt.After(known.Started) || alert.StartsAt.IsZero()
 	if alert.Status == firing && restarted && !firedWithin(*known, believed, now) && rested {
-		known.Answered, known.Told = false, false
+		known.Answered, known.Told, known.Tries = false, false, 0
 	}
 	if known.Heard = now; alert.StartsAt.After(known.Started) {
 		known.Started = alert.StartsAt

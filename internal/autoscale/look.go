@@ -58,6 +58,9 @@ func (l *look) run(ctx context.Context) error {
 	if err := l.read(ctx); err != nil {
 		return err
 	}
+	if err := l.reopen(ctx); err != nil {
+		return err
+	}
 	w.fingerprint, w.due = fingerprint, l.now.Add(l.period())
 	var load driver.Load
 	switch {

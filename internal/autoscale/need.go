@@ -40,6 +40,9 @@ const (
 	causePrefix = "autoscale: "
 )
 
+// isOwn tells the autoscaler's operations by their cause, since whoever joins one gives it theirs.
+func isOwn(cause string) bool { return strings.HasPrefix(cause, causePrefix) }
+
 func podsKey(pool string) string { return "pods " + pool }
 
 // needs puts growing before shrinking.
@@ -78,8 +81,7 @@ func (l *look) needs(load driver.Load) (needs []need) {
 // underWay returns what the autoscaler's own unfinished operation does to a pool, or nothing.
 func (l *look) underWay(pool string) api.ScalingAction {
 	last, operation := l.scaling.Last[pool], l.record.Operation
-	// Whoever joins an operation gives it their cause.
-	if operation == nil || operation.ID != last.Operation || !strings.HasPrefix(operation.Cause, causePrefix) {
+	if operation == nil || operation.ID != last.Operation || !isOwn(operation.Cause) {
 		return ""
 	}
 	return last.Action
