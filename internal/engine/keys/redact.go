@@ -11,6 +11,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/model"
@@ -22,6 +24,8 @@ const hidden = "[redacted]"
 // A Redactor hides known secrets, and any private key in PEM, such as a member's own.
 type Redactor struct {
 	known *strings.Replacer
+	// words are the secrets that could be part of an ordinary word or number.
+	words []string
 	// keyText matches a run of the text between a key's first and last lines.
 	keyText *regexp.Regexp
 }
@@ -44,11 +48,50 @@ func NewRedactor(values [][]byte) *Redactor {
 		}
 	}
 	slices.SortFunc(needles, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
-	var pairs []string
-	for _, needle := range needles {
-		pairs = append(pairs, needle, hidden)
+	var pairs, words []string
+	for _, needle := range slices.Compact(needles) {
+		if len(needle) < shortestPiece && !strings.ContainsFunc(needle, func(c rune) bool { return !alike(c, rune(needle[0])) }) {
+			words = append(words, needle)
+		} else {
+			pairs = append(pairs, needle, hidden)
+		}
 	}
-	return &Redactor{strings.NewReplacer(pairs...), regexp.MustCompile(`[A-Za-z0-9+/]{16,}=*|[A-Za-z0-9+/]+=+`)}
+	return &Redactor{strings.NewReplacer(pairs...), words, regexp.MustCompile(`[A-Za-z0-9+/]{16,}=*|[A-Za-z0-9+/]+=+`)}
+}
+
+// alike reports whether two characters are both ASCII letters, or both digits.
+func alike(a, b rune) bool {
+	return a < utf8.RuneSelf && b < utf8.RuneSelf && (unicode.IsLetter(a) && unicode.IsLetter(b) || unicode.IsDigit(a) && unicode.IsDigit(b))
+}
+
+func (r *Redactor) hideKnown(text string) string {
+	text = r.known.Replace(text)
+	for _, word := range r.words {
+		text = hideWord(text, word)
+	}
+	return text
+}
+
+// hideWord leaves a word alone inside a longer one, where a blot would give it away.
+func hideWord(text, word string) string {
+	var clean strings.Builder
+	done, sort := 0, rune(word[0])
+	for from := 0; ; {
+		at := strings.Index(text[from:], word)
+		if at < 0 {
+			return clean.String() + text[done:]
+		}
+		start := from + at
+		end := start + len(word)
+		// In \nword, %3Dword and -pword, what comes before it is no part of a word.
+		before := text[max(start-3, 0):start]
+		marked := len(before) > 1 && strings.ContainsRune(`\-`, rune(before[len(before)-2])) || len(before) == 3 && before[0] == '%'
+		if from = start + 1; start > 0 && alike(rune(text[start-1]), sort) && !marked || end < len(text) && alike(rune(text[end]), sort) {
+			continue
+		}
+		clean.WriteString(text[done:start] + hidden)
+		done, from = end, end
+	}
 }
 
 // Redactor returns one for every secret that the cluster has, or had in an earlier revision.
@@ -111,7 +154,7 @@ func (r *Ring) Redactor(ctx context.Context, view *model.View) (*Redactor, error
 func (r *Redactor) Text(text string) string {
 	var clean strings.Builder
 	scan := keyScan{Redactor: r}
-	for line := range strings.Lines(r.known.Replace(text)) {
+	for line := range strings.Lines(r.hideKnown(text)) {
 		clean.WriteString(scan.line(line))
 	}
 	return clean.String()
@@ -193,7 +236,7 @@ func (r *redactingReader) Read(p []byte) (int, error) {
 		if !errors.Is(err, bufio.ErrBufferFull) {
 			r.err = err
 		}
-		r.pending = r.scan.line(r.scan.known.Replace(string(line)))
+		r.pending = r.scan.line(r.scan.hideKnown(string(line)))
 	}
 	n := copy(p, r.pending)
 	r.pending = r.pending[n:]

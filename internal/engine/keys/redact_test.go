@@ -38,6 +38,21 @@ func TestRedactorHidesEveryForm(t *testing.T) {
 	}
 }
 
+func TestAShortSecretIsHiddenOnlyAsAWord(t *testing.T) {
+	redactor := NewRedactor([][]byte{[]byte("act"), []byte("23"), []byte("pw1"), []byte("longword")})
+	for text, want := range map[string]string{
+		"compaction is active on port 2379": "compaction is active on port 2379",
+		"act":                               "#",
+		"act act,act:23 x23 act1":           "# #,#:# x# #1",
+		`a\nact a%3Dact -pact exact`:        `a\n# a%3D# -p# exact`,
+		"xpw1x alongwordx":                  "x#x a#x",
+	} {
+		if got := redactor.Text(text); got != strings.ReplaceAll(want, "#", hidden) {
+			t.Errorf("%q became %q", text, got)
+		}
+	}
+}
+
 func TestRedactedErrorsKeepTheirSort(t *testing.T) {
 	redactor := NewRedactor([][]byte{[]byte("hunter2")})
 	typed := api.AsError(redactor.Error(fmt.Errorf("staging: %w", &api.Error{Code: api.CodeUnavailable, Message: "no", Log: "hunter2"})))
