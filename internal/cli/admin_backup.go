@@ -1,12 +1,10 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io"
 	"os"
-	"path/filepath"
 
 	"github.com/spf13/cobra"
 
@@ -72,23 +70,19 @@ func saveSnapshot(path string, write func(io.Writer) error) (about api.Snapshot,
 	if err := checkReplaceable(path); err != nil {
 		return about, err
 	}
-	draft, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*")
-	if err != nil {
-		return about, api.Errorf(api.CodeInvalid, "cannot write %s: %v", path, cause(err))
-	}
-	defer os.Remove(draft.Name())
-	defer draft.Close()
-	if err = write(draft); err == nil {
-		_, err = draft.Seek(0, io.SeekStart)
-	}
-	if err == nil {
-		about, err = snapshot.Verify(draft)
-	}
-	if err = cmp.Or(err, draft.Sync()); err == nil {
-		err = os.Rename(draft.Name(), path)
-	}
+	code := api.CodeInvalid // Until there is a draft, the path is at fault.
+	err = replaceFile(path, privateFile, func(draft *os.File) (err error) {
+		code = api.CodeFailed
+		if err = write(draft); err == nil {
+			_, err = draft.Seek(0, io.SeekStart)
+		}
+		if err == nil {
+			about, err = snapshot.Verify(draft)
+		}
+		return err
+	})
 	if _, explained := errors.AsType[*api.Error](err); err != nil && !explained {
-		err = api.Errorf(api.CodeFailed, "cannot write %s: %v", path, cause(err))
+		err = api.Errorf(code, "cannot write %s: %v", path, cause(err))
 	}
 	return about, err
 }

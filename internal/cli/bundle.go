@@ -153,25 +153,14 @@ func (a *app) writeBundle(ctx context.Context, request api.BundleRequest, path s
 	}
 	defer bundle.Close()
 	sum := sha256.New()
-	err = replaceFile(path, io.TeeReader(bundle, sum))
+	err = replaceFile(path, sharedFile, func(draft *os.File) error {
+		_, err := io.Copy(io.MultiWriter(draft, sum), bundle)
+		return err
+	})
 	if _, typed := errors.AsType[*api.Error](err); err != nil && !typed {
 		err = cmp.Or[error](ctx.Err(), api.Errorf(api.CodeFailed, "cannot write %s: %v", path, cause(err)))
 	}
 	return hex.EncodeToString(sum.Sum(nil)), err
-}
-
-func replaceFile(path string, content io.Reader) error {
-	file, err := os.CreateTemp(filepath.Dir(path), ".drover-*.partial")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(file.Name())
-	_, err = io.Copy(file, content)
-	_ = file.Chmod(0o644) // The file systems of some removable disks have no modes.
-	if err := cmp.Or(err, file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	return os.Rename(file.Name(), path)
 }
 
 func (a *app) artifactImportCommand() *cobra.Command {

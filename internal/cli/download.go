@@ -1,14 +1,12 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"io"
 	"os"
-	"path/filepath"
 
 	"github.com/spf13/cobra"
 
@@ -27,7 +25,7 @@ func (a *app) backupDownloadCommand() *cobra.Command {
 				return err
 			}
 			backup.Path = args[2]
-			if _, err := os.Lstat(backup.Path); err == nil || backup.Path == stdinName {
+			if isTaken(backup.Path) || backup.Path == stdinName {
 				return api.Errorf(api.CodeInvalid, "%s is not the name of a new file, so it is left as it is", backup.Path)
 			}
 			done := a.busy("Downloading " + backup.ID)
@@ -52,24 +50,19 @@ func download(ctx context.Context, service api.Service, backup api.Backup) error
 	if !ok {
 		return api.Errorf(api.CodeFailed, "this server gives out no backups")
 	}
-	file, err := os.CreateTemp(filepath.Dir(backup.Path), ".drover-*.partial")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(file.Name())
-	defer file.Close()
-	data, err := backups.OpenBackup(ctx, backup.ID)
-	if err != nil {
-		return err
-	}
-	defer data.Close()
-	sum := sha256.New()
-	_, err = io.Copy(io.MultiWriter(file, sum), data)
-	if err := cmp.Or(err, file.Sync()); err != nil {
-		return err
-	}
-	if hex.EncodeToString(sum.Sum(nil)) != backup.SHA256 {
-		return api.Errorf(api.CodeFailed, "backup %s was damaged on the way", backup.ID).WithRemedy("Run the command again.")
-	}
-	return os.Rename(file.Name(), backup.Path)
+	return replaceFile(backup.Path, privateFile, func(draft *os.File) error {
+		data, err := backups.OpenBackup(ctx, backup.ID)
+		if err != nil {
+			return err
+		}
+		defer data.Close()
+		sum := sha256.New()
+		if _, err := io.Copy(io.MultiWriter(draft, sum), data); err != nil {
+			return err
+		}
+		if hex.EncodeToString(sum.Sum(nil)) != backup.SHA256 {
+			return api.Errorf(api.CodeFailed, "backup %s was damaged on the way", backup.ID).WithRemedy("Run the command again.")
+		}
+		return nil
+	})
 }

@@ -48,10 +48,15 @@ drover export shop --handover keys`,
 	return a.withArgs(command)
 }
 
+// unfinishedMark is in a handover's folder from before its first file until after its last. Without
+// it, a part could be taken for the whole, and could not be written again.
+const unfinishedMark = "UNFINISHED"
+
 func writeHandover(folder string, files map[string][]byte) error {
+	mark := filepath.Join(folder, unfinishedMark)
 	entries, err := os.ReadDir(folder)
 	switch {
-	case len(entries) > 0:
+	case len(entries) > 0 && !isTaken(mark):
 		return api.Errorf(api.CodeInvalid, "%s is not empty, so it is left as it is", folder).WithRemedy("Give --handover a new folder.")
 	case err != nil && !errors.Is(err, fs.ErrNotExist):
 		return api.Errorf(api.CodeInvalid, "cannot use %s as a folder: %v", folder, cause(err))
@@ -65,7 +70,16 @@ func writeHandover(folder string, files map[string][]byte) error {
 			files[name] = inFolder(data, filepath.Join(top, parts[0], parts[1]))
 		}
 	}
-	if err := writeTree(folder, files); err != nil {
+	if err = os.MkdirAll(folder, 0o700); err == nil {
+		err = os.WriteFile(mark, []byte("Files are missing here. Run the same drover export again.\n"), privateFile)
+	}
+	if err == nil {
+		err = writeTree(folder, files)
+	}
+	if err == nil {
+		err = os.Remove(mark)
+	}
+	if err != nil {
 		return api.Errorf(api.CodeFailed, "cannot write into %s: %v", folder, cause(err))
 	}
 	return nil

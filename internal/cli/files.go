@@ -1,27 +1,76 @@
 package cli
 
 import (
-	"cmp"
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 )
 
-// writePrivate replaces a file in one step with one that only its owner can read.
-func writePrivate(path string, data []byte) error {
-	file, err := os.CreateTemp(filepath.Dir(path), ".drover-*")
+const (
+	privateFile fs.FileMode = 0o600
+	// sharedFile is for what is made to be passed on.
+	sharedFile fs.FileMode = 0o644
+
+	// A draft is hidden, and locked for as long as its command lives.
+	draftPrefix, draftSuffix = ".drover-", ".partial"
+)
+
+// replaceFile has fill write a draft, which gets the path only when it is whole and on disk.
+func replaceFile(path string, mode fs.FileMode, fill func(*os.File) error) error {
+	draft, err := newDraft(filepath.Dir(path))
 	if err != nil {
 		return err
 	}
-	defer os.Remove(file.Name())
-	_, err = file.Write(data)
-	if err := cmp.Or(err, file.Sync(), file.Close()); err != nil {
+	defer draft.Close()
+	defer os.Remove(draft.Name())
+	if err := fill(draft); err != nil {
 		return err
 	}
-	return os.Rename(file.Name(), path)
+	_ = draft.Chmod(mode) // The file systems of some removable disks have no modes.
+	if err := draft.Sync(); err != nil {
+		return err
+	}
+	return os.Rename(draft.Name(), path)
+}
+
+// newDraft first removes those that killed commands left in the folder, which may be large or hold keys.
+func newDraft(folder string) (*os.File, error) {
+	entries, _ := os.ReadDir(folder)
+	for _, entry := range entries {
+		if name := entry.Name(); entry.Type().IsRegular() && strings.HasPrefix(name, draftPrefix) && strings.HasSuffix(name, draftSuffix) {
+			removeIfAbandoned(filepath.Join(folder, name))
+		}
+	}
+	draft, err := os.CreateTemp(folder, draftPrefix+"*"+draftSuffix)
+	if err == nil {
+		_ = syscall.Flock(int(draft.Fd()), syscall.LOCK_EX) // Where there are no locks, none is removed.
+	}
+	return draft, err
+}
+
+func removeIfAbandoned(path string) {
+	draft, err := os.OpenFile(path, os.O_RDWR, 0)
+	if err != nil {
+		return
+	}
+	defer draft.Close()
+	// An empty one may be about to be locked.
+	if info, err := draft.Stat(); err == nil && info.Size() > 0 && syscall.Flock(int(draft.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) == nil {
+		_ = os.Remove(path)
+	}
+}
+
+// writeFile is replaceFile for data that is at hand.
+func writeFile(path string, mode fs.FileMode, data []byte) error {
+	return replaceFile(path, mode, func(draft *os.File) error {
+		_, err := draft.Write(data)
+		return err
+	})
 }
 
 // writeTree writes private files by their paths below a folder.
@@ -34,11 +83,25 @@ func writeTree(folder string, files map[string][]byte) error {
 		if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 			return err
 		}
-		if err := writePrivate(path, data); err != nil {
+		if err := writeFile(path, privateFile, data); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func isTaken(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}
+
+// holds reports whether a plain file has exactly the data.
+func holds(path string, data []byte) bool {
+	if info, err := os.Lstat(path); err != nil || !info.Mode().IsRegular() || info.Size() != int64(len(data)) {
+		return false
+	}
+	found, err := os.ReadFile(path)
+	return err == nil && bytes.Equal(found, data)
 }
 
 // cause drops the path from a file error, for messages that name it themselves.

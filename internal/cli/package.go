@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -140,12 +141,18 @@ func writeScaffold(folder, name string) (*pack.Package, error) {
 		return nil, api.Errorf(api.CodeInvalid, "%q cannot name a package", name).
 			WithRemedy("Give --name a short word of lower-case letters, digits and dashes.")
 	}
-	for _, path := range files.Names() {
-		if _, err := os.Lstat(filepath.Join(folder, path)); err == nil {
-			return nil, api.Errorf(api.CodeInvalid, "%s exists, so nothing was written", filepath.Join(folder, path)).WithRemedy("Name another folder.")
+	// The description comes last, so that a folder without it is one that a killed init may have begun.
+	paths := append(slices.DeleteFunc(files.Names(), func(path string) bool { return path == pack.ManifestName }), pack.ManifestName)
+	for _, path := range paths {
+		if place := filepath.Join(folder, path); isTaken(place) && (path == pack.ManifestName || !holds(place, files[path].Data)) {
+			return nil, api.Errorf(api.CodeInvalid, "%s exists, so nothing was written", place).WithRemedy("Name another folder.")
 		}
 	}
-	if err := os.CopyFS(folder, files.FS()); err != nil {
+	err = os.MkdirAll(folder, 0o777)
+	for i := 0; i < len(paths) && err == nil; i++ {
+		err = writeFile(filepath.Join(folder, paths[i]), sharedFile, files[paths[i]].Data)
+	}
+	if err != nil {
 		return nil, api.Errorf(api.CodeFailed, "cannot write into %s: %v", folder, cause(err))
 	}
 	return loaded, nil
@@ -207,11 +214,7 @@ func writeArchive(path string, packed []byte) error {
 			return api.Errorf(api.CodeInvalid, "%s exists and is not a packed package, so it is left as it is", path).WithRemedy("Give --out another file.")
 		}
 	}
-	err := writePrivate(path, packed)
-	if err == nil {
-		err = os.Chmod(path, 0o644) // It is made to be passed on.
-	}
-	if err != nil {
+	if err := writeFile(path, sharedFile, packed); err != nil {
 		return api.Errorf(api.CodeFailed, "cannot write %s: %v", path, cause(err))
 	}
 	return nil

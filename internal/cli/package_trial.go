@@ -100,6 +100,8 @@ func (a *app) runTrial(ctx context.Context, t *trial.Trial, keepFailed bool) (er
 		return api.Errorf(api.CodeFailed, "cannot make a temporary home: %v", err)
 	}
 	report, home, idle := trialReport{Package: refOf(t.Package)}, filepath.Join(t.Folder, "home"), func() {}
+	// A killed trial leaves its cluster running, and only this line says where.
+	a.stderr.Line("The trial's DROVER_HOME is %s", Quote(home))
 	t.Drover = func(ctx context.Context, args ...string) ([]byte, error) { return a.runInHome(ctx, home, args) }
 	t.Begin = func(stage string) { idle = a.busy(stage) }
 	t.End = func(result trial.Result) {

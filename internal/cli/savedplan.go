@@ -53,7 +53,7 @@ func savePlan(path string, asks []ask, plan api.Plan) error {
 	}
 	data, err := json.MarshalIndent(saved, "", "  ")
 	if err == nil {
-		err = writePrivate(path, append(data, '\n'))
+		err = writeFile(path, privateFile, append(data, '\n'))
 	}
 	if err != nil {
 		return api.Errorf(api.CodeFailed, "cannot save the plan as %s: %v", path, cause(err))
