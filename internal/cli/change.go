@@ -176,6 +176,7 @@ func (a *app) finish(ctx context.Context, result *outcome, err error) error {
 }
 
 func (a *app) carryOut(ctx context.Context, service api.Service, c change, plans []api.Plan, result *outcome) error {
+	a.outliveReaders()
 	if err := a.approve(ctx, &c, *result.Plan); err != nil {
 		return err
 	}

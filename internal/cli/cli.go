@@ -7,6 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
+	"os/signal"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -70,8 +73,12 @@ type app struct {
 	format         format
 	// answered is set once the one JSON value has begun.
 	answered bool
+	// changing is set once work is under way whose result matters more than its output.
+	changing bool
 	// stdinTaken is set once a manifest has been read from standard input.
 	stdinTaken bool
+	// warned holds, as "PATH: MESSAGE", the warnings that were printed with their lines in a file.
+	warned     map[string]bool
 	agents     agentPaths
 	connection *Connection
 }
@@ -81,7 +88,11 @@ func Run(ctx context.Context, args []string, options Options) int {
 	a := newApp(options)
 	a.root.SetArgs(append([]string{}, args...)) // Given nil, cobra would read os.Args.
 	a.format = formatAmong(args)
-	status := a.conclude(ctx, a.root.ExecuteContext(ctx))
+	err := a.root.ExecuteContext(ctx)
+	if lost := a.stdout.Lost(); err == nil && lost != nil && !a.changing {
+		err = unwritten(lost)
+	}
+	status := a.conclude(ctx, err)
 	if err := a.disconnect(); err != nil {
 		a.warn("%s", api.AsError(err).Message)
 	}
@@ -89,7 +100,7 @@ func Run(ctx context.Context, args []string, options Options) int {
 }
 
 func newApp(options Options) *app {
-	a := &app{Options: options, format: formatText}
+	a := &app{Options: options, format: formatText, warned: map[string]bool{}}
 	getenv := func(name string) string {
 		value, _ := options.LookupEnv(name)
 		return value
@@ -187,16 +198,27 @@ func writeJSON[Value any](a *app, value Value) error {
 	encoder.SetEscapeHTML(false)
 	encoder.SetIndent("", "  ")
 	if err := encoder.Encode(value); err != nil {
-		return api.Errorf(api.CodeFailed, "cannot write the result: %v", err)
+		return unwritten(err)
 	}
 	return nil
+}
+
+func unwritten(cause error) error {
+	return api.Errorf(api.CodeFailed, "cannot write the result: %v", cause)
+}
+
+// outliveReaders keeps work going when its output is piped into a program that quits, such as head.
+// The signal is caught, since members would inherit its being ignored.
+func (a *app) outliveReaders() {
+	a.changing = true
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 }
 
 // writeRaw prints text that is for a program to read, exactly as it is.
 func (a *app) writeRaw(data []byte) error {
 	a.answered = true
 	if _, err := a.Stdout.Write(data); err != nil {
-		return api.Errorf(api.CodeFailed, "cannot write the result: %v", err)
+		return unwritten(err)
 	}
 	return nil
 }

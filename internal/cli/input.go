@@ -72,6 +72,7 @@ func (a *app) loadOffline(command *cobra.Command, paths []string, options manife
 			warning.Warning = true
 			result.warnings = append(result.warnings, warning)
 			a.stderr.Line("%s", warning.String())
+			a.warned[fault.Path+": "+fault.Message] = true
 		}
 		for i := range loaded.Manifests {
 			found := &loaded.Manifests[i]

@@ -165,7 +165,8 @@ func (a *app) operationCancelCommand() *cobra.Command {
 		return answer(a, operation, func() []screen.Text {
 			lines := a.operationLines(operation)[:1]
 			if operation.State == api.OperationCanceled {
-				lines = append(lines, "To go on after all: "+a.command("drover operation retry %s", operation.ID))
+				lines = append(lines, "The next change's plan shows whatever is left of it.",
+					"To go on after all: "+a.command("drover operation retry %s", operation.ID))
 			}
 			return lines
 		})

@@ -67,7 +67,9 @@ func (a *app) clusterPlanLines(cluster api.ClusterPlan) []screen.Text {
 		lines = append(lines, screen.Format("  Removes: %s", some(cluster.Removes)))
 	}
 	for _, warning := range cluster.Warnings {
-		lines = append(lines, a.warning("  ", warning))
+		if !a.warned["clusters."+cluster.Name+"."+warning] {
+			lines = append(lines, a.warning("  ", warning))
+		}
 	}
 	for _, risk := range cluster.Risks {
 		lines = append(lines, screen.Red.Format("  Risk: %s", risk))

@@ -51,6 +51,9 @@ func (a *app) seeRollout(ctx context.Context, fleet api.Fleet, rollout api.Rollo
 		// The rest of the rollout is not this command's to start.
 		view.runs = false
 	}
+	if view.runs {
+		a.outliveReaders()
+	}
 	if !view.detach {
 		if rollout, err = a.followRollout(ctx, fleet, rollout, view); err != nil {
 			return rolloutCutShort(ctx, rollout, view, a.remote() || wasRun && !view.runs, err)

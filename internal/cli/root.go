@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"runtime"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -57,6 +58,8 @@ drover status`,
 		a.completionCommand(), help)
 	root.SetHelpCommand(help)
 	root.AddCommand(a.runnerCommand())
+	acceptChangeFlags(root) // Or in "drover --yes apply", apply would be taken for the flag's value.
+	acceptTimeouts(root)
 
 	version := root.Flags().Bool("version", false, "print the version")
 	root.Args = cobra.ArbitraryArgs
@@ -77,6 +80,7 @@ drover status`,
 func group(name, short string, commands ...*cobra.Command) *cobra.Command {
 	parent := &cobra.Command{Use: name, Short: short, Example: commands[0].Example, Args: cobra.ArbitraryArgs}
 	parent.AddCommand(commands...)
+	acceptChangeFlags(parent)
 	parent.RunE = func(_ *cobra.Command, args []string) error {
 		if len(args) > 0 {
 			return unknownCommand(parent, args[0])
@@ -148,6 +152,9 @@ func flagError(command *cobra.Command, err error) error {
 	unknown, ok := errors.AsType[*pflag.NotExistError](err)
 	if !ok {
 		return usage(command, "%v", err)
+	}
+	if _, err := strconv.Atoi(unknown.GetSpecifiedShortnames()); err == nil {
+		return usage(command, "-%s is no flag, and a number cannot be negative", unknown.GetSpecifiedShortnames())
 	}
 	var names []string
 	command.Flags().VisitAll(func(flag *pflag.Flag) {

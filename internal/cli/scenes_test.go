@@ -35,6 +35,8 @@ func planOf(name string) api.ClusterPlan {
 			{Path: "tls.ca.key", Consequence: "a secret changed"},
 		}
 		plan.Warnings = []string{"3.7 is newer than any tested"}
+	case "odd":
+		plan.Warnings = []string{"config.odd: is odd", "its host is slow"}
 	case "risky":
 		plan.Risks, plan.Removes = []api.Risk{api.RiskDataLoss, api.RiskOutage}, []string{"main-3"}
 		plan.Reasons = []api.RiskReason{{Risk: api.RiskOutage, Reason: "its one member restarts"}, {Risk: api.RiskDataLoss, Reason: "the last copy goes"}}

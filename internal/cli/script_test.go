@@ -42,10 +42,15 @@ func TestMain(m *testing.M) {
 	}})
 }
 
-// anyRules accept every spec.
+// anyRules accept every spec, and warn of a setting named odd.
 type anyRules struct{ model.Rules }
 
-func (anyRules) Complete(spec api.Spec) (api.Spec, []api.Problem) { return spec, nil }
+func (anyRules) Complete(spec api.Spec) (api.Spec, []api.Problem) {
+	if _, odd := spec.Config["odd"]; odd {
+		return spec, []api.Problem{{Path: "config.odd", Message: "is odd", Warning: true}}
+	}
+	return spec, nil
+}
 
 // testOptions reach a fake through the real HTTP API, under a clock that stands still.
 func testOptions(folder string) Options {

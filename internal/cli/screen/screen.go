@@ -4,6 +4,7 @@ import (
 	"io"
 	"os"
 	"strings"
+	"sync/atomic"
 
 	"github.com/charmbracelet/x/ansi"
 	"github.com/charmbracelet/x/term"
@@ -17,6 +18,8 @@ type Screen struct {
 	rich     bool
 	// drawn holds the width of each line that the next Redraw replaces.
 	drawn []int
+	// lost is the first failure to write.
+	lost atomic.Pointer[error]
 }
 
 // New returns a screen that is rich if out is a terminal, unless the environment asks for plain text.
@@ -64,14 +67,25 @@ func (s *Screen) Lines(lines ...Text) {
 }
 
 // Print prints text without ending the line. Output that nobody can read stops no work, so
-// errors are dropped.
+// an error is only kept for Lost.
 func (s *Screen) Print(text Text) {
 	if !s.rich {
 		text = Text(ansi.Strip(string(text)))
 	}
-	if text != "" {
-		_, _ = io.WriteString(s.out, string(text))
+	if text == "" {
+		return
 	}
+	if _, err := io.WriteString(s.out, string(text)); err != nil {
+		s.lost.CompareAndSwap(nil, &err)
+	}
+}
+
+// Lost returns why some of what was printed did not arrive, or nil.
+func (s *Screen) Lost() error {
+	if err := s.lost.Load(); err != nil {
+		return *err
+	}
+	return nil
 }
 
 // Redraw replaces the passing lines of the last call with the lasting lines, which then stay, and
