@@ -204,6 +204,7 @@ func (b Balancers) Observe(ctx context.Context, network Dialer, view *model.View
 		}
 		view.Facts.Members[MemberOf(node.Name)] = facts[i]
 		for _, l := range declared(view, node) {
+			view.Facts.Warnings = append(view.Facts.Warnings, walledOff(view, node, l)...)
 			if up, serves := sights[i].Up[l.frontend()]; serves && len(up) == 0 {
 				view.Facts.Warnings = append(view.Facts.Warnings, l.noBackend(sights[i]))
 			}

@@ -1,6 +1,7 @@
 package haproxy
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 
@@ -31,6 +32,25 @@ func (b Balancers) Openings(view *model.View, pool string, audience func(target 
 		openings = append(openings, model.Opening{Purpose: "metrics", Port: b.metricsPort(spec, described), Audience: model.Scrapers})
 	}
 	return openings
+}
+
+// walledOff warns of a balancer that clients are given at a public address, which the firewall
+// keeps closed since its target needs no login.
+func walledOff(view *model.View, node model.Node, l Listener) []string {
+	site, firewall := view.State.Grounds[node.Provider], view.Target.Spec.Firewall
+	if l.Outward == l.Address || firewall != nil && len(firewall.Clients) > 0 {
+		return nil
+	}
+	if config := site.Provider; config.Kind == api.ExecProvider && (config.Can == nil || !slices.Contains(*config.Can, api.CanGrounds)) {
+		return nil // The firewall is the user's own.
+	}
+	if !slices.ContainsFunc(site.Rules, func(rule model.Rule) bool {
+		return rule.Protocol == "tcp" && rule.Port == l.Port && !slices.Contains(rule.Sources, "0.0.0.0/0")
+	}) {
+		return nil
+	}
+	return []string{fmt.Sprintf("balancer %s is closed at %s, since its target needs no login. Put your clients' addresses in firewall.clients, or use %s from the private network",
+		l.Balancer, l.HostPort(), hostPort(l.Address, l.Port))}
 }
 
 // Openings implements model.Exposer. A balancer is no more open than what is behind it.
