@@ -1,6 +1,7 @@
 package backups
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -124,7 +125,7 @@ func (s *Shelf) fetch(ctx context.Context, backup store.Backup) (string, error) 
 	if sum, _ := disk.SHA256(local); sum == backup.SHA256 {
 		return local, os.Chtimes(dir, s.now(), s.now())
 	}
-	if err := os.MkdirAll(dir, 0o700); err != nil {
+	if err := os.MkdirAll(filepath.Dir(dir), 0o700); err != nil {
 		return "", diskError(s.dir, err)
 	}
 	file, err := os.CreateTemp(filepath.Dir(dir), backup.ID+".partial")
@@ -143,7 +144,8 @@ func (s *Shelf) fetch(ctx context.Context, backup store.Backup) (string, error) 
 	if err != nil {
 		return "", err
 	}
-	if err := os.Rename(file.Name(), local); err != nil {
+	// The folder comes last, since it would be swept during a transfer that outlasts fetchedLife.
+	if err := cmp.Or(os.MkdirAll(dir, 0o700), os.Rename(file.Name(), local)); err != nil {
 		return "", diskError(s.dir, err)
 	}
 	return local, nil
