@@ -4,6 +4,7 @@ package provider
 import (
 	"context"
 	"errors"
+	"strings"
 
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/host"
@@ -15,6 +16,19 @@ var ErrGone = errors.New("the machine no longer exists")
 
 // ErrOff is the answer of Connect for a machine in a cloud that is powered off.
 var ErrOff = errors.New("the machine is powered off")
+
+// ClusterOf returns the ID of a machine's cluster, with which the machine's own ends.
+func ClusterOf(machineID string) string { return machineID[strings.LastIndex(machineID, "-")+1:] }
+
+// WithLastWords gives the error of an agent that went away what it wrote to standard error.
+func WithLastWords(err error, words string) error {
+	if words == "" || !api.HasCode(err, api.CodeUnavailable) || errors.Is(err, host.ErrNoFolder) {
+		return err
+	}
+	explained := api.AsError(err)
+	explained.Log = words
+	return explained
+}
 
 // A Provider is one kind of source of machines. The secrets in what it is given have their values.
 type Provider interface {

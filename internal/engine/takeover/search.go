@@ -69,14 +69,12 @@ func (r *run) search(ctx context.Context) map[string][]sighting {
 			r.note("Newer clusters were not looked for on %s: %s", strings.TrimSpace(fmt.Sprint(at.config.Kind, " ", at.host())), api.AsError(errs[i]).Message)
 		}
 		for _, machine := range lists[i] {
-			cluster := clusterOf(machine.ID)
+			cluster := provider.ClusterOf(machine.ID)
 			found[cluster] = append(found[cluster], sighting{at.project, machine})
 		}
 	}
 	return found
 }
-
-func clusterOf(machineID string) string { return machineID[strings.LastIndex(machineID, "-")+1:] }
 
 func (at place) host() string {
 	if hosts := at.config.AllHosts(); len(hosts) > 0 {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"strings"
 	"time"
 
 	"github.com/drover/drover/api"
@@ -62,11 +61,8 @@ func (p *Provider) account(ctx context.Context, config api.Provider) (Account, e
 	return Account{Config: config, Installation: installation}, err
 }
 
-// ClusterOf returns the ID of a machine's cluster, with which the machine's own ends.
-func ClusterOf(machineID string) string { return machineID[strings.LastIndex(machineID, "-")+1:] }
-
 func refOf(machine model.Machine) Ref {
-	return Ref{ClusterID: ClusterOf(machine.ID), Grounds: machine.Node.Provider, ID: machine.ID, CloudID: machine.Location.CloudID}
+	return Ref{ClusterID: provider.ClusterOf(machine.ID), Grounds: machine.Node.Provider, ID: machine.ID, CloudID: machine.Location.CloudID}
 }
 
 // Abilities implements provider.OnDemand.

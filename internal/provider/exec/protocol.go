@@ -7,6 +7,7 @@ import (
 
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/model"
+	"github.com/drover/drover/internal/provider"
 	"github.com/drover/drover/internal/provider/cloud"
 )
 
@@ -134,7 +135,7 @@ func (m machine) instance() cloud.Instance {
 }
 
 func (m machine) item() api.CloudItem {
-	return api.CloudItem{Kind: api.ItemMachine, ID: cmp.Or(m.CloudID, m.ID), Name: m.ID, Zone: m.Zone, ClusterID: cloud.ClusterOf(m.ID), MachineID: m.ID}
+	return api.CloudItem{Kind: api.ItemMachine, ID: cmp.Or(m.CloudID, m.ID), Name: m.ID, Zone: m.Zone, ClusterID: provider.ClusterOf(m.ID), MachineID: m.ID}
 }
 
 // item reports whether the other says all that is needed to judge and remove it.
@@ -142,7 +143,7 @@ func (o other) item() (api.CloudItem, bool) {
 	item := api.CloudItem{Kind: o.Kind, ID: o.CloudID, Name: o.Name}
 	switch o.Kind {
 	case api.ItemVolume:
-		item.ClusterID, item.MachineID = cloud.ClusterOf(o.Machine), o.Machine
+		item.ClusterID, item.MachineID = provider.ClusterOf(o.Machine), o.Machine
 		return item, o.CloudID != "" && o.Machine != ""
 	case api.ItemFirewall, api.ItemNetwork, api.ItemKey:
 		item.ClusterID, item.Grounds = o.ClusterID, o.Grounds

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"errors"
 	"io"
 	"os"
 	"os/exec"
@@ -15,6 +14,7 @@ import (
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/host"
 	"github.com/drover/drover/internal/model"
+	"github.com/drover/drover/internal/provider"
 )
 
 // exitGrace is how long an agent gets to exit once it has been hung up on. Killing it is safe
@@ -39,12 +39,7 @@ func (p *Provider) withAgent(ctx context.Context, machine model.Machine, claim h
 		_ = agent.command.Process.Kill()
 	}
 	client.Close()
-	if words := strings.TrimSpace(agent.stderr.String()); words != "" && api.HasCode(err, api.CodeUnavailable) && !errors.Is(err, host.ErrNoFolder) {
-		explained := api.AsError(err)
-		explained.Log = words
-		return nil, explained
-	}
-	return nil, err
+	return nil, provider.WithLastWords(err, strings.TrimSpace(agent.stderr.String()))
 }
 
 // An agentProcess is a child whose standard input and output are the connection.

@@ -11,9 +11,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/host"
 	"github.com/drover/drover/internal/model"
+	"github.com/drover/drover/internal/provider"
 	"github.com/drover/drover/internal/sandbox"
 )
 
@@ -41,12 +41,7 @@ func (p *Provider) withAgent(ctx context.Context, on *sandbox.Host, machine mode
 		return client, nil
 	}
 	client.Close()
-	if words := agent.lastWords(); words != "" && api.HasCode(err, api.CodeUnavailable) && !errors.Is(err, host.ErrNoFolder) {
-		explained := api.AsError(err)
-		explained.Log = words
-		return nil, explained
-	}
-	return nil, err
+	return nil, provider.WithLastWords(err, agent.lastWords())
 }
 
 // install puts Drover's program on the host's disk, and returns its path there.

@@ -2,7 +2,6 @@ package ssh
 
 import (
 	"fmt"
-	"strings"
 
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/provider"
@@ -51,9 +50,6 @@ func (s site) claimIn(answer script.Answer) (claim, error) {
 func (s site) holds(found claim) bool {
 	return found.installation == s.owner && found.machine == s.machineID
 }
-
-// clusterOf returns the last part of a machine's ID.
-func clusterOf(machineID string) string { return machineID[strings.LastIndex(machineID, "-")+1:] }
 
 // taken refuses a host that has another machine's claim.
 func (s site) taken(found claim) *api.Error {

@@ -8,6 +8,7 @@ import (
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/host"
 	"github.com/drover/drover/internal/model"
+	"github.com/drover/drover/internal/provider"
 	"github.com/drover/drover/internal/provider/ssh/script"
 )
 
@@ -68,7 +69,7 @@ func (s site) take(ctx context.Context, talk *script.Talk, answer script.Answer)
 		if refusal := s.folderInUse(answer); refusal != nil {
 			return found, refusal
 		}
-		job := script.Call("take", s.owner, clusterOf(s.machineID), s.machineID, s.folder).Then("tell_claim")
+		job := script.Call("take", s.owner, provider.ClusterOf(s.machineID), s.machineID, s.folder).Then("tell_claim")
 		if answer, err = talk.Ask(ctx, job, nil); err != nil {
 			return found, err
 		}
