@@ -6,15 +6,11 @@ import (
 	"io"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/driver"
 	"github.com/drover/drover/internal/model"
 )
-
-// credentialsLife is how long one administrator's certificate is used before another is asked for.
-const credentialsLife = 10 * time.Minute
 
 // A session keeps no connection, only the credentials that its probes and hooks need.
 type session struct {
@@ -24,10 +20,7 @@ type session struct {
 	mu sync.Mutex
 	// secrets holds values by their marks.
 	secrets map[string]string
-	// config was issued at that time, for the trust with that digest.
-	config *tls.Config
-	issued time.Time
-	trust  string
+	admin   driver.AdminTLS
 }
 
 // Open returns a session.
@@ -80,14 +73,8 @@ func (s *session) script(ctx context.Context, c *cluster, on *member, hook model
 func (s *session) tlsConfig(ctx context.Context, view *model.View) (*tls.Config, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if trust := model.Digest([]model.Trust{view.State.Trust, view.Target.Trust}); s.trust != trust || time.Since(s.issued) >= credentialsLife {
-		config, err := s.network.TLS(ctx, view)
-		if err != nil {
-			return nil, err
-		}
-		s.config, s.trust, s.issued = config, trust, time.Now()
-	}
-	return s.config.Clone(), nil
+	config, err := s.admin.Get(ctx, s.network, view)
+	return config.Clone(), err
 }
 
 func sessionOf(from driver.Session) (*session, error) {

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net"
 	"sync"
-	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
@@ -19,9 +18,6 @@ import (
 	"github.com/drover/drover/internal/model"
 )
 
-// credentialsLife is how long one administrator's certificate is used before another is asked for.
-const credentialsLife = 10 * time.Minute
-
 var errClosed = errors.New("the session is closed")
 
 // A session speaks gRPC to each member directly. etcd's own client would add retries and
@@ -31,10 +27,7 @@ type session struct {
 
 	mu    sync.Mutex
 	links map[string]*link
-	// config was issued at that time, for the trust with that digest.
-	config *tls.Config
-	issued time.Time
-	trust  string
+	admin driver.AdminTLS
 	// watching is set after the first observation.
 	watching bool
 	closed   bool
@@ -108,15 +101,10 @@ func (s *session) credentials(ctx context.Context, view *model.View) (*tls.Confi
 	if s.closed {
 		return nil, errClosed
 	}
-	trust := model.Digest([]model.Trust{view.State.Trust, view.Target.Trust})
-	if s.config != nil && s.trust == trust && time.Since(s.issued) < credentialsLife {
-		return s.config, nil
-	}
-	config, err := s.network.TLS(ctx, view)
+	config, err := s.admin.Get(ctx, s.network, view)
 	if err != nil {
 		return nil, fmt.Errorf("making an administrator's certificate: %w", err)
 	}
-	s.config, s.trust, s.issued = config, trust, time.Now()
 	return config, nil
 }
 
