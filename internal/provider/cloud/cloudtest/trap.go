@@ -9,7 +9,6 @@ import (
 // A Trap counts an emulator's requests and spoils one. Its zero value lets all pass.
 type Trap struct {
 	mutex sync.Mutex
-	calls int
 	fault Fault
 	left  int
 	// sprung is set from the fault until Clear.
@@ -44,18 +43,10 @@ func (t *Trap) Clear() bool {
 	return sprung
 }
 
-// Calls returns the number of requests so far.
-func (t *Trap) Calls() int {
-	t.mutex.Lock()
-	defer t.mutex.Unlock()
-	return t.calls
-}
-
 // admit returns the request's fault, if it has one, and must then be followed by serving.Done.
 func (t *Trap) admit() (fault Fault, spoiled bool) {
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
-	t.calls++
 	t.left--
 	switch {
 	case t.sprung && t.fault.Crash != nil:
