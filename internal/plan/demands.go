@@ -73,8 +73,11 @@ func (d *draft) warnOfZones(prospect Prospect) {
 			}
 		}
 		for _, zone := range sortedKeys(inZone) {
-			if zone != "" && voters > 2 && voters-inZone[zone] < majority(voters) {
-				d.warn(fmt.Sprintf("zone %s holds %d of the %d %s members, so losing that zone loses the quorum", zone, inZone[zone], voters, role.Name))
+			share := fmt.Sprintf("zone %s holds %d of the %d ", zone, inZone[zone], voters)
+			// The kind's own check of the spec says so too, where the pools name their zones.
+			told := slices.ContainsFunc(d.plan.Warnings, func(warning string) bool { return strings.Contains(warning, share+"members") })
+			if zone != "" && voters > 2 && voters-inZone[zone] < majority(voters) && !told {
+				d.warn(share + role.Name + " members, so losing that zone loses the quorum")
 			}
 		}
 	}
