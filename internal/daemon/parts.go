@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"context"
+	"time"
 
 	"github.com/drover/drover/internal/access"
 	"github.com/drover/drover/internal/autoscale"
@@ -33,6 +34,7 @@ func (d *Daemon) assemble(ctx context.Context) (err error) {
 		return err
 	}
 	d.run("the audit log", d.Parts.Access.Run)
+	d.run("old operations", d.pruneOperations)
 	d.run("the engine", d.Engine.Serve)
 	d.Monitor = monitor.New(d.Engine, monitor.Options{Monitor: d.options.Settings.Monitor, Logger: d.options.Logger})
 	d.run("the monitor", d.Monitor.Run)
@@ -50,4 +52,18 @@ func (d *Daemon) assemble(ctx context.Context) (err error) {
 	d.Parts.Metrics, d.Parts.Routed = d.metrics.Handler(d.Engine.Store(), d.Engine.Replicas), telemetry.Routed
 	d.http.Handler = d.metrics.Observe(d.handler(), d.traces)
 	return nil
+}
+
+// pruneOperations bounds the history that repair, autoscaling and rollouts add to without end.
+func (d *Daemon) pruneOperations(ctx context.Context) error {
+	for hours := time.Tick(time.Hour); ; {
+		if err := d.Engine.Store().PruneOperations(ctx); err != nil && ctx.Err() == nil {
+			d.options.Logger.WarnContext(ctx, "cannot drop old operations", "error", err)
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-hours:
+		}
+	}
 }
