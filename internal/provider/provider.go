@@ -20,6 +20,16 @@ var ErrOff = errors.New("the machine is powered off")
 // ClusterOf returns the ID of a machine's cluster, with which the machine's own ends.
 func ClusterOf(machineID string) string { return machineID[strings.LastIndex(machineID, "-")+1:] }
 
+// VolumePaths returns the folders outside its own in which a machine keeps volumes.
+func VolumePaths(machine model.Machine) (paths []string) {
+	for _, volume := range machine.Node.Volumes {
+		if volume.Path != "" {
+			paths = append(paths, volume.Path)
+		}
+	}
+	return paths
+}
+
 // WithLastWords gives the error of an agent that went away what it wrote to standard error.
 func WithLastWords(err error, words string) error {
 	if words == "" || !api.HasCode(err, api.CodeUnavailable) || errors.Is(err, host.ErrNoFolder) {

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/driver"
 	"github.com/drover/drover/internal/model"
 	"github.com/drover/drover/internal/together"
 )
@@ -41,10 +42,6 @@ func balances(roles []string) bool { return slices.Contains(roles, Role) }
 
 func onlyBalances(roles []string) bool {
 	return len(roles) > 0 && !slices.ContainsFunc(roles, func(role string) bool { return role != Role })
-}
-
-func addressOf(view *model.View, node string) string {
-	return view.State.Machines[node].Location.Address
 }
 
 // existing returns the nodes that pass the test and have a machine, leaving ones included, oldest first.
@@ -112,9 +109,9 @@ func (b Balancers) Extend(goal *model.Goal, view *model.View, pass model.Pass) {
 
 func (b Balancers) proxy(view *model.View, node model.Node) Proxy {
 	location := view.State.Machines[node.Name].Location
-	proxy := Proxy{Status: hostPort(loopback(location.Address), statusPort), Root: location.Traits.Root}
+	proxy := Proxy{Status: driver.HostPort(loopback(location.Address), statusPort), Root: location.Traits.Root}
 	if port := b.metricsPort(view.Target.Spec, view.Target.Pool(node.Pool)); port != 0 {
-		proxy.Metrics = hostPort(location.Address, port)
+		proxy.Metrics = driver.HostPort(location.Address, port)
 	}
 	public := ""
 	if !location.Translated && location.Public != location.Address {
@@ -179,12 +176,12 @@ func (b Balancers) service(view *model.View, l Listener) Service {
 
 // BackendOf returns a port of a node as a backend.
 func BackendOf(view *model.View, node string, port int) Backend {
-	return Backend{Name: node, ID: view.State.Machines[node].Node.Ordinal, Address: addressOf(view, node), Port: port}
+	return Backend{Name: node, ID: view.State.Machines[node].Node.Ordinal, Address: driver.AddressOf(view, node), Port: port}
 }
 
 // Observe sets the health of the balancers' members, and warns of listeners with nothing behind
 // them. It follows the kind's own observations, on which the backends may depend.
-func (b Balancers) Observe(ctx context.Context, network Dialer, view *model.View) {
+func (b Balancers) Observe(ctx context.Context, network driver.Dialer, view *model.View) {
 	nodes := balancerNodes(view)
 	facts, sights := make([]model.MemberFacts, len(nodes)), make([]Sight, len(nodes))
 	var looks together.ErrGroup
@@ -217,7 +214,7 @@ func (b Balancers) Endpoints(view *model.View) map[string][]string {
 	endpoints := map[string][]string{}
 	for key, balancer := range view.Target.Spec.Balancers {
 		if given := givenName(view, key); given != "" {
-			endpoints[NameKind+"/"+key] = []string{hostPort(given, balancer.Port)}
+			endpoints[NameKind+"/"+key] = []string{driver.HostPort(given, balancer.Port)}
 		}
 	}
 	for _, node := range balancerNodes(view) {
@@ -227,7 +224,7 @@ func (b Balancers) Endpoints(view *model.View) map[string][]string {
 			}
 		}
 		if port := b.metricsPort(view.Target.Spec, view.Target.Pool(node.Pool)); port != 0 {
-			endpoints["balancer-metrics"] = append(endpoints["balancer-metrics"], "http://"+hostPort(addressOf(view, node.Name), port))
+			endpoints["balancer-metrics"] = append(endpoints["balancer-metrics"], "http://"+driver.HostPort(driver.AddressOf(view, node.Name), port))
 		}
 	}
 	return endpoints

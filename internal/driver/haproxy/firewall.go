@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/driver"
 	"github.com/drover/drover/internal/model"
 )
 
@@ -50,7 +51,7 @@ func walledOff(view *model.View, node model.Node, l Listener) []string {
 		return nil
 	}
 	return []string{fmt.Sprintf("balancer %s is closed at %s, since its target needs no login. Put your clients' addresses in firewall.clients, or use %s from the private network",
-		l.Balancer, l.HostPort(), hostPort(l.Address, l.Port))}
+		l.Balancer, l.HostPort(), driver.HostPort(l.Address, l.Port))}
 }
 
 // Openings implements model.Exposer. A balancer is no more open than what is behind it.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/drover/drover/internal/driver"
 	"github.com/drover/drover/internal/model"
 )
 
@@ -24,13 +25,13 @@ const lastResort = ":unchecked"
 
 // write leaves a comment for what has no address yet, so that a plan shows each reload.
 func (f Frontend) write(b *strings.Builder) {
-	name, address := word(f.Name), hostPort(f.Address, f.Port)
+	name, address := word(f.Name), driver.HostPort(f.Address, f.Port)
 	if !bindable(address) {
 		fmt.Fprintf(b, "\n# %s %s\n", name, model.Digest(f))
 		return
 	}
 	binds := socket(address)
-	if public := hostPort(f.Public, f.Port); bindable(public) {
+	if public := driver.HostPort(f.Public, f.Port); bindable(public) {
 		binds += "," + socket(public)
 	}
 	fmt.Fprintf(b, "\nfrontend %s\n    bind %s\n%s    default_backend %[1]s\n\nbackend %[1]s\n", name, binds, awaitChecks)
@@ -57,7 +58,7 @@ func (f Frontend) write(b *strings.Builder) {
 }
 
 func (f Frontend) writeBackend(b *strings.Builder, backend Backend) {
-	name, address := word(backend.Name), hostPort(backend.Address, backend.Port)
+	name, address := word(backend.Name), driver.HostPort(backend.Address, backend.Port)
 	if !bindable(address) {
 		fmt.Fprintf(b, "    # %s %s\n", name, word(address))
 		return
@@ -85,7 +86,7 @@ func (f Frontend) doubted() []Backend {
 	}
 	var doubted []Backend
 	for _, backend := range f.Backends {
-		if bindable(hostPort(backend.Address, backend.Port)) {
+		if bindable(driver.HostPort(backend.Address, backend.Port)) {
 			doubted = append(doubted, backend)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/driver"
 	"github.com/drover/drover/internal/model"
 )
 
@@ -33,7 +34,7 @@ func (f *front) forClients(view *model.View) *model.View {
 		for _, l := range f.balancers.Entrances(view, target) {
 			address, node := l.HostPort(), l.Node
 			if given := givenName(view, l.Balancer); given != "" {
-				address, node = hostPort(given, l.Port), given
+				address, node = driver.HostPort(given, l.Port), given
 			}
 			if !slices.Contains(strings.Fields(values[throughAddresses+target]), address) {
 				values[throughAddresses+target] += " " + address

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/driver"
 	"github.com/drover/drover/internal/model"
 )
 
@@ -35,7 +36,7 @@ type Listener struct {
 }
 
 // HostPort is where clients connect.
-func (l Listener) HostPort() string { return hostPort(l.Outward, l.Port) }
+func (l Listener) HostPort() string { return driver.HostPort(l.Outward, l.Port) }
 
 // A record is what a listener's task remembers of it, so that it can outlast its declaration.
 type record struct {
@@ -44,9 +45,9 @@ type record struct {
 }
 
 func newListener(view *model.View, r record) Listener {
-	l := Listener{Balancer: r.Name, Node: r.Node, Address: addressOf(view, r.Node), Port: r.Spec.Port, spec: r.Spec}
+	l := Listener{Balancer: r.Name, Node: r.Node, Address: driver.AddressOf(view, r.Node), Port: r.Spec.Port, spec: r.Spec}
 	l.Outward, l.spec.DNS = view.State.Machines[r.Node].Location.Outward(), nil
-	l.ID = ListenerKind + "/" + r.Name + "/" + hostPort(r.Node, l.Port)
+	l.ID = ListenerKind + "/" + r.Name + "/" + driver.HostPort(r.Node, l.Port)
 	l.Proven = strings.HasPrefix(view.State.Resources[l.ID].Digest, l.proof())
 	l.mayBeNamed = strings.HasPrefix(view.State.Resources[l.ID].Digest, l.innerProof())
 	return l
@@ -183,7 +184,7 @@ func proofs(view *model.View) []model.Resource {
 
 // Do proves the listener of a task of ListenerKind. Whether anything listens on a pool's port is
 // up to the user, so only a named target needs a healthy backend.
-func (b Balancers) Do(ctx context.Context, network Dialer, view *model.View, step model.Step) error {
+func (b Balancers) Do(ctx context.Context, network driver.Dialer, view *model.View, step model.Step) error {
 	l, ok := recorded(view, step.Resource)
 	if !ok {
 		return api.Errorf(api.CodeInternal, "%s is not a balancer's listener", step.Resource.ID)

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/drover/drover/api"
+	"github.com/drover/drover/internal/driver"
 	"github.com/drover/drover/internal/model"
 )
 
@@ -103,7 +104,7 @@ func givenName(view *model.View, balancer string) string {
 func Named(view *model.View, target string) (address, resource string) {
 	for _, n := range declaredNames(view) {
 		if balancer := view.Target.Spec.Balancers[n.Balancer]; balancer.Target.Name == target {
-			return hostPort(n.Name, balancer.Port), n.id()
+			return driver.HostPort(n.Name, balancer.Port), n.id()
 		}
 	}
 	return "", ""

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/drover/drover/internal/driver"
 	"github.com/drover/drover/internal/model"
 )
 
@@ -79,7 +80,7 @@ func (p Proxy) Bundle() model.Bundle {
 func (p Proxy) binds() []string {
 	all := []string{p.Status, p.Metrics, p.peer()}
 	for _, frontend := range p.Frontends {
-		all = append(all, hostPort(frontend.Address, frontend.Port), hostPort(frontend.Public, frontend.Port))
+		all = append(all, driver.HostPort(frontend.Address, frontend.Port), driver.HostPort(frontend.Public, frontend.Port))
 	}
 	var binds []string
 	for _, address := range all {
@@ -96,10 +97,8 @@ func (p Proxy) peer() string {
 		if frontend.Sticky {
 			host, port, _ := net.SplitHostPort(p.Status)
 			number, _ := strconv.Atoi(port)
-			return hostPort(host, number+1)
+			return driver.HostPort(host, number+1)
 		}
 	}
 	return ""
 }
-
-func hostPort(address string, port int) string { return net.JoinHostPort(address, strconv.Itoa(port)) }

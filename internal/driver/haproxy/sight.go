@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"strings"
 	"time"
 
@@ -20,11 +19,6 @@ const (
 	reloadInterval = 25 * time.Millisecond
 )
 
-// A Dialer connects to ADDRESS:PORT from a node's machine. A driver.Network is one.
-type Dialer interface {
-	Dial(ctx context.Context, node, address string) (net.Conn, error)
-}
-
 // A Sight is what a proxy's newest worker says.
 type Sight struct {
 	// Loaded is set if it runs the configuration that the Proxy describes.
@@ -37,7 +31,7 @@ type Sight struct {
 
 // Observe sets the health of the member that runs the proxy. It is healthy while it runs the
 // configuration that it was last given, whatever the state of its backends.
-func (p Proxy) Observe(ctx context.Context, network Dialer, view *model.View, id model.MemberID) Sight {
+func (p Proxy) Observe(ctx context.Context, network driver.Dialer, view *model.View, id model.MemberID) Sight {
 	facts, known := view.Facts.Members[id]
 	if !known {
 		return Sight{}
@@ -47,7 +41,7 @@ func (p Proxy) Observe(ctx context.Context, network Dialer, view *model.View, id
 	return sight
 }
 
-func (p Proxy) judge(ctx context.Context, network Dialer, node string, facts *model.MemberFacts) Sight {
+func (p Proxy) judge(ctx context.Context, network driver.Dialer, node string, facts *model.MemberFacts) Sight {
 	if facts.Process.State != model.ProcessRunning {
 		return Sight{}
 	}
@@ -74,10 +68,10 @@ func (p Proxy) judge(ctx context.Context, network Dialer, node string, facts *mo
 }
 
 // judgeFromAfar goes by whether a listener takes a connection, since the status is on loopback.
-func (p Proxy) judgeFromAfar(ctx context.Context, network Dialer, node string) model.Health {
+func (p Proxy) judgeFromAfar(ctx context.Context, network driver.Dialer, node string) model.Health {
 	ctx, cancel := context.WithTimeout(ctx, askLimit)
 	defer cancel()
-	conn, err := network.Dial(ctx, node, hostPort(p.Frontends[0].Address, p.Frontends[0].Port))
+	conn, err := network.Dial(ctx, node, driver.HostPort(p.Frontends[0].Address, p.Frontends[0].Port))
 	if err != nil {
 		return model.HealthUnknown
 	}
@@ -86,7 +80,7 @@ func (p Proxy) judgeFromAfar(ctx context.Context, network Dialer, node string) m
 }
 
 // whyNotLoaded looks for a new port on which something else already answers.
-func (p Proxy) whyNotLoaded(ctx context.Context, network Dialer, node string, sight Sight) string {
+func (p Proxy) whyNotLoaded(ctx context.Context, network driver.Dialer, node string, sight Sight) string {
 	const stale = "HAProxy still runs its former configuration"
 	ctx, cancel := context.WithTimeout(ctx, askLimit)
 	defer cancel()
@@ -94,7 +88,7 @@ func (p Proxy) whyNotLoaded(ctx context.Context, network Dialer, node string, si
 		if _, serves := sight.Up[frontend.Name]; serves {
 			continue
 		}
-		address := hostPort(frontend.Address, frontend.Port)
+		address := driver.HostPort(frontend.Address, frontend.Port)
 		if conn, err := network.Dial(ctx, node, address); err == nil {
 			conn.Close()
 			return fmt.Sprintf("%s, because another program listens on %s; choose another port, or free it and restart the node", stale, address)
@@ -103,7 +97,7 @@ func (p Proxy) whyNotLoaded(ctx context.Context, network Dialer, node string, si
 	return stale + "; its log says why"
 }
 
-func (p Proxy) look(ctx context.Context, network Dialer, node string) (Sight, error) {
+func (p Proxy) look(ctx context.Context, network driver.Dialer, node string) (Sight, error) {
 	ctx, cancel := context.WithTimeout(ctx, askLimit)
 	defer cancel()
 	conn, err := network.Dial(ctx, node, p.Status)

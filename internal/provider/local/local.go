@@ -94,13 +94,7 @@ func (p *Provider) Connect(ctx context.Context, machine model.Machine, claim hos
 
 // Delete ends the machine's processes, and removes its folder and its folders on volumes.
 func (p *Provider) Delete(ctx context.Context, machine model.Machine, claim host.Claim) error {
-	var paths []string
-	for _, volume := range machine.Node.Volumes {
-		if volume.Path != "" {
-			paths = append(paths, volume.Path)
-		}
-	}
-	client, err := p.withAgent(ctx, machine, claim, func(client *host.Client) error { return client.Wipe(ctx, paths) })
+	client, err := p.withAgent(ctx, machine, claim, func(client *host.Client) error { return client.Wipe(ctx, provider.VolumePaths(machine)) })
 	if err != nil {
 		return err
 	}

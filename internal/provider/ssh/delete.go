@@ -9,6 +9,7 @@ import (
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/host"
 	"github.com/drover/drover/internal/model"
+	"github.com/drover/drover/internal/provider"
 	"github.com/drover/drover/internal/provider/ssh/script"
 	"github.com/drover/drover/internal/together"
 )
@@ -23,13 +24,7 @@ func (p *Provider) Delete(ctx context.Context, machine model.Machine, fence host
 	if err != nil {
 		return err
 	}
-	var paths []string
-	for _, volume := range machine.Node.Volumes {
-		if volume.Path != "" {
-			paths = append(paths, volume.Path)
-		}
-	}
-	return s.delete(ctx, fence, machine.Location.Platform, paths)
+	return s.delete(ctx, fence, machine.Location.Platform, provider.VolumePaths(machine))
 }
 
 func (s site) delete(ctx context.Context, fence host.Claim, platform string, volumePaths []string) error {

@@ -10,6 +10,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/drover/drover/internal/driver"
 )
 
 const (
@@ -20,17 +22,12 @@ const (
 	idlePerHost  = 8
 )
 
-// A Dialer connects to ADDRESS:PORT from a node's machine. A driver.Network is one.
-type Dialer interface {
-	Dial(ctx context.Context, node, address string) (net.Conn, error)
-}
-
 // A Server is an API server at HOST:PORT, as reached from a node.
 type Server struct{ Node, Address string }
 
 // A Pool keeps connections for the clients that it makes. It is safe for concurrent use.
 type Pool struct {
-	dialer Dialer
+	dialer driver.Dialer
 	// answered is the server that last did, which is asked first.
 	answered atomic.Pointer[Server]
 
@@ -50,7 +47,7 @@ type link struct {
 }
 
 // NewPool does no I/O.
-func NewPool(dialer Dialer) *Pool { return &Pool{dialer: dialer, links: map[linkKey]*link{}} }
+func NewPool(dialer driver.Dialer) *Pool { return &Pool{dialer: dialer, links: map[linkKey]*link{}} }
 
 // Client returns a client that tries the servers in turn. Making one costs little.
 func (p *Pool) Client(config *tls.Config, servers ...Server) *Client {
