@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -18,16 +17,17 @@ import (
 	"github.com/drover/drover/internal/engine/backups"
 	"github.com/drover/drover/internal/model"
 	"github.com/drover/drover/internal/store"
+	"github.com/drover/drover/internal/testenv"
 )
 
 // schedule runs replicas that each think all clusters theirs, and returns what moves their clock on.
 func (r *rig) schedule(replicas int) (advance func(time.Duration)) {
-	var ahead atomic.Int64
+	var clock testenv.Clock
 	ctx, stop := context.WithCancel(r.ctx)
 	var running sync.WaitGroup
 	for range replicas {
 		options := r.options()
-		options.Now = func() time.Time { return time.Now().Add(time.Duration(ahead.Load())) }
+		options.Now = clock.Now
 		replica, err := engine.Open(r.ctx, options)
 		must(r.t, err)
 		running.Go(func() {
@@ -41,7 +41,7 @@ func (r *rig) schedule(replicas int) (advance func(time.Duration)) {
 		stop()
 		running.Wait()
 	})
-	return func(span time.Duration) { ahead.Add(int64(span)) }
+	return clock.Skip
 }
 
 func (r *rig) scheduled() []api.Backup {

@@ -56,14 +56,14 @@ func TestAnAlertThatComesBackDuringItsChangeAddsNoOtherNode(t *testing.T) {
 	r.look(0)
 	r.resolve(busy)
 	r.look(2 * defaultCooldown)
-	busy = alert("Busy", "add-node", firing, r.now())
+	busy = alert("Busy", "add-node", firing, r.clock.Now())
 	during := r.send(busy)
 	r.resolve(busy)
 	r.look(2 * defaultCooldown)
 	r.gauge.stall.Unlock()
 	r.rest()
 	equal(r, "the outcome during the change", during, api.AlertRepeated)
-	equal(r, "the outcome just after it", r.send(alert("Busy", "add-node", firing, r.now())), api.AlertRepeated)
+	equal(r, "the outcome just after it", r.send(alert("Busy", "add-node", firing, r.clock.Now())), api.AlertRepeated)
 	r.pass(2 * defaultCooldown)
 	r.has(4)
 }
@@ -82,7 +82,7 @@ func TestAKoperatorGroupNamesItsImportedPool(t *testing.T) {
 func TestOneAlertOnEveryNodeAddsOneNode(t *testing.T) {
 	r := started(t, 9)
 	for _, node := range []string{"main-1", "main-2", "main-3"} {
-		busy := alert("Busy", "add-node", firing, r.now())
+		busy := alert("Busy", "add-node", firing, r.clock.Now())
 		busy.Labels["node"] = node
 		r.send(busy)
 		r.pass(2 * defaultCooldown)
@@ -95,7 +95,7 @@ func TestReplicasDecideOnce(t *testing.T) {
 	r.fire("Busy", "add-node")
 	var replicas sync.WaitGroup
 	for range 4 {
-		replica := New(r.engine, Options{Now: r.now})
+		replica := New(r.engine, Options{Now: r.clock.Now})
 		replicas.Go(func() {
 			defer replica.close()
 			replica.round(r.ctx)
@@ -233,7 +233,7 @@ func TestAChangeThatFailsIsTriedAgainAfterTheCooldown(t *testing.T) {
 			r.pass(0)
 			r.pass(0)
 			equal(r, "the target within the cool-down", r.record().Cluster.Target.Serial, before)
-			r.ahead.Add(int64(defaultCooldown))
+			r.clock.Skip(defaultCooldown)
 		}
 		r.has(nodes)
 		r.resolve(busy)
@@ -250,7 +250,7 @@ func TestAVolumeGrowsUpToItsMost(t *testing.T) {
 	r.apply(api.Request{})
 	size := func() api.Size { return r.record().Cluster.Target.Spec.Pools["main"].Volumes["data"].Size }
 	for _, step := range []struct{ by, want api.Size }{{"", "50Gi"}, {"10G", "60Gi"}, {"1Ti", "65Gi"}} {
-		full := alert("Full", "resizePvc", firing, r.now())
+		full := alert("Full", "resizePvc", firing, r.clock.Now())
 		full.Annotations["incrementBy"] = string(step.by)
 		r.send(full)
 		r.pass(0)
@@ -288,12 +288,12 @@ func TestAlertsThatCannotBeActedOn(t *testing.T) {
 		}
 		equal(r, "its outcome beside a good one", r.send(bad, alert("Good", "add-node", resolved, time.Time{})), api.AlertRejected)
 	}
-	good := api.AlertGroup{Alerts: []api.Alert{alert("Busy", "add-node", firing, r.now())}}
+	good := api.AlertGroup{Alerts: []api.Alert{alert("Busy", "add-node", firing, r.clock.Now())}}
 	_, err := r.scaler.SendAlerts(caller.In(r.ctx, "shop"), "", good)
 	equal(r, "another project has no such cluster", api.HasCode(err, api.CodeInvalid), true)
 	_, err = r.scaler.SendAlerts(r.ctx, "", api.AlertGroup{})
 	equal(r, "an empty group is invalid", api.HasCode(err, api.CodeInvalid), true)
-	equal(r, "an alert with no action", r.send(alert("Other", "", firing, r.now())), api.AlertIgnored)
+	equal(r, "an alert with no action", r.send(alert("Other", "", firing, r.clock.Now())), api.AlertIgnored)
 	r.pass(0)
 	r.has(3)
 }

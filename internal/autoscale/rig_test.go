@@ -98,8 +98,7 @@ type rig struct {
 	gauge  *gauged
 	engine *engine.Engine
 	scaler *Autoscaler
-	// ahead is how far the clock has been put forward.
-	ahead atomic.Int64
+	clock  testenv.Clock
 	// spec and providers are the manifest's.
 	spec      api.Spec
 	providers map[string]api.Provider
@@ -115,7 +114,7 @@ func newRig(t *testing.T, most int) *rig {
 	providers[api.HetznerProvider] = r.cloud
 	var err error
 	r.engine, err = engine.Open(r.ctx, engine.Options{
-		Home: t.TempDir(), Database: testenv.Database(t), Cache: t.TempDir(), Now: r.now,
+		Home: t.TempDir(), Database: testenv.Database(t), Cache: t.TempDir(), Now: r.clock.Now,
 		Drivers: map[string]driver.Driver{farm.Kind: r.gauge}, Providers: providers,
 	})
 	r.must(err)
@@ -133,11 +132,9 @@ func started(t *testing.T, most int) *rig {
 
 // restart forgets all that the autoscaler had in memory.
 func (r *rig) restart() {
-	r.scaler = New(r.engine, Options{Now: r.now})
+	r.scaler = New(r.engine, Options{Now: r.clock.Now})
 	r.Cleanup(r.scaler.close)
 }
-
-func (r *rig) now() time.Time { return time.Now().Add(time.Duration(r.ahead.Load())) }
 
 func (r *rig) must(err error) {
 	r.Helper()
@@ -208,7 +205,7 @@ func (r *rig) update(change func(*store.Tx) error) {
 
 // look moves the clock on, and looks once.
 func (r *rig) look(span time.Duration) {
-	r.ahead.Add(int64(span))
+	r.clock.Skip(span)
 	r.scaler.round(r.ctx)
 	r.scaler.looks.Wait()
 	for _, w := range r.scaler.watches {
@@ -239,7 +236,7 @@ func (r *rig) send(alerts ...api.Alert) api.AlertOutcome {
 // fire starts an alert now.
 func (r *rig) fire(name, action string) api.Alert {
 	r.Helper()
-	started := alert(name, action, firing, r.now())
+	started := alert(name, action, firing, r.clock.Now())
 	r.send(started)
 	return started
 }
@@ -266,13 +263,7 @@ func (r *rig) scaling() api.PoolScaling {
 func (r *rig) story() string {
 	events, err := r.engine.Store().Events(r.ctx, api.EventQuery{Cluster: "c"})
 	r.must(err)
-	var story strings.Builder
-	for _, event := range events {
-		if event.Step == nil {
-			fmt.Fprintf(&story, "%s: %s\n", event.Type, event.Message)
-		}
-	}
-	return story.String()
+	return farm.Story(events)
 }
 
 func (r *rig) toldOnce(text string) {

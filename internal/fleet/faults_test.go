@@ -90,7 +90,7 @@ func (p replica) call(do func() error) error {
 	case 3:
 		defer p.crash()
 	case 4:
-		s.clock.skip(time.Duration(s.roll(24)) * time.Hour)
+		s.clock.Skip(time.Duration(s.roll(24)) * time.Hour)
 	case 5:
 		s.cut.Store(true)
 		s.farm.CutZone(stormZone, true)
@@ -135,7 +135,7 @@ func (p replica) Status(ctx context.Context, cluster string) (status api.Status,
 func (p replica) SubmitOn(ctx context.Context, submission api.Submission, terms engine.Terms) (accepted api.Accepted, err error) {
 	within := terms.Within
 	terms.Within = func(ctx context.Context, tx *store.Tx, accepted api.Accepted) error {
-		before := p.storm.clock.now()
+		before := p.storm.clock.Now()
 		err := within(ctx, tx, accepted)
 		if err == nil && len(accepted.Operations) > 0 {
 			err = p.storm.audit(ctx, tx, accepted.Plan.Clusters[0], before)
@@ -168,7 +168,7 @@ func (s *storm) audit(ctx context.Context, tx *store.Tx, plan api.ClusterPlan, b
 		}
 	}
 	shut := func(at time.Time) bool { return record.Cluster.Target.Spec.Maintenance != nil && at.UTC().Hour() >= 12 }
-	after := s.clock.now()
+	after := s.clock.Now()
 	for rule, broken := range map[string]bool{
 		"on hold":            held,
 		"while paused":       rollout.Paused != "",
@@ -194,7 +194,7 @@ func (s *storm) live(ctx context.Context, serves bool) error {
 		}
 		life, crash := context.WithCancel(ctx)
 		p := replica{opened, s, crash}
-		service := New(p, Options{Now: s.clock.now})
+		service := New(p, Options{Now: s.clock.Now})
 		service.update = func(ctx context.Context, change func(*store.Tx) error) error {
 			return p.call(func() error { return opened.Store().Update(ctx, change) })
 		}
@@ -215,7 +215,7 @@ func (s *storm) live(ctx context.Context, serves bool) error {
 
 // tend plays time and the person who runs the rollout, and reports whether that has ended.
 func (s *storm) tend() bool {
-	s.clock.skip(time.Hour)
+	s.clock.Skip(time.Hour)
 	s.hold(s.roll(stormClusters), false)
 	if s.roll(8) == 0 {
 		s.farm.CutZone(stormZone, false)

@@ -23,7 +23,7 @@ func (r *rig) replica(as func(*engine.Engine) Engine) (server *engine.Engine, st
 	return opened, r.background(func(ctx context.Context) error {
 		served := make(chan error)
 		go func() { served <- opened.Serve(ctx) }()
-		return errors.Join(New(as(opened), Options{Now: r.clock.now}).Run(ctx), <-served, opened.Close())
+		return errors.Join(New(as(opened), Options{Now: r.clock.Now}).Run(ctx), <-served, opened.Close())
 	})
 }
 

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -20,16 +19,6 @@ import (
 	"github.com/drover/drover/internal/testenv"
 )
 
-// A clock runs as time does, from wherever it was last set.
-type clock struct{ offset atomic.Int64 }
-
-func (c *clock) now() time.Time       { return time.Now().Add(time.Duration(c.offset.Load())) }
-func (c *clock) skip(d time.Duration) { c.offset.Add(int64(d)) }
-func (c *clock) set(text string) {
-	moment, _ := time.Parse(time.RFC3339, text)
-	c.offset.Store(int64(time.Until(moment)))
-}
-
 // A rig is the real engine and store on simulated machines, with clusters c-00000 and so on.
 type rig struct {
 	*testing.T
@@ -38,7 +27,7 @@ type rig struct {
 	options engine.Options
 	real    *engine.Engine
 	farm    *farm.Farm
-	clock   clock
+	clock   testenv.Clock
 	file    *api.Manifest
 }
 
@@ -67,7 +56,7 @@ func (r *rig) open() {
 	opened, err := engine.Open(r.ctx, r.options)
 	r.must(err)
 	r.Cleanup(func() { _ = opened.Close() })
-	r.real, r.Service = opened, New(opened, Options{Now: r.clock.now})
+	r.real, r.Service = opened, New(opened, Options{Now: r.clock.Now})
 }
 
 func (r *rig) must(err error) {

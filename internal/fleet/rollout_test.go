@@ -33,7 +33,7 @@ func TestWavesGoInOrderAndTheOldManifestUndoesNothing(t *testing.T) {
 	_, err := r.SteerRollout(r.ctx, "up", api.RolloutApprove, api.Steering{})
 	r.refused(err, api.CodeInvalid, "not waiting for approval")
 
-	r.clock.skip(10 * time.Minute)
+	r.clock.Skip(10 * time.Minute)
 	r.await("up", api.RolloutWaiting, api.ObstacleApproval, "succeeded pending pending pending pending pending")
 	r.steer("up", api.RolloutApprove, api.Steering{})
 	r.await("up", api.RolloutSucceeded, "", "succeeded succeeded succeeded succeeded succeeded succeeded")
@@ -83,10 +83,10 @@ func TestTheRealCanaryGetsTheSoakOfOneThatWasSkipped(t *testing.T) {
 	r.serve()
 	shown := r.await("up", api.RolloutWaiting, api.ObstacleSoak, "skipped succeeded pending pending")
 	r.expect(strings.Contains(shown.Reason, "for 1h"), "%s", shown.Reason)
-	r.clock.skip(time.Hour)
+	r.clock.Skip(time.Hour)
 	shown = r.await("up", api.RolloutWaiting, api.ObstacleSoak, "skipped succeeded succeeded succeeded")
 	r.expect(strings.Contains(shown.Reason, "for 10m"), "%s", shown.Reason)
-	r.clock.skip(10 * time.Minute)
+	r.clock.Skip(10 * time.Minute)
 	r.await("up", api.RolloutSucceeded, "", "skipped succeeded succeeded succeeded")
 }
 
@@ -144,7 +144,7 @@ func TestADryRunGroupsTheOutcomesAndChangesNothing(t *testing.T) {
 		}
 	})
 	r.do(3, api.VerbStop, "")
-	r.clock.set("2027-01-04T00:00:00Z")
+	r.clock.Set("2027-01-04T00:00:00Z")
 	starts := r.farm.Counts().Starts
 	plan, err := r.PlanRollout(r.ctx, r.load("up", good+"waves: [{size: 1}, {size: 2}]"))
 	r.must(err)
@@ -211,7 +211,7 @@ func TestAnotherRolloutHasAClusterUntilItsSoakIsOver(t *testing.T) {
 	r.start("second", "change: {task: restart}")
 	shown := r.await("second", api.RolloutWaiting, api.ObstacleTargets, "waiting")
 	r.expect(strings.Contains(shown.Reason, "the rollout first has it"), "%s", shown.Reason)
-	r.clock.skip(time.Hour)
+	r.clock.Skip(time.Hour)
 	r.await("second", api.RolloutSucceeded, "", "succeeded")
 }
 
@@ -221,14 +221,14 @@ func TestSicknessInASoakCountsAgainstTheBudget(t *testing.T) {
 	r.start("up", good+"waves: [{size: 1, soak: 10m}]")
 	r.await("up", api.RolloutWaiting, api.ObstacleSoak, "succeeded pending")
 	r.farm.Hang(name(0), "main-2")
-	r.clock.skip(time.Minute)
+	r.clock.Skip(time.Minute)
 	r.await("up", api.RolloutPaused, api.ObstacleBudget, "failed pending")
 	r.expect(strings.Contains(r.target("up", 0).Reason, "during the soak"), "%+v", r.target("up", 0))
 
 	r.do(0, api.VerbRestart, "")
 	r.steer("up", api.RolloutRetry, api.Steering{})
 	r.await("up", api.RolloutWaiting, api.ObstacleSoak, "succeeded pending")
-	r.clock.skip(10 * time.Minute)
+	r.clock.Skip(10 * time.Minute)
 	r.await("up", api.RolloutSucceeded, "", "succeeded succeeded")
 }
 
@@ -248,7 +248,7 @@ func TestPausingAndCanceling(t *testing.T) {
 	r.await("up", api.RolloutRunning, "", "succeeded canceled running pending pending")
 	r.until("the target says what it waits for", func() bool { return strings.HasPrefix(r.target("up", 2).Reason, "waiting") })
 	r.steer("up", api.RolloutCancel, api.Steering{})
-	r.clock.skip(time.Minute)
+	r.clock.Skip(time.Minute)
 	r.await("up", api.RolloutCanceled, "", "succeeded canceled canceled canceled canceled")
 	r.expect(r.runs("up", 2)[0].State == api.OperationCanceled, "a stuck operation was left running")
 	r.steer("up", api.RolloutCancel, api.Steering{})
@@ -398,7 +398,7 @@ func TestOldRolloutsAreDroppedButNoUnfinishedOne(t *testing.T) {
 		end(i)
 	}
 	r.expect(listed() == kept+2, "a recent rollout was dropped")
-	r.clock.skip(31 * 24 * time.Hour)
+	r.clock.Skip(31 * 24 * time.Hour)
 	end(kept + 1)
 	targets, err := r.store.Targets(r.ctx, first, "", 0, 0)
 	r.expect(listed() == kept+1 && len(targets) == 0 && err == nil, "%d are left, and of the first %v, %v", listed(), targets, err)

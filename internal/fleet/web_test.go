@@ -93,7 +93,7 @@ func TestADeadReceiverDelaysNothingAndNoRedirectIsFollowed(t *testing.T) {
 		return receivers[2].Pending == 0 && strings.Contains(receivers[1].Error, "307")
 	})
 	r.expect(r.show("up").Receivers[0].Delivered == 0 && !strayed.Load(), "%+v", r.show("up").Receivers)
-	r.clock.skip(25 * time.Hour)
+	r.clock.Skip(25 * time.Hour)
 	r.until("old notifications are given up", func() bool { return r.show("up").Receivers[1].Failed == 9 })
 }
 
@@ -117,11 +117,11 @@ func TestAGateHoldsItsWaveUntilItPasses(t *testing.T) {
 	r.until("the gate refuses", func() bool { return strings.Contains(r.show("up").Reason, "answered 503") })
 	r.await("up", api.RolloutWaiting, api.ObstacleGate, "pending pending")
 	open.Store(true)
-	r.clock.skip(gateEvery)
+	r.clock.Skip(gateEvery)
 	r.until("the query refuses", func() bool { return strings.Contains(r.show("up").Reason, "the query gave 0") })
 	r.await("up", api.RolloutWaiting, api.ObstacleGate, "succeeded pending")
 	sample.Store("1")
-	r.clock.skip(gateEvery)
+	r.clock.Skip(gateEvery)
 	r.await("up", api.RolloutSucceeded, "", "succeeded succeeded")
 }
 

@@ -17,7 +17,7 @@ func TestAWaveHoldsEachClusterUntilItsOwnWindow(t *testing.T) {
 	r := newRig(t, 3, func(i int, spec *api.Spec) {
 		spec.Maintenance = []*api.Maintenance{daily("Europe/Berlin", "02:30"), daily("America/New_York", "23:30"), nil}[i]
 	})
-	r.clock.set("2027-03-27T12:00:00Z")
+	r.clock.Set("2027-03-27T12:00:00Z")
 	stop := r.serve()
 	r.start("up", "change: {task: restart}\nwaves: [{size: rest}]")
 	r.await("up", api.RolloutWaiting, api.ObstacleTargets, "waiting waiting succeeded")
@@ -26,16 +26,16 @@ func TestAWaveHoldsEachClusterUntilItsOwnWindow(t *testing.T) {
 
 	// Waiting locks nothing.
 	r.do(0, api.VerbEdit, `{"config": {"mine": 1}}`)
-	r.clock.set("2027-03-28T01:30:00Z")
+	r.clock.Set("2027-03-28T01:30:00Z")
 	r.await("up", api.RolloutWaiting, api.ObstacleTargets, "succeeded waiting succeeded")
 
 	// A restart inside one window repeats nothing, and an outage over another is reported.
 	stop()
-	r.clock.set("2027-03-29T00:45:00Z")
+	r.clock.Set("2027-03-29T00:45:00Z")
 	r.serve()
 	r.until("the missed window is reported", func() bool { return r.target("up", 1).MissedWindows == 1 })
 	r.expect(r.target("up", 1).Window.Local == "2027-03-28T23:30:00-04:00", "%+v", r.target("up", 1).Window)
-	r.clock.set("2027-03-29T04:15:00Z")
+	r.clock.Set("2027-03-29T04:15:00Z")
 	r.await("up", api.RolloutSucceeded, "", "succeeded succeeded succeeded")
 	r.expect(len(r.runs("up", 0)) == 1 && len(r.runs("up", 1)) == 1, "a cluster was restarted twice")
 }
@@ -49,7 +49,7 @@ func TestDefaultWindowsAndBlackouts(t *testing.T) {
 	}
 	set(false, api.Calendar{Defaults: []api.DefaultWindows{{Labels: map[string]string{"env": "prod"}, Windows: daily("", "02:00").Windows}}})
 	set(true, api.Calendar{Blackouts: []api.Blackout{{From: "2027-12-24", To: "2027-12-26", Reason: "holidays"}}})
-	r.clock.set("2027-12-24T02:10:00Z")
+	r.clock.Set("2027-12-24T02:10:00Z")
 	r.serve()
 	r.start("up", good+"waves: [{size: rest}]")
 	r.await("up", api.RolloutWaiting, api.ObstacleTargets, "waiting waiting")
@@ -67,11 +67,11 @@ func TestDefaultWindowsAndBlackouts(t *testing.T) {
 
 func TestARetryWaitsForTheNextWindowUnlessItIsWantedNow(t *testing.T) {
 	r := newRig(t, 2, func(_ int, spec *api.Spec) { spec.Maintenance = daily("", "02:00") })
-	r.clock.set("2027-01-04T02:00:00Z")
+	r.clock.Set("2027-01-04T02:00:00Z")
 	r.serve()
 	r.start("bad", bad+"failureBudget: 2")
 	r.await("bad", api.RolloutFailed, "", "failed failed")
-	r.clock.skip(2 * time.Hour)
+	r.clock.Skip(2 * time.Hour)
 	r.steer("bad", api.RolloutRetry, api.Steering{Clusters: []string{name(0)}, Now: true})
 	r.steer("bad", api.RolloutRetry, api.Steering{Clusters: []string{name(1)}})
 	r.await("bad", api.RolloutWaiting, api.ObstacleTargets, "failed waiting")
@@ -80,7 +80,7 @@ func TestARetryWaitsForTheNextWindowUnlessItIsWantedNow(t *testing.T) {
 
 func TestAScheduledRolloutSelectsAgainWhenItBegins(t *testing.T) {
 	r := newRig(t, 3)
-	r.clock.set("2027-01-08T00:00:00Z")
+	r.clock.Set("2027-01-08T00:00:00Z")
 	r.serve()
 	r.start("up", good+"start: 2027-01-09T03:00:00+01:00")
 	r.steer("up", api.RolloutCancel, api.Steering{Clusters: []string{name(1)}})
@@ -88,6 +88,6 @@ func TestAScheduledRolloutSelectsAgainWhenItBegins(t *testing.T) {
 	r.do(0, api.VerbDestroy, "")
 	shown := r.await("up", api.RolloutPending, api.ObstacleStart, "pending canceled pending")
 	r.expect(shown.Until.Format(time.RFC3339) == "2027-01-09T02:00:00Z", "%v", shown.Until)
-	r.clock.set("2027-01-09T02:00:00Z")
+	r.clock.Set("2027-01-09T02:00:00Z")
 	r.await("up", api.RolloutSucceeded, "", "skipped canceled succeeded succeeded")
 }

@@ -146,7 +146,7 @@ func TestARestartThatDoesNotHelpIsFollowedByAReplacement(t *testing.T) {
 	record, err := r.engine.Store().Record(r.ctx, "c")
 	r.must(err)
 	r.must(r.engine.Store().Update(r.ctx, func(tx *store.Tx) error {
-		return tx.AddIntervention(r.ctx, store.Intervention{ClusterID: record.Cluster.ID, Node: "main-2", Verb: api.VerbRestart, Began: r.now()})
+		return tx.AddIntervention(r.ctx, store.Intervention{ClusterID: record.Cluster.ID, Node: "main-2", Verb: api.VerbRestart, Began: r.clock.Now()})
 	}))
 	r.pass(restartPatience / 4)
 	r.told("c", "main-2 runs and does not serve; it will be replaced at", 1)
@@ -336,7 +336,7 @@ func TestTheFleetsRepairsAreLimitedAcrossReplicas(t *testing.T) {
 	r.farm.Crash("b", "main-2")
 	// Neither serves, so each takes every cluster for its own.
 	other.monitor.list(r.ctx)
-	r.ahead.Add(int64(time.Minute))
+	r.clock.Skip(time.Minute)
 	other.monitor.dispatch(r.ctx)
 	r.pass(0)
 	other.monitor.checks.Wait()
@@ -395,7 +395,7 @@ func TestNodesThatWaitForABrokenOneAreNoOutage(t *testing.T) {
 		found.Nodes = append(found.Nodes, plan.NodeDiagnosis{Node: model.Node{Name: fmt.Sprint("main-", i+1), Zone: "a"}, Ailment: ailment})
 	}
 	r.must(r.engine.Store().Update(r.ctx, func(tx *store.Tx) error {
-		return tx.Observe(r.ctx, record.Cluster.ID, observation(store.Observation{}, found, r.now()))
+		return tx.Observe(r.ctx, record.Cluster.ID, observation(store.Observation{}, found, r.clock.Now()))
 	}))
 	zones, err := r.engine.Store().ZoneTallies(r.ctx)
 	r.must(err)

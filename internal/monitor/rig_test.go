@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -31,17 +30,17 @@ type rig struct {
 	options engine.Options
 	engine  *engine.Engine
 	monitor *Monitor
-	// ahead is how far the clock of the engine and the monitor has been put forward.
-	ahead *atomic.Int64
+	// clock is the engine's and the monitor's.
+	clock *testenv.Clock
 	// providers go into each manifest.
 	providers map[string]api.Provider
 }
 
 func newRig(t *testing.T, options Options) *rig {
 	t.Parallel()
-	r := &rig{T: t, ctx: t.Context(), farm: farm.New(), ahead: new(atomic.Int64)}
+	r := &rig{T: t, ctx: t.Context(), farm: farm.New(), clock: new(testenv.Clock)}
 	r.options = engine.Options{
-		Home: t.TempDir(), Database: testenv.Database(t), Cache: t.TempDir(), Now: r.now, CertificateLifetime: certificateLifetime,
+		Home: t.TempDir(), Database: testenv.Database(t), Cache: t.TempDir(), Now: r.clock.Now, CertificateLifetime: certificateLifetime,
 		Drivers: r.farm.Drivers(), Providers: r.farm.Providers(),
 	}
 	r.options.Providers[api.SSHProvider] = r.farm
@@ -60,12 +59,10 @@ func (r *rig) start(options Options) {
 
 // restartMonitor forgets all that the monitor had in memory.
 func (r *rig) restartMonitor(options Options) {
-	options.Now = r.now
+	options.Now = r.clock.Now
 	r.monitor = New(r.engine, options)
 	r.Cleanup(r.monitor.close)
 }
-
-func (r *rig) now() time.Time { return time.Now().Add(time.Duration(r.ahead.Load())) }
 
 func (r *rig) must(err error) {
 	r.Helper()
@@ -84,7 +81,7 @@ func equal[T comparable](r *rig, what string, got, want T) {
 // pass moves the clock on, and makes the checks that are due.
 func (r *rig) pass(span time.Duration) {
 	r.monitor.list(r.ctx)
-	r.ahead.Add(int64(span))
+	r.clock.Skip(span)
 	r.monitor.dispatch(r.ctx)
 	r.monitor.checks.Wait()
 }
@@ -224,13 +221,7 @@ func (r *rig) stored(cluster string) store.Condition {
 func (r *rig) story(cluster string) string {
 	events, err := r.engine.Store().Events(r.ctx, api.EventQuery{Cluster: cluster})
 	r.must(err)
-	var story strings.Builder
-	for _, event := range events {
-		if event.Step == nil {
-			fmt.Fprintf(&story, "%s %s: %s\n", event.Cluster, event.Type, event.Message)
-		}
-	}
-	return story.String()
+	return farm.Story(events)
 }
 
 func (r *rig) told(cluster, text string, times int) {

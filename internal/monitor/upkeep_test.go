@@ -24,7 +24,7 @@ func withCertificates(spec api.Spec) api.Spec {
 
 // withWindow opens a daily window of an hour, so long from now.
 func (r *rig) withWindow(spec api.Spec, in time.Duration) api.Spec {
-	spec.Maintenance = &api.Maintenance{Windows: []api.Window{{Start: r.now().UTC().Add(in).Format("15:04"), Duration: "1h"}}}
+	spec.Maintenance = &api.Maintenance{Windows: []api.Window{{Start: r.clock.Now().UTC().Add(in).Format("15:04"), Duration: "1h"}}}
 	return spec
 }
 
@@ -46,7 +46,7 @@ func (r *rig) setUpkeep(request api.UpkeepRequest) {
 }
 
 func (r *rig) renewed(cluster string) bool {
-	return r.status(cluster).CertificatesExpire.After(r.now().Add(certificateLifetime - day))
+	return r.status(cluster).CertificatesExpire.After(r.clock.Now().Add(certificateLifetime - day))
 }
 
 func TestCertificatesAreRenewedInTheWindow(t *testing.T) {
@@ -113,7 +113,7 @@ func TestCertificatesCannotOutlastTheirCA(t *testing.T) {
 	r := newRig(t, Options{})
 	r.create(withCertificates(farm.Spec(3)), "c")
 	for r.stored("c").Upkeep.State != api.UpkeepActionNeeded && len(r.operations("c")) < 3 {
-		r.pass(max(3640*day-time.Duration(r.ahead.Load()), 8*day))
+		r.pass(max(3640*day-r.clock.Ahead(), 8*day))
 		r.succeeds("c")
 	}
 	r.upkeepIs(api.UpkeepActionNeeded, "with their CA")
@@ -122,7 +122,7 @@ func TestCertificatesCannotOutlastTheirCA(t *testing.T) {
 func TestAnAdminAnnouncesAsksAndStarts(t *testing.T) {
 	r := newRig(t, Options{})
 	r.create(r.withWindow(farm.Spec(3), 5*time.Hour), "c")
-	r.setUpkeep(api.UpkeepRequest{State: api.UpkeepPending, Task: api.UpkeepDefragment, Reason: "yearly", NotBefore: r.now().Add(day)})
+	r.setUpkeep(api.UpkeepRequest{State: api.UpkeepPending, Task: api.UpkeepDefragment, Reason: "yearly", NotBefore: r.clock.Now().Add(day)})
 	r.pass(5 * time.Hour)
 	r.upkeepIs(api.UpkeepPending, "yearly")
 	r.pass(day)
