@@ -113,6 +113,20 @@ func quorumGuard(role string, group model.Group) model.Guard {
 	return guard
 }
 
+// withPendingLeaves adds to a quorum the one without the voters that were told to leave, since
+// that may land at any moment.
+func (p *planner) withPendingLeaves(now model.Guard) []model.Guard {
+	after := now
+	after.Members = slices.DeleteFunc(slices.Clone(now.Members), func(id model.MemberID) bool {
+		m := p.lookup(id)
+		return m != nil && m.committed
+	})
+	if after.Need = majority(len(after.Members)); len(after.Members) == len(now.Members) {
+		return []model.Guard{now}
+	}
+	return []model.Guard{now, after}
+}
+
 // keepGuard returns the guard of a role's members that have started and not left for good.
 func (p *planner) keepGuard(role model.Role) model.Guard {
 	guard := model.Guard{Name: "the " + role.Name + " role", Need: role.Keep}
@@ -134,7 +148,7 @@ func (p *planner) guards() *guardBook {
 		guards := slices.Clone(p.view.Facts.Guards)
 		for _, role := range p.goal.Roles {
 			if group, known := p.group(role); known && role.Quorum {
-				guards = append(guards, quorumGuard(role.Name, group))
+				guards = append(guards, p.withPendingLeaves(quorumGuard(role.Name, group))...)
 			}
 			if role.Keep > 0 {
 				guards = append(guards, p.keepGuard(role))

@@ -90,3 +90,16 @@ func BenchmarkGuards(b *testing.B) {
 		})
 	}
 }
+
+func TestAQuorumMustAlsoHoldOnceAVoterThatWasToldToLeaveHasLeft(t *testing.T) {
+	index := map[model.MemberID]int{"a": 0, "b": 1, "c": 2, "dead": 3, "leaver": 4}
+	quorum := model.Guard{Members: sortedKeys(index), Need: 3}
+	for _, told := range []bool{false, true} {
+		p := planner{aim: &aim{index: index}, members: make([]member, len(index))}
+		p.lookup("leaver").committed = told
+		book := newGuardBook(p.withPendingLeaves(quorum), index, func(id model.MemberID) bool { return id != "dead" })
+		if blocking, _ := book.judge("a"); blocking >= 0 != told {
+			t.Errorf("told to leave: %t; a guard forbids stopping another voter: %t", told, blocking >= 0)
+		}
+	}
+}
