@@ -34,6 +34,8 @@ type standing struct {
 
 	// joining: a node of the target has yet to get its vote.
 	joining bool
+	// mending: a member that stays was broken by a change, and will be given the next bundle first.
+	mending bool
 	// lowestServes: a member is seen to serve with the lowest minor.
 	lowestServes bool
 	// broken counts the members that fail to run, and members all of them.
@@ -67,6 +69,10 @@ func readStanding(view *model.View, nodes []model.Node) standing {
 	s.joining = slices.ContainsFunc(view.Target.Nodes, func(node model.Node) bool {
 		id := memberOf(node.Name)
 		return !view.State.Members[id].Joined && seatOf(view, id) != model.Seated
+	})
+	s.mending = slices.ContainsFunc(view.Target.Nodes, func(node model.Node) bool {
+		id := memberOf(node.Name)
+		return view.State.Members[id].Trial != 0 && isBroken(view, id) && !slices.Contains(view.Target.Out, node.Name)
 	})
 	if view.State.Marks[generationMark] == strconv.Itoa(view.State.Generation) {
 		s.settled, _ = parseVersion(view.State.Marks[versionMark])
