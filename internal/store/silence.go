@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -78,14 +79,31 @@ type line struct {
 	net.Conn
 	all   *lines
 	limit time.Duration
+	// asked is when the oldest write that nothing has answered began, or nil.
+	asked atomic.Pointer[time.Time]
+}
+
+func (l *line) Write(data []byte) (int, error) {
+	l.asked.CompareAndSwap(nil, new(time.Now()))
+	return l.Conn.Write(data)
 }
 
 // Read uses a timer, since the deadlines are pgx's.
 func (l *line) Read(data []byte) (int, error) {
 	if l.limit > 0 {
-		defer time.AfterFunc(l.limit, l.all.cut).Stop()
+		defer time.AfterFunc(l.limit, l.giveUp).Stop()
 	}
+	defer l.asked.Store(nil)
 	return l.Conn.Read(data)
+}
+
+// giveUp ends a read that has lasted too long. After a slow write pgx leaves one open on an idle
+// connection, whose silence says nothing of the others.
+func (l *line) giveUp() {
+	if asked := l.asked.Load(); asked != nil && time.Since(*asked) > l.limit/2 {
+		l.all.cut()
+	}
+	l.Close()
 }
 
 func (l *line) Close() error {

@@ -81,6 +81,27 @@ func TestWriterWhoseConnectionFallsSilentGoesOnWithAnother(t *testing.T) {
 	ok(s.Record(t.Context(), "coord"))
 }
 
+func TestOnlyAnUnansweredQuestionCutsTheOtherConnections(t *testing.T) {
+	for question, cut := range map[string]bool{"": false, "?": true} {
+		var all lines
+		dial := all.through(func(context.Context, string, string) (net.Conn, error) {
+			near, far := net.Pipe()
+			go func() { _, _ = io.Copy(io.Discard, far) }()
+			return near, nil
+		}, time.Millisecond)
+		silent, other := ok(dial(t.Context(), "", "")), ok(dial(t.Context(), "", ""))
+		if question != "" {
+			ok(silent.Write([]byte(question)))
+		}
+		_, err := silent.Read(make([]byte, 1))
+		equal(t, errors.Is(err, io.ErrClosedPipe), true)
+		must(t, silent.Close()) // This waits for a cut to end.
+		_, err = other.Write([]byte("?"))
+		equal(t, err != nil, cut)
+		must(t, other.Close())
+	}
+}
+
 func TestWaitForASilentDatabaseCanBeGivenUp(t *testing.T) {
 	s, p := behindProxy(t, time.Hour)
 	save(t, s, newRecord("coord"))
