@@ -3,7 +3,6 @@ package engine
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
 
 	"github.com/drover/drover/api"
@@ -81,92 +80,6 @@ func (p *planning) heedPlatforms(ctx context.Context, c *change) error {
 		return err
 	}
 	return p.preflight(ctx, []*change{c})
-}
-
-// checkAccounts refuses settings under which a cloud no longer shows what the cluster has there.
-// Its machines would be taken for gone, and their deletion for done.
-func (p *planning) checkAccounts(ctx context.Context, c *change) error {
-	if command := c.ask.Command; !p.live || command != nil && command.Verb == api.VerbAbandon {
-		return nil
-	}
-	sites := c.record.Cluster.State.Grounds
-	for _, name := range slices.Sorted(maps.Keys(sites)) {
-		site := sites[name]
-		now := site.Through(c.proposal.Target.Providers).Provider
-		var err error
-		if model.Digest(now) != model.Digest(site.Provider) {
-			err = p.checkSuccessor(ctx, c, site, now)
-		} else if ambient(now) && c.callsCloud(name) {
-			err = p.checkAmbient(ctx, c, site)
-		}
-		if err != nil {
-			return at("providers."+name, err)
-		}
-	}
-	return nil
-}
-
-const otherAccountRemedy = "Give the provider its former account, region and endpoint. To move, add a provider with another name and point the pools at that."
-
-func (p *planning) checkSuccessor(ctx context.Context, c *change, site model.Site, now api.Provider) error {
-	if shown, err := p.shows(ctx, c, site.Name, now); shown || err != nil {
-		return err
-	}
-	// If the former settings show nothing either, or never worked, there is nothing to lose sight of.
-	shown, err := p.shows(ctx, c, site.Name, site.Provider)
-	if !shown && (err == nil || !site.Made) {
-		return nil
-	}
-	return api.Errorf(api.CodeInvalid, "with these settings %s shows nothing of %s, so they lead to another account or region", now.Kind, c.name()).WithRemedy(otherAccountRemedy)
-}
-
-// ambient reports whether something outside the manifest has a say in which account is reached.
-func ambient(config api.Provider) bool {
-	return config.Kind == api.EC2Provider && (config.AccessKey == nil || config.Region == "")
-}
-
-func (p *planning) checkAmbient(ctx context.Context, c *change, site model.Site) error {
-	alive := false
-	for node, machine := range c.record.Cluster.State.Machines {
-		alive = alive || machine.Node.Provider == site.Name && (c.facts.Machines[node].Reachable || machine.Asleep())
-	}
-	if !alive {
-		return nil
-	}
-	if shown, err := p.shows(ctx, c, site.Name, site.Provider); shown || err != nil {
-		return err
-	}
-	return api.Errorf(api.CodeInvalid, "%s shows nothing of %s, so your AWS settings now lead to another account or region", site.Provider.Kind, c.name()).
-		WithRemedy("Use those that it was made with. If all of it is gone: drover destroy %s --abandon", c.name())
-}
-
-// callsCloud reports whether the plan makes, deletes or changes anything at the provider.
-func (c *change) callsCloud(name string) bool {
-	providers := map[string]string{}
-	for _, node := range c.proposal.Target.Nodes {
-		providers[node.Name] = node.Provider
-	}
-	for node, machine := range c.record.Cluster.State.Machines {
-		providers[node] = machine.Node.Provider
-	}
-	return slices.ContainsFunc(c.proposal.Plan.Steps, func(step api.Step) bool {
-		return model.Action(step.Action).OnProvider() && (step.Node == "" || providers[step.Node] == name)
-	})
-}
-
-// shows reports whether a cloud lists anything of the cluster's at one provider.
-func (p *planning) shows(ctx context.Context, c *change, name string, config api.Provider) (bool, error) {
-	items, err := p.inventories.Get(model.Digest(config), func() ([]api.CloudItem, error) {
-		return p.inventory(ctx, name, c.providers.opened(model.Machine{Provider: config}).Provider)
-	})
-	cluster := &c.record.Cluster
-	machines := map[string]bool{}
-	for _, machine := range cluster.State.Machines {
-		machines[machine.ID] = machine.Node.Provider == name
-	}
-	return slices.ContainsFunc(items, func(item api.CloudItem) bool {
-		return item.ClusterID == cluster.ID && (item.Grounds == name || machines[item.MachineID])
-	}), err
 }
 
 func (e *Engine) inventory(ctx context.Context, name string, config api.Provider) (items []api.CloudItem, err error) {

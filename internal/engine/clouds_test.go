@@ -267,52 +267,6 @@ func TestApplyPowersOnWhatSomeoneElsePoweredOff(t *testing.T) {
 	s.billed(3, 4)
 }
 
-func TestSettingsThatLeadToAnotherAccountAreRefused(t *testing.T) {
-	s := builtSky(t)
-	s.providers["cloud"] = withToken("token-of-the-second-account")
-	s.refused(second(s.Submit(s.ctx, api.Submission{Request: s.manifest()})), api.CodeInvalid, "providers.cloud", "another account", "another name")
-	destroy := commanded(api.VerbDestroy)
-	destroy.Providers = s.providers
-	s.refused(second(s.Submit(s.ctx, api.Submission{Request: destroy})), api.CodeInvalid, "another account")
-	for _, config := range []api.Provider{{Kind: api.EC2Provider}, {Kind: api.HetznerProvider, Token: withToken(goodToken).Token, Subnet: "10.9.0.0/16"}} {
-		s.providers["cloud"] = config
-		s.refused(second(s.Plan(s.ctx, s.manifest())), api.CodeInvalid, "cannot change while main-1 is on it")
-	}
-
-	// Under another name it is a move.
-	s.providers = map[string]api.Provider{"second": withToken("token-of-the-second-account")}
-	s.pool.Provider, s.spec.Network = "second", api.WireGuard
-	s.do(s.manifest())
-	s.has(alike(4, "small:one:10"))
-	if s.billed(6, 4); s.cloud.Grounds("c")["second"].Subnet != "10.43.0.0/16" {
-		t.Errorf("the grounds are %+v", s.cloud.Grounds("c"))
-	}
-}
-
-func TestANewTokenForTheSameAccountIsTaken(t *testing.T) {
-	s := newSky(t)
-	secret := func(value string) *api.Secret { return &api.Secret{Env: "X", Value: []byte(value)} }
-	s.providers["cloud"] = api.Provider{Kind: api.EC2Provider, Region: "eu-north-1", AccessKey: secret("old-access"), SecretKey: secret("old-secret")}
-	s.do(s.manifest())
-	s.refuse(api.CodeFailed, "revoked", func(call farm.Call) bool { return string(call.Config.AccessKey.Value) == "old-access" })
-	s.fails(commanded(api.VerbDestroy), "revoked")
-	destroy := commanded(api.VerbDestroy)
-	destroy.Providers = map[string]api.Provider{"cloud": {Kind: api.EC2Provider, Region: "eu-north-1", AccessKey: secret("new-access"), SecretKey: secret("new-secret")}}
-	s.do(destroy)
-	s.billed(3, 0)
-}
-
-func TestAmbientSettingsThatLeadElsewhereDeleteNothing(t *testing.T) {
-	s := newSky(t)
-	s.providers["cloud"] = api.Provider{Kind: api.EC2Provider}
-	s.do(s.manifest())
-	s.intercept(func(context.Context, farm.Call, func() error) error { return nil }) // An empty account finds all done.
-	s.refused(second(s.Submit(s.ctx, api.Submission{Request: commanded(api.VerbDestroy)})), api.CodeInvalid, "AWS settings")
-	s.intercept(nil)
-	s.do(commanded(api.VerbDestroy))
-	s.billed(3, 0)
-}
-
 func TestAFirewallThatTheCloudRefusesIsTakenBack(t *testing.T) {
 	s := builtSky(t)
 	s.spec.Firewall = &api.Firewall{SSH: []string{"192.0.2.0/24"}}

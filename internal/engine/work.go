@@ -71,7 +71,7 @@ func (e *Engine) work(ctx context.Context, job queue.Job) error {
 	if job.Contested {
 		wary.wait = store.LeaseSpan
 	}
-	return w.run(ctx, &loop.Loop{Rules: kind, Journal: w.journal, World: wary, Neighbours: newLinkGate(w), Now: e.now})
+	return w.run(ctx, &loop.Loop{Rules: kind, Journal: w.journal, World: wary, Neighbours: newAccountGate(e, newLinkGate(w)), Now: e.now})
 }
 
 func (w *worker) run(ctx context.Context, turns *loop.Loop) error {
