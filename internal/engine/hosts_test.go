@@ -61,6 +61,14 @@ func TestPreflightReportsEveryProblemAtItsHost(t *testing.T) {
 	f.holds("")
 }
 
+func TestAPlanListsNoWarningTwice(t *testing.T) {
+	c := &change{}
+	c.proposal.Plan.Warnings = []string{"b", "a", "b", "a", "c"}
+	if got := planOf([]*change{c}).Clusters[0].Warnings; !slices.Equal(got, []string{"b", "a", "c"}) {
+		t.Errorf("the warnings are %q", got)
+	}
+}
+
 func TestAHostThatHoldsANodeBlocksNoPlanBySilence(t *testing.T) {
 	f, r := newRack(t)
 	f.do(f.onRack(r.provider(2), "a"))

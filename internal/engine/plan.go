@@ -39,8 +39,19 @@ func planOf(changes []*change) api.Plan {
 	whole := api.Plan{Clusters: make([]api.ClusterPlan, len(changes))}
 	for i, c := range changes {
 		whole.Clusters[i] = c.proposal.Plan
+		whole.Clusters[i].Warnings = distinct(c.proposal.Plan.Warnings)
 	}
 	return whole
+}
+
+// distinct keeps the first of each text, since several nodes or volumes may give the same.
+func distinct(texts []string) []string {
+	seen := map[string]bool{}
+	return slices.DeleteFunc(slices.Clone(texts), func(text string) bool {
+		again := seen[text]
+		seen[text] = true
+		return again
+	})
 }
 
 // A planning works out one request. It asks each source a question once, however many clusters have it.
@@ -172,6 +183,7 @@ func (p *planning) checkMeans(ctx context.Context, c *change) error {
 	if err := p.heedPlatforms(ctx, c); err != nil {
 		return err
 	}
+	p.warnOfEdits(ctx, c)
 	return p.checkArtifacts(ctx, kind, c)
 }
 

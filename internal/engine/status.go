@@ -95,6 +95,7 @@ func (e *Engine) Why(ctx context.Context, cluster string) (api.Why, error) {
 	if err != nil || why.Operation != nil {
 		return why, err
 	}
+	e.explainEdits(ctx, record, &why)
 	last, err := e.store.Operations(ctx, cluster, 1)
 	if len(last) > 0 && last[0].State != api.OperationSucceeded {
 		why.Operation = &last[0].Operation

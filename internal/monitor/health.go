@@ -24,6 +24,7 @@ func (v *visit) examine(ctx context.Context) (err error) {
 		return err
 	}
 	v.now = v.options.Now()
+	v.inspectClouds(ctx)
 	if model.Digest(observation(v.condition.Observation, v.found.Diagnosis, v.now)) == model.Digest(v.condition.Observation) {
 		return nil
 	}

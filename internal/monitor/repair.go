@@ -35,7 +35,7 @@ func (v *visit) mend(ctx context.Context) error {
 		return v.intervene(ctx, "repair: wipe replaced hosts",
 			measure{verb: api.VerbStart, trouble: "the host of the replaced " + strings.Join(v.found.Returned, ", ") + " is back", done: "wiped"})
 	}
-	return v.explain(ctx, nil)
+	return v.explain(ctx, v.watch.edited)
 }
 
 func (v *visit) purge(ctx context.Context) error {

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/internal/store"
 )
@@ -38,6 +39,9 @@ type watch struct {
 	pooled      bool
 	// progress holds, by node, what its unhealthy members last showed.
 	progress map[string]string
+	// edited is what its clouds last showed of changes by hand, and inspectAt when to ask again.
+	edited    *api.RepairStatus
+	inspectAt time.Time
 }
 
 // phase spreads clusters evenly over a span.
