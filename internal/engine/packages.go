@@ -85,13 +85,10 @@ func (p *pinning) pin(ctx context.Context, spec *api.Spec, present model.Cluster
 }
 
 // staying returns the digest that a name has meant to the cluster so far, so that what is
-// published or removed later changes nothing. Only a built-in name alone moves on, with Drover.
+// published, removed or built in later changes nothing.
 func (p *pinning) staying(ref api.PackageRef, present model.Cluster) string {
 	if ref.Digest != "" || ref.Name == "" || ref.Path != "" || ref.URL != "" {
 		return ref.Digest
-	}
-	if builtIn, _ := p.library.FindBuiltIn(ref); builtIn != nil && ref.Version == "" {
-		return builtIn.Digest
 	}
 	for _, spec := range []*api.Spec{present.Applied, &present.Target.Spec} {
 		if spec != nil && spec.Package != nil && spec.Package.Path == "" && spec.Package.URL == "" && catalogue.Answers(*spec.Package, ref) {

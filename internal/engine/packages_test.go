@@ -35,9 +35,11 @@ func (p packagedToy) Goal(view *model.View, pass model.Pass) (model.Goal, error)
 }
 
 // withLibrary gives an engine one of its own, with the built-in package stock.
-func withLibrary(options *Options) {
+func withLibrary(options *Options) { building(packageOf("stock", "1.0.0", "built in"), options) }
+
+func building(stock archive.Files, options *Options) {
 	builtIn := fstest.MapFS{}
-	for name, file := range packageOf("stock", "1.0.0", "built in") {
+	for name, file := range stock {
 		builtIn["stock/"+name] = &fstest.MapFile{Data: file.Data}
 	}
 	options.Library = catalogue.NewLibrary(builtIn)
@@ -170,6 +172,20 @@ func TestAVersionInTheCatalogueNeverChanges(t *testing.T) {
 	f.runs("a", "later")
 	f.do(f.naming(api.PackageRef{Name: "stock"}))
 	f.runs("a", "built in")
+}
+
+func TestANewerBuiltInPackageComesOnlyWhenItIsAskedFor(t *testing.T) {
+	f := newFixture(t, withLibrary)
+	byName := f.naming(api.PackageRef{Name: "stock"})
+	f.do(byName)
+	f.check(f.Close())
+	building(packageOf("stock", "1.1.0", "newer"), &f.options)
+	f = f.another()
+	if plan := must(f.Plan(f.ctx, byName)).Clusters[0]; plan.Action != api.PlanNone {
+		t.Errorf("a newer Drover plans %+v", plan)
+	}
+	f.do(f.naming(api.PackageRef{Name: "stock", Version: "1.1.0"}))
+	f.runs("a", "newer")
 }
 
 func TestOnlyAnAdminBringsAPackageThatFetchesSoftware(t *testing.T) {
