@@ -53,7 +53,7 @@ func TestDatabaseComesBackFromABackup(t *testing.T) {
 	pids := c.PIDs()
 	harness.Must(t, os.Rename(c.Dir+"/secrets.key", c.Path("secrets.key")))
 	remove(c, "drover.db*", "last-good.db")
-	follow(c, "docs/recovery.md", "Restore and take over").Says("updated")
+	follow(c, "docs/recovery.md", "Restore and take over").Says("later changes", "main-4")
 	follow(c, "docs/recovery.md", "Rotate the key")
 	requireInHand(c, pids)
 }

@@ -54,11 +54,7 @@ func quickstart(t *testing.T) *harness.Cluster {
 func onHosts(t *testing.T, l *lab.Lab, hosts ...*lab.Host) *harness.Cluster {
 	t.Helper()
 	c := described(t)
-	cache, err := os.UserCacheDir()
-	harness.Must(t, err)
-	c.Setenv("XDG_CACHE_HOME", cache)
-	c.Setenv("HOME", c.Root)
-	c.Setenv("SSH_AUTH_SOCK", "")
+	c.HideSSH()
 	c.Providers = map[string]api.Provider{"rack": l.Provider(hosts...)}
 	c.Spec.Pools["main"] = api.Pool{Count: len(hosts), Provider: "rack"}
 	return started(c)

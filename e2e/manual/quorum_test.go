@@ -9,6 +9,7 @@ import (
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/e2e/etcd/etcdclient"
 	"github.com/drover/drover/e2e/harness"
+	"github.com/drover/drover/e2e/kubernetes/kubeclient"
 )
 
 const emergencies = "docs/emergencies.md"
@@ -85,6 +86,21 @@ func TestQuorumOfAPackageIsRestored(t *testing.T) {
 			c.Run("run", c.Name, "cli", "command="+test.read).Says("hello")
 		})
 	}
+}
+
+func TestQuorumOfKubernetesIsRestored(t *testing.T) {
+	need(t, "micromamba")
+	c := described(t)
+	c.Spec.Kind, c.Spec.Version = "kubernetes", "1.34.3"
+	c.Fetch(c.Spec)
+	c.Setenv("kubectl", kubeclient.Kubectl(t, c.Spec.Version))
+	c.Run(applying(c)...)
+	const kubectl = `eval "$(drover env coord)"; HOME=$PWD "$kubectl" `
+	c.Type(kubectl + "create secret generic greeting --from-literal text=hello")
+	loseMajority(c)
+	follow(c, emergencies, "From a survivor")
+	harness.Equal(c.Home, "health", c.Status().Health, api.Healthy)
+	c.Type(kubectl + "get secret greeting -o go-template='{{.data.text|base64decode}}'").Says("hello")
 }
 
 func TestAStuckOperationEndsOnceItsNodeIsReplaced(t *testing.T) {
