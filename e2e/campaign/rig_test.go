@@ -5,7 +5,6 @@ package campaign_test
 import (
 	"fmt"
 	"maps"
-	"os"
 	"slices"
 	"testing"
 	"time"
@@ -61,11 +60,7 @@ func newRig(t *testing.T, kind kind, total tally) *rig {
 		r.Fetch(r.Spec)
 	}
 
-	cache, err := os.UserCacheDir()
-	harness.Must(t, err)
-	r.Setenv("XDG_CACHE_HOME", cache)
-	r.Setenv("HOME", r.Root)
-	r.Setenv("SSH_AUTH_SOCK", "")
+	r.HideSSH()
 	r.server = r.startServer()
 	r.Apply()
 	r.ledger = ledger.New(r.Cluster, kind.client(r.Cluster), pace)
