@@ -145,14 +145,22 @@ func (t triage) clusterObstacle(policy policy) (why, remedy string) {
 		return "repair.mode is off", ""
 	case t.condition.Hold != nil:
 		return "the cluster is on hold", "To let it be repaired: drover unhold " + cluster.Name
-	case cluster.Target.Restore.Generation != cluster.State.Generation:
+	case restoring(cluster) && operation != nil:
 		return "a backup is being restored", ""
+	case restoring(cluster):
+		return "a restore was left unfinished, and a repair would go on with it", "Apply the manifest, or restore again."
 	case operation != nil && operation.State == api.OperationPaused:
 		return "operation " + operation.ID + " is paused, and a repair would resume it", "Correct the manifest, retry the operation, or run drover rollback " + cluster.Name
 	case plan.Abandoned(t.record):
 		return "the last change was left unfinished, and a repair would go on with it", "Apply the manifest, or run drover rollback " + cluster.Name
 	}
 	return "", ""
+}
+
+// restoring holds until every member is back, which is long after the founders have the backup.
+func restoring(cluster *model.Cluster) bool {
+	wanted := cluster.Target.Restore.Generation
+	return wanted != cluster.State.Generation || cluster.Converged != nil && wanted != cluster.Converged.Restore.Generation
 }
 
 // nodeObstacle lets dead members start without a quorum, since that can only bring it back.
