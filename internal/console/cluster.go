@@ -33,6 +33,7 @@ type clusterView struct {
 	Copies    []api.Backup
 	Log       logView
 	Refusal   *api.Error
+	Window    string
 }
 
 type zone struct {
@@ -90,6 +91,9 @@ func (v *visit) cluster() (page, error) {
 		view.Status, view.Stored = status, false
 	case ctx.Err() == nil:
 		view.Refusal = api.AsError(err)
+	}
+	if opening, err := v.client.NextWindow(v.ctx, view.Name); err == nil {
+		view.Window = windowText(opening, time.Now())
 	}
 	view.Zones = zonesOf(view.Status)
 	view.Events, err = v.latestEvents(view.Name, recentEvents)
