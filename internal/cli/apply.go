@@ -88,10 +88,14 @@ drover plan -f shop.yaml --out shop.plan`,
 		if out == "" && slices.ContainsFunc(asks, ask.pinsKeys) {
 			footer = append(footer, "No host key was pinned: apply does that, once they are accepted there.")
 		}
+		fails := check && slices.ContainsFunc(whole.Clusters, differs)
+		if fails && !slices.ContainsFunc(whole.Clusters, hasWork) {
+			footer = append(footer, "The check fails on the overrides. Write their values into the file, or apply it with --overwrite.")
+		}
 		if err := answer(a, whole, func() []screen.Text { return append(a.planLines(whole), footer...) }); err != nil {
 			return err
 		}
-		if check && slices.ContainsFunc(whole.Clusters, differs) {
+		if fails {
 			return exit(exitDiffers)
 		}
 		return nil
