@@ -15,8 +15,8 @@ import (
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/caller"
 	"github.com/drover/drover/internal/engine"
-	"github.com/drover/drover/internal/engine/fanout"
 	"github.com/drover/drover/internal/store"
+	"github.com/drover/drover/internal/together"
 )
 
 const (
@@ -129,7 +129,7 @@ func (a *Autoscaler) lookAt(ctx context.Context, w *watch, listing store.Scaling
 	bounded, cancel := context.WithTimeout(caller.In(ctx, listing.Project), lookLimit)
 	defer cancel()
 	l := &look{Autoscaler: a, watch: w, listing: listing, now: a.options.Now()}
-	err := fanout.Contain(func() error { return l.run(bounded) })
+	err := together.Contain(func() error { return l.run(bounded) })
 	switch {
 	case err == nil:
 		w.complaint = ""

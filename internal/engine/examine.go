@@ -4,10 +4,10 @@ import (
 	"context"
 	"time"
 
-	"github.com/drover/drover/internal/engine/fanout"
 	"github.com/drover/drover/internal/engine/world"
 	"github.com/drover/drover/internal/model"
 	"github.com/drover/drover/internal/plan"
+	"github.com/drover/drover/internal/together"
 )
 
 // An Examination is the outcome of a full observation.
@@ -32,7 +32,7 @@ func (e *Engine) Examine(ctx context.Context, record model.Record) (found Examin
 	}
 	reader := open(view)
 	defer reader.Close()
-	err = fanout.Contain(func() (err error) {
+	err = together.Contain(func() (err error) {
 		if view.Facts, err = reader.Observe(ctx, view); err != nil {
 			return err
 		}
@@ -60,7 +60,7 @@ type Lookout struct {
 // target. It keeps its connection until HangUp.
 func (l *Lookout) Unchanged(ctx context.Context, record model.Record) (same bool) {
 	view := viewOf(record)
-	_ = fanout.Contain(func() error { // A full observation would show the cause.
+	_ = together.Contain(func() error { // A full observation would show the cause.
 		if l.world == nil {
 			l.world = l.open(view)
 		}

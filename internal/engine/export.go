@@ -11,10 +11,10 @@ import (
 	"slices"
 
 	"github.com/drover/drover/api"
-	"github.com/drover/drover/internal/engine/fanout"
 	"github.com/drover/drover/internal/engine/keys"
 	"github.com/drover/drover/internal/engine/world"
 	"github.com/drover/drover/internal/model"
+	"github.com/drover/drover/internal/together"
 )
 
 // Export implements api.Service.
@@ -60,7 +60,7 @@ func (e *Engine) noSuchManifest(ctx context.Context, name string) error {
 // handOverAll returns all that somebody needs to run a manifest's clusters without Drover.
 func (e *Engine) handOverAll(ctx context.Context, records []model.Record) (map[string][]byte, error) {
 	folders := make([]map[string][]byte, len(records))
-	errs := fanout.Each(records, parallelClusters, func(i int, record model.Record) (err error) {
+	errs := together.Each(records, parallelClusters, func(i int, record model.Record) (err error) {
 		folders[i], err = e.handOver(ctx, record)
 		return err
 	})

@@ -80,8 +80,8 @@ func joinFaults(changes []*change, errs []error) error {
 	return joined
 }
 
-// together adds what the hosts lack to what is wrong with the clusters. Either may be nil.
-func together(clusters, hosts error) error {
+// bothFaults adds what the hosts lack to what is wrong with the clusters. Either may be nil.
+func bothFaults(clusters, hosts error) error {
 	if clusters == nil || hosts == nil {
 		return cmp.Or(clusters, hosts)
 	}

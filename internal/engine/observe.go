@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/drover/drover/internal/driver"
-	"github.com/drover/drover/internal/engine/fanout"
 	"github.com/drover/drover/internal/engine/world"
 	"github.com/drover/drover/internal/model"
+	"github.com/drover/drover/internal/together"
 )
 
 func viewOf(record model.Record) *model.View {
@@ -30,7 +30,7 @@ func (e *Engine) reader(kind driver.Driver, cluster model.Cluster) *world.World 
 func (e *Engine) observe(ctx context.Context, kind driver.Driver, record model.Record, park bool) (*model.View, error) {
 	reader := e.reader(kind, record.Cluster)
 	view := viewOf(record)
-	err := fanout.Contain(func() (err error) {
+	err := together.Contain(func() (err error) {
 		view.Facts, err = reader.Observe(ctx, view)
 		return err
 	})
@@ -93,7 +93,7 @@ func (p *parkedWorlds) close() {
 	p.closed = true
 	ids := slices.Collect(maps.Keys(p.worlds))
 	p.mu.Unlock()
-	fanout.Each(ids, parallelClusters, func(_ int, id string) error {
+	together.Each(ids, parallelClusters, func(_ int, id string) error {
 		p.discard(id)
 		return nil
 	})

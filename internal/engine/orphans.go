@@ -10,10 +10,10 @@ import (
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/access/privilege"
 	"github.com/drover/drover/internal/caller"
-	"github.com/drover/drover/internal/engine/fanout"
 	"github.com/drover/drover/internal/model"
 	"github.com/drover/drover/internal/provider"
 	"github.com/drover/drover/internal/store"
+	"github.com/drover/drover/internal/together"
 )
 
 var _ api.OrphanService = (*Engine)(nil)
@@ -52,7 +52,7 @@ func (e *Engine) RemoveOrphans(ctx context.Context, removal api.OrphanRemoval) (
 		doomed := slices.DeleteFunc(slices.Clone(found), func(orphan sighting) bool {
 			return orphan.Kind != kind || !slices.Contains(removal.Items, orphan.CloudItem)
 		})
-		for i, err := range fanout.Each(doomed, parallelSweeps, func(_ int, orphan sighting) error { return e.sweep(ctx, orphan) }) {
+		for i, err := range together.Each(doomed, parallelSweeps, func(_ int, orphan sighting) error { return e.sweep(ctx, orphan) }) {
 			if doomed[i].Removed = err == nil; err != nil {
 				doomed[i].Problem = sentence(api.AsError(err))
 			}
@@ -158,7 +158,7 @@ func unrecorded(items []sighting, of store.Provenance) (found []sighting) {
 // sightings lists each item once, however many providers lead to its account.
 func (e *Engine) sightings(ctx context.Context, accounts []account) ([]sighting, error) {
 	inventories := make([][]api.CloudItem, len(accounts))
-	errs := fanout.Each(accounts, parallelSweeps, func(i int, account account) (err error) {
+	errs := together.Each(accounts, parallelSweeps, func(i int, account account) (err error) {
 		inventories[i], err = e.inventory(ctx, account.name, account.config)
 		return err
 	})

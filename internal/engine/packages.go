@@ -7,10 +7,10 @@ import (
 
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/catalogue"
-	"github.com/drover/drover/internal/engine/fanout"
 	"github.com/drover/drover/internal/model"
 	"github.com/drover/drover/internal/pack"
 	"github.com/drover/drover/internal/store"
+	"github.com/drover/drover/internal/together"
 )
 
 // A pinning makes the packages that one request names exact. It stores nothing, and reads no path
@@ -18,7 +18,7 @@ import (
 type pinning struct {
 	*Engine
 	sent  map[string][]byte
-	found fanout.Memo[api.PackageRef, *pack.Package]
+	found together.Memo[api.PackageRef, *pack.Package]
 }
 
 // pinPackages returns the manifest with each package named by its digest. This comes before all

@@ -6,9 +6,9 @@ import (
 	"slices"
 
 	"github.com/drover/drover/api"
-	"github.com/drover/drover/internal/engine/fanout"
 	"github.com/drover/drover/internal/model"
 	"github.com/drover/drover/internal/store"
+	"github.com/drover/drover/internal/together"
 )
 
 // mostSuggested bounds the names that are searched for one like a name that is not found.
@@ -88,7 +88,7 @@ func (e *Engine) unobserved(record model.Record, condition store.Condition) api.
 		}
 	}
 	if kind, ok := e.drivers[status.Kind]; ok {
-		_ = fanout.Contain(func() error { // Without them there is only less to say.
+		_ = together.Contain(func() error { // Without them there is only less to say.
 			status.Endpoints = kind.Endpoints(viewOf(record))
 			return nil
 		})

@@ -6,10 +6,10 @@ import (
 	"slices"
 
 	"github.com/drover/drover/api"
-	"github.com/drover/drover/internal/engine/fanout"
 	"github.com/drover/drover/internal/model"
 	"github.com/drover/drover/internal/plan"
 	"github.com/drover/drover/internal/store"
+	"github.com/drover/drover/internal/together"
 )
 
 // listsHosts reports whether a change could put a node on one of the user's hosts.
@@ -55,7 +55,7 @@ func (p *planning) place(ctx context.Context, changes []*change) error {
 			continue
 		}
 		c.ask.Taken = taken
-		c.fault = fanout.Contain(func() error { return p.propose(c) })
+		c.fault = together.Contain(func() error { return p.propose(c) })
 		for _, host := range c.newHosts() {
 			taken[host] = c.name()
 		}

@@ -8,11 +8,11 @@ import (
 	"github.com/drover/drover/internal/access/privilege"
 	"github.com/drover/drover/internal/artifact"
 	"github.com/drover/drover/internal/driver"
-	"github.com/drover/drover/internal/engine/fanout"
 	"github.com/drover/drover/internal/engine/keys"
 	"github.com/drover/drover/internal/engine/world"
 	"github.com/drover/drover/internal/model"
 	"github.com/drover/drover/internal/plan"
+	"github.com/drover/drover/internal/together"
 )
 
 // Plan implements api.Service.
@@ -64,11 +64,11 @@ type planning struct {
 	park    bool
 	terms   Terms
 	may     privilege.Set
-	patches fanout.Memo[string, string]
-	checks  fanout.Memo[string, struct{}]
+	patches together.Memo[string, string]
+	checks  together.Memo[string, struct{}]
 	// offers holds the platforms that clouds have named, and inventories what they have listed.
-	offers      fanout.Memo[string, string]
-	inventories fanout.Memo[string, []api.CloudItem]
+	offers      together.Memo[string, string]
+	inventories together.Memo[string, []api.CloudItem]
 }
 
 // proposeAll fills in each change's proposal, or reports the faults of all clusters together.
@@ -106,12 +106,12 @@ func (p *planning) proposeAll(ctx context.Context, changes []*change) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	return together(together(joinFaults(changes, faults), p.linkFaults(ctx, changes)), unready)
+	return bothFaults(bothFaults(joinFaults(changes, faults), p.linkFaults(ctx, changes)), unready)
 }
 
 // advance does a stage of the changes that have no fault yet, and returns the faults of all.
 func advance(changes []*change, stage func(*change) error) []error {
-	faults := fanout.Each(changes, parallelClusters, func(_ int, c *change) error {
+	faults := together.Each(changes, parallelClusters, func(_ int, c *change) error {
 		if c.fault != nil {
 			return c.fault
 		}

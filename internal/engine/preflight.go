@@ -8,9 +8,9 @@ import (
 
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/caller"
-	"github.com/drover/drover/internal/engine/fanout"
 	"github.com/drover/drover/internal/model"
 	"github.com/drover/drover/internal/provider"
+	"github.com/drover/drover/internal/together"
 )
 
 const (
@@ -84,7 +84,7 @@ func (c *change) wantedMachines() []model.Machine {
 // preflight checks all hosts at once, and returns every problem in one error.
 func (p *planning) preflight(ctx context.Context, changes []*change) error {
 	all := p.inspections(changes)
-	errs := fanout.Each(all, parallelHosts, func(_ int, in *inspection) error { return p.inspect(ctx, in) })
+	errs := together.Each(all, parallelHosts, func(_ int, in *inspection) error { return p.inspect(ctx, in) })
 	var faults []error
 	var unknown []api.Problem
 	for i, in := range all {

@@ -8,11 +8,11 @@ import (
 
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/caller"
-	"github.com/drover/drover/internal/engine/fanout"
 	"github.com/drover/drover/internal/engine/world"
 	"github.com/drover/drover/internal/model"
 	"github.com/drover/drover/internal/plan"
 	"github.com/drover/drover/internal/store"
+	"github.com/drover/drover/internal/together"
 )
 
 // A restingJournal brings a cluster to rest before it records that an operation has failed or
@@ -31,7 +31,7 @@ func (j restingJournal) Save(ctx context.Context, serial int64, record model.Rec
 	if err := j.Check(ctx, serial); err != nil {
 		return err
 	}
-	if err := fanout.Contain(func() error { return j.world.Rest(ctx, viewOf(record)) }); err != nil {
+	if err := together.Contain(func() error { return j.world.Rest(ctx, viewOf(record)) }); err != nil {
 		// Followers stop reading at the last event, which is the end.
 		events = slices.Insert(slices.Clone(events), max(len(events)-1, 0), plan.Event(record, api.EventNote, unrested(err), j.now()))
 	}
@@ -57,7 +57,7 @@ func (e *Engine) bringToRest(ctx context.Context, name string) error {
 	if err == nil && known {
 		machines := world.New(e.shared, kind, record.Cluster.ID, name, world.Owner{Epoch: epoch})
 		defer machines.Close()
-		err = fanout.Contain(func() error { return machines.Rest(ctx, viewOf(record)) })
+		err = together.Contain(func() error { return machines.Rest(ctx, viewOf(record)) })
 	}
 	if errors.Is(err, model.ErrFenced) || !known && api.HasCode(err, api.CodeNotFound) {
 		return nil

@@ -12,9 +12,9 @@ import (
 	"strings"
 
 	"github.com/drover/drover/api"
-	"github.com/drover/drover/internal/engine/fanout"
 	"github.com/drover/drover/internal/model"
 	"github.com/drover/drover/internal/provider"
+	"github.com/drover/drover/internal/together"
 )
 
 // An outpost is the nodes that a cluster has, or will have, on one provider's network.
@@ -36,7 +36,7 @@ func (p *planning) checkRoutes(ctx context.Context, changes []*change, all []*in
 	for _, in := range all {
 		inspected[in.change] = append(inspected[in.change], in)
 	}
-	faults := fanout.Each(changes, parallelClusters, func(_ int, c *change) error {
+	faults := together.Each(changes, parallelClusters, func(_ int, c *change) error {
 		if !p.live || c.fault != nil || c.proposal.Target.Delete || c.proposal.Plan.Action == api.PlanNone {
 			return nil
 		}
@@ -197,7 +197,7 @@ func (p *planning) probe(ctx context.Context, c *change, near, far *outpost) str
 	}
 	ctx, answered := context.WithTimeout(ctx, preflightLimit)
 	defer answered()
-	fanout.Each(attempts, parallelHosts, func(_ int, try attempt) error {
+	together.Each(attempts, parallelHosts, func(_ int, try attempt) error {
 		silent := false
 		err := p.shared.WithProvider(ctx, c.providers.opened(try.from), func(source provider.Provider, from model.Machine) error {
 			prober, can := source.(provider.Prober)

@@ -6,11 +6,11 @@ import (
 
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/driver"
-	"github.com/drover/drover/internal/engine/fanout"
 	"github.com/drover/drover/internal/engine/world"
 	"github.com/drover/drover/internal/fault"
 	"github.com/drover/drover/internal/model"
 	"github.com/drover/drover/internal/plan"
+	"github.com/drover/drover/internal/together"
 )
 
 // Clusters implements api.Service. One that cannot be described is listed with the cause.
@@ -20,7 +20,7 @@ func (e *Engine) Clusters(ctx context.Context) ([]api.Status, error) {
 		return nil, err
 	}
 	list := make([]api.Status, len(records))
-	errs := fanout.Each(records, parallelClusters, func(i int, record model.Record) (err error) {
+	errs := together.Each(records, parallelClusters, func(i int, record model.Record) (err error) {
 		list[i], _, err = e.describe(ctx, record)
 		return err
 	})
@@ -57,7 +57,7 @@ func (e *Engine) describe(ctx context.Context, record model.Record) (status api.
 	}
 	reader, view := e.reader(kind, record.Cluster), viewOf(record)
 	defer reader.Close()
-	err = fanout.Contain(func() (err error) {
+	err = together.Contain(func() (err error) {
 		if view.Facts, err = reader.Observe(ctx, view); err != nil {
 			return err
 		}
@@ -142,7 +142,7 @@ func (e *Engine) History(ctx context.Context, cluster string) ([]api.Revision, e
 // read, so a driver that panics on them stops nothing.
 func (e *Engine) settings(cluster *model.Cluster) (settings map[string]string) {
 	if renderer, ok := e.drivers[cluster.Target.Spec.Kind].(driver.Renderer); ok && !cluster.Target.Delete {
-		_ = fanout.Contain(func() error {
+		_ = together.Contain(func() error {
 			settings = renderer.Settings(viewOf(model.Record{Cluster: *cluster}))
 			return nil
 		})

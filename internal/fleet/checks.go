@@ -16,11 +16,11 @@ import (
 	"time"
 
 	"github.com/drover/drover/api"
-	"github.com/drover/drover/internal/engine/fanout"
 	"github.com/drover/drover/internal/fleet/course"
 	"github.com/drover/drover/internal/fleet/outbox"
 	"github.com/drover/drover/internal/model"
 	"github.com/drover/drover/internal/store"
+	"github.com/drover/drover/internal/together"
 )
 
 const (
@@ -39,7 +39,7 @@ func (r *runner) checkSoak(ctx context.Context, rollout *model.Rollout) (time.Ti
 		return time.Time{}, err
 	}
 	sicknesses := make([]*api.Error, len(targets))
-	err = errors.Join(fanout.Each(targets, parallelClusters, func(i int, target model.RolloutTarget) (err error) {
+	err = errors.Join(together.Each(targets, parallelClusters, func(i int, target model.RolloutTarget) (err error) {
 		// One slow answer is no sickness, so it takes two looks to find one.
 		for look := 0; target.Touched && err == nil && look < 2 && (look == 0 || sicknesses[i] != nil); look++ {
 			sicknesses[i], err = r.sickness(ctx, target)

@@ -8,10 +8,10 @@ import (
 
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/caller"
-	"github.com/drover/drover/internal/engine/fanout"
 	"github.com/drover/drover/internal/fleet/course"
 	"github.com/drover/drover/internal/model"
 	"github.com/drover/drover/internal/store"
+	"github.com/drover/drover/internal/together"
 )
 
 const (
@@ -77,7 +77,7 @@ func (r *runner) run(ctx context.Context) error {
 	rest, wellAt := shortestRest, time.Now()
 	for {
 		moved := false
-		err := fanout.Contain(func() (err error) {
+		err := together.Contain(func() (err error) {
 			moved, err = r.turn(ctx)
 			return err
 		})
@@ -236,7 +236,7 @@ func (r *runner) spawn(ctx context.Context, key int, kind job, work func() error
 	}
 	r.jobs[key] = kind
 	r.working.Go(func() {
-		if err := fanout.Contain(work); err != nil && ctx.Err() == nil {
+		if err := together.Contain(work); err != nil && ctx.Err() == nil {
 			r.logger.WarnContext(ctx, "a rollout will try again", "rollout", r.order.Spec.Name, "error", err)
 			select {
 			case <-ctx.Done():

@@ -9,13 +9,13 @@ import (
 	"time"
 
 	"github.com/drover/drover/api"
-	"github.com/drover/drover/internal/engine/fanout"
 	"github.com/drover/drover/internal/fault"
 	"github.com/drover/drover/internal/fleet/course"
 	"github.com/drover/drover/internal/fleet/outbox"
 	"github.com/drover/drover/internal/fleet/window"
 	"github.com/drover/drover/internal/model"
 	"github.com/drover/drover/internal/store"
+	"github.com/drover/drover/internal/together"
 )
 
 // draft returns a rollout that has not been stored, and its targets.
@@ -67,7 +67,7 @@ func (s *Service) PlanRollout(ctx context.Context, spec api.RolloutSpec) (api.Ro
 
 func (s *Service) foresee(ctx context.Context, o *order, rollout *model.Rollout, targets []model.RolloutTarget) ([]api.PlannedTarget, error) {
 	planned := make([]api.PlannedTarget, len(targets))
-	faults := fanout.Each(targets, parallelClusters, func(i int, target model.RolloutTarget) error {
+	faults := together.Each(targets, parallelClusters, func(i int, target model.RolloutTarget) error {
 		planned[i] = api.PlannedTarget{Cluster: target.Cluster, Project: target.Project, Wave: target.Wave, Outcome: api.ProspectCannot}
 		if ctx.Err() != nil {
 			return ctx.Err()

@@ -9,9 +9,9 @@ import (
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/caller"
 	"github.com/drover/drover/internal/engine"
-	"github.com/drover/drover/internal/engine/fanout"
 	"github.com/drover/drover/internal/model"
 	"github.com/drover/drover/internal/store"
+	"github.com/drover/drover/internal/together"
 )
 
 // quickestProbe bounds how often a cluster with a short repair.after is probed.
@@ -36,7 +36,7 @@ type visit struct {
 func (m *Monitor) check(ctx context.Context, w *watch) (due time.Time) {
 	ctx = caller.In(ctx, w.project)
 	v := &visit{Monitor: m, watch: w}
-	err := fanout.Contain(func() error { return v.run(ctx) })
+	err := together.Contain(func() error { return v.run(ctx) })
 	now, period := m.options.Now(), m.options.Interval
 	if err != nil {
 		m.hangUp(w)

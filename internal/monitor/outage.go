@@ -8,8 +8,8 @@ import (
 
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/caller"
-	"github.com/drover/drover/internal/engine/fanout"
 	"github.com/drover/drover/internal/store"
+	"github.com/drover/drover/internal/together"
 )
 
 // So that a small fleet is still repaired, fewer nodes than these are never an outage.
@@ -73,7 +73,7 @@ func (v *visit) checkZones(ctx context.Context, keep time.Duration) error {
 // survey brings the stored health of the other clusters up to date.
 func (v *visit) survey(ctx context.Context, fleet []store.Listing) {
 	others := slices.DeleteFunc(slices.Clone(fleet), func(other store.Listing) bool { return other.ID == v.watch.id })
-	fanout.Each(others, smallFleet, func(_ int, other store.Listing) error {
+	together.Each(others, smallFleet, func(_ int, other store.Listing) error {
 		ctx, look := caller.In(ctx, other.Project), &visit{Monitor: v.Monitor, watch: &watch{}}
 		if err := look.load(ctx, other.ID, other.Name); err != nil || look.leftToOperation() {
 			return err // Its own check will meet the same, and say so.

@@ -1,5 +1,6 @@
-// Package together runs goroutines whose panic goes to whoever waits for them. There it can be
-// contained; left in a goroutine of its own, it would end a server and all that it runs.
+// Package together runs work side by side, and lets no panic stay in a goroutine of its own, where
+// it would end a server and all that it runs. A group passes one on to whoever waits for it, and
+// Each and Contain make it an error.
 package together
 
 import (

@@ -11,9 +11,9 @@ import (
 
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/caller"
-	"github.com/drover/drover/internal/engine/fanout"
 	"github.com/drover/drover/internal/model"
 	"github.com/drover/drover/internal/store"
+	"github.com/drover/drover/internal/together"
 )
 
 const (
@@ -74,7 +74,7 @@ func (s Schedule) Run(ctx context.Context) error {
 // repeat logs each run of failures once.
 func (s Schedule) repeat(ctx context.Context, pause time.Duration, what string, round func() error) {
 	for failing := false; ctx.Err() == nil; {
-		err := fanout.Contain(round)
+		err := together.Contain(round)
 		if err != nil && !failing && ctx.Err() == nil {
 			s.Logger.WarnContext(ctx, what+" failed", "error", err)
 		}
@@ -89,7 +89,7 @@ func (s Schedule) repeat(ctx context.Context, pause time.Duration, what string, 
 // attend takes a backup, or leaves it due for a later attempt.
 func (s Schedule) attend(ctx context.Context, due store.DueBackup, began time.Time) {
 	var pause time.Duration
-	err := fanout.Contain(func() (err error) {
+	err := together.Contain(func() (err error) {
 		pause, err = s.attempt(ctx, due, began)
 		return err
 	})

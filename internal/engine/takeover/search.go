@@ -8,11 +8,11 @@ import (
 	"time"
 
 	"github.com/drover/drover/api"
-	"github.com/drover/drover/internal/engine/fanout"
 	"github.com/drover/drover/internal/engine/keys"
 	"github.com/drover/drover/internal/model"
 	"github.com/drover/drover/internal/provider"
 	"github.com/drover/drover/internal/store"
+	"github.com/drover/drover/internal/together"
 )
 
 const listLimit = 30 * time.Second
@@ -55,7 +55,7 @@ func (r *run) search(ctx context.Context) map[string][]sighting {
 	places := r.places
 	r.places = nil
 	lists := make([][]model.Machine, len(places))
-	errs := fanout.Each(places, parallelMachines, func(i int, at place) error {
+	errs := together.Each(places, parallelMachines, func(i int, at place) error {
 		ctx, cancel := context.WithTimeout(r.reaching(ctx, at.project, at.from), listLimit)
 		defer cancel()
 		return r.Shared.WithProvider(ctx, model.Machine{Provider: at.config}, func(source provider.Provider, opened model.Machine) (err error) {

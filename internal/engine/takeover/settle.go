@@ -9,9 +9,9 @@ import (
 
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/caller"
-	"github.com/drover/drover/internal/engine/fanout"
 	"github.com/drover/drover/internal/plan"
 	"github.com/drover/drover/internal/store"
+	"github.com/drover/drover/internal/together"
 )
 
 // settleAll settles the clusters of one name in turn: the stored one, and then the others, newest first.
@@ -27,7 +27,7 @@ func (r *run) settleAll(ctx context.Context, surveys []*survey) error {
 	}
 	names = slices.Compact(names)
 	reports := make([][]api.ClusterTakeover, len(names))
-	errs := fanout.Each(names, parallelClusters, func(i int, name string) (err error) {
+	errs := together.Each(names, parallelClusters, func(i int, name string) (err error) {
 		reports[i], err = r.settleNamesakes(caller.In(ctx, byName[name][0].kept().Project), byName[name])
 		return err
 	})

@@ -8,11 +8,11 @@ import (
 
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/caller"
-	"github.com/drover/drover/internal/engine/fanout"
 	"github.com/drover/drover/internal/host"
 	"github.com/drover/drover/internal/model"
 	"github.com/drover/drover/internal/provider"
 	"github.com/drover/drover/internal/store"
+	"github.com/drover/drover/internal/together"
 )
 
 // A survey is all that could be learned of one cluster.
@@ -85,7 +85,7 @@ func (r *run) ask(ctx context.Context, s *survey, epoch int64) {
 		}
 		own := machinesOf(s.kept())
 		answers := make([]answer, len(leads))
-		errs := fanout.Each(leads, parallelMachines, func(i int, lead sighting) error {
+		errs := together.Each(leads, parallelMachines, func(i int, lead sighting) error {
 			claim := host.Claim{Cluster: s.id}
 			if slices.ContainsFunc(own, func(machine model.Machine) bool { return machine.ID == lead.machine.ID }) {
 				claim.Epoch = epoch

@@ -14,10 +14,10 @@ import (
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/caller"
 	"github.com/drover/drover/internal/driver"
-	"github.com/drover/drover/internal/engine/fanout"
 	"github.com/drover/drover/internal/engine/world"
 	"github.com/drover/drover/internal/model"
 	"github.com/drover/drover/internal/store"
+	"github.com/drover/drover/internal/together"
 )
 
 const (
@@ -146,7 +146,7 @@ func (r *run) addSightings(ctx context.Context, surveys []*survey) ([]*survey, e
 }
 
 func (r *run) askAll(ctx context.Context, surveys []*survey) {
-	fanout.Each(surveys, parallelClusters, func(_ int, s *survey) error {
+	together.Each(surveys, parallelClusters, func(_ int, s *survey) error {
 		if r.ask(ctx, s, 0); s.newest == nil && s.stored != nil {
 			s.strangers = r.strangersOf(caller.In(ctx, s.stored.Project), s.stored.Cluster)
 		}

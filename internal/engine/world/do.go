@@ -7,11 +7,11 @@ import (
 	"fmt"
 
 	"github.com/drover/drover/api"
-	"github.com/drover/drover/internal/engine/fanout"
 	"github.com/drover/drover/internal/host"
 	"github.com/drover/drover/internal/loop"
 	"github.com/drover/drover/internal/model"
 	"github.com/drover/drover/internal/provider"
+	"github.com/drover/drover/internal/together"
 )
 
 // A batch is one call of Do.
@@ -20,15 +20,15 @@ type batch struct {
 	view    *model.View
 	bundles map[model.MemberID]*model.Bundle
 	// pushes are by machine and digest, since the members of a node share software.
-	pushes *fanout.Memo[[2]string, struct{}]
+	pushes *together.Memo[[2]string, struct{}]
 	// meshChanges are by the digests of the meshes that they lead from and to.
-	meshChanges *fanout.Memo[[2]string, model.MeshChange]
+	meshChanges *together.Memo[[2]string, model.MeshChange]
 }
 
 // Do implements loop.World.
 func (w *World) Do(ctx context.Context, view *model.View, goal *model.Goal, steps []model.Step) []loop.Result {
 	w.use(view)
-	b := batch{w, view, map[model.MemberID]*model.Bundle{}, new(fanout.Memo[[2]string, struct{}]), new(fanout.Memo[[2]string, model.MeshChange])}
+	b := batch{w, view, map[model.MemberID]*model.Bundle{}, new(together.Memo[[2]string, struct{}]), new(together.Memo[[2]string, model.MeshChange])}
 	if goal != nil {
 		for i := range goal.Members {
 			b.bundles[goal.Members[i].ID] = &goal.Members[i].Bundle
@@ -73,8 +73,8 @@ func byNode(steps []model.Step, do func(index int, step model.Step) error) []err
 		groups[places[step.Node]] = append(groups[places[step.Node]], i)
 	}
 	errs := make([]error, len(steps))
-	fanout.Each(groups, parallel, func(_ int, group []int) error {
-		for at, err := range fanout.Each(group, parallel, func(_, i int) error { return do(i, steps[i]) }) {
+	together.Each(groups, parallel, func(_ int, group []int) error {
+		for at, err := range together.Each(group, parallel, func(_, i int) error { return do(i, steps[i]) }) {
 			errs[group[at]] = err
 		}
 		return nil

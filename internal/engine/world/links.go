@@ -10,10 +10,10 @@ import (
 	"time"
 
 	"github.com/drover/drover/api"
-	"github.com/drover/drover/internal/engine/fanout"
 	"github.com/drover/drover/internal/host"
 	"github.com/drover/drover/internal/model"
 	"github.com/drover/drover/internal/provider"
+	"github.com/drover/drover/internal/together"
 )
 
 // links keeps one connection to each machine's agent.
@@ -84,7 +84,7 @@ func (l *links) get(ctx context.Context, machine model.Machine) (host.Host, erro
 
 func (l *links) connect(ctx context.Context, machine model.Machine) (host.Host, error) {
 	var agent host.Host
-	err := fanout.Contain(func() error {
+	err := together.Contain(func() error {
 		return within(ctx, connectLimit, "connecting to "+machine.Node.Name, func(ctx context.Context) error {
 			return l.shared.WithProvider(ctx, machine, func(source provider.Provider, machine model.Machine) (err error) {
 				agent, err = source.Connect(ctx, machine, l.nextClaim())
@@ -186,5 +186,5 @@ func (l *links) drop(matches func(id string, agent host.Host) bool) {
 }
 
 func closeAll(agents []host.Host) {
-	fanout.Each(agents, parallel, func(_ int, agent host.Host) error { return agent.Close() })
+	together.Each(agents, parallel, func(_ int, agent host.Host) error { return agent.Close() })
 }

@@ -5,9 +5,9 @@ import (
 	"time"
 
 	"github.com/drover/drover/api"
-	"github.com/drover/drover/internal/engine/fanout"
 	"github.com/drover/drover/internal/host"
 	"github.com/drover/drover/internal/model"
+	"github.com/drover/drover/internal/together"
 )
 
 // A look asks a machine for its state, and can outlast the observation that began it.
@@ -95,7 +95,7 @@ func (l *links) look(ctx context.Context, machine model.Machine, patience time.D
 		ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 		defer cancel()
 		defer context.AfterFunc(l.life, cancel)()
-		now.err = fanout.Contain(func() (err error) {
+		now.err = together.Contain(func() (err error) {
 			now.state, err = l.state(ctx, machine)
 			return err
 		})

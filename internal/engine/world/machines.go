@@ -8,10 +8,10 @@ import (
 	"time"
 
 	"github.com/drover/drover/api"
-	"github.com/drover/drover/internal/engine/fanout"
 	"github.com/drover/drover/internal/host"
 	"github.com/drover/drover/internal/model"
 	"github.com/drover/drover/internal/provider"
+	"github.com/drover/drover/internal/together"
 )
 
 // observeMachines asks the machines, and then the strays, which get about as long as those took.
@@ -52,7 +52,7 @@ func (w *World) observeMachines(ctx context.Context, view *model.View) (model.Fa
 // ask returns the machines' states by index. That of one that failed is empty.
 func ask(ctx context.Context, machines []model.Machine, patience time.Duration, by func(model.Machine) *links) ([]host.State, []error) {
 	states := make([]host.State, len(machines))
-	return states, fanout.Each(machines, parallel, func(i int, machine model.Machine) error {
+	return states, together.Each(machines, parallel, func(i int, machine model.Machine) error {
 		state, err := by(machine).observe(ctx, machine, patience)
 		if err == nil {
 			states[i] = state

@@ -6,10 +6,10 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/drover/drover/internal/engine/fanout"
 	"github.com/drover/drover/internal/host"
 	"github.com/drover/drover/internal/model"
 	"github.com/drover/drover/internal/provider"
+	"github.com/drover/drover/internal/together"
 )
 
 // Keepers is how many of a cluster's machines, oldest first, get its record before each change.
@@ -33,7 +33,7 @@ func (w *World) KeepRecord(ctx context.Context, state model.State, limit int, se
 	if err != nil {
 		return false
 	}
-	errs := fanout.Each(machines[:min(len(machines), limit)], parallel, func(_ int, machine model.Machine) error {
+	errs := together.Each(machines[:min(len(machines), limit)], parallel, func(_ int, machine model.Machine) error {
 		return w.links.call(ctx, machine, lookLimit, func(ctx context.Context, agent host.Host) error {
 			if recorder, ok := agent.(host.Recorder); ok {
 				return recorder.KeepRecord(ctx, sealed)

@@ -12,13 +12,13 @@ import (
 	"github.com/drover/drover/internal/artifact"
 	"github.com/drover/drover/internal/driver"
 	"github.com/drover/drover/internal/engine/backups"
-	"github.com/drover/drover/internal/engine/fanout"
 	"github.com/drover/drover/internal/engine/keys"
 	"github.com/drover/drover/internal/host"
 	"github.com/drover/drover/internal/loop"
 	"github.com/drover/drover/internal/model"
 	"github.com/drover/drover/internal/provider"
 	"github.com/drover/drover/internal/store"
+	"github.com/drover/drover/internal/together"
 )
 
 // parallel is how many of a cluster's machines are spoken to at once.
@@ -69,7 +69,7 @@ type World struct {
 	// glances are links that only read, for strays.
 	glances *links
 
-	artifacts fanout.Memo[string, host.Artifact]
+	artifacts together.Memo[string, host.Artifact]
 	pacer     pacer
 
 	mu sync.Mutex

@@ -83,7 +83,11 @@ func (v visit) locate(ctx context.Context) sighting {
 func (s *search) ask(ctx context.Context, v visit) {
 	ctx, cancel := context.WithTimeout(ctx, searchLimit)
 	defer cancel()
-	seen := v.look(ctx)
+	seen := sighting{recorded: v.machine.Location}
+	seen.verdict = together.Contain(func() (verdict error) {
+		seen.address, verdict = v.look(ctx)
+		return verdict
+	})
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	s.rest = min(max(2*s.rest, firstRest), longestRest)
@@ -92,23 +96,16 @@ func (s *search) ask(ctx context.Context, v visit) {
 	s.asking = nil
 }
 
-// look contains a panic, which in a goroutine that nobody waits for would end a server.
-func (v visit) look(ctx context.Context) (seen sighting) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			seen.verdict = api.Errorf(api.CodeInternal, "a fault in Drover: %v", cause).WithRemedy("Please report it.")
-		}
-	}()
-	seen.recorded = v.machine.Location
-	switch instance, err := v.cloud.Find(ctx, v.account, v.ref); {
+// look returns the address of a machine that runs, or else the verdict.
+func (v visit) look(ctx context.Context) (string, error) {
+	instance, err := v.cloud.Find(ctx, v.account, v.ref)
+	switch {
 	case err != nil:
-		seen.verdict = v.judge(ctx, err)
+		return "", v.judge(ctx, err)
 	case !instance.Running:
-		seen.verdict = provider.ErrOff
-	default:
-		seen.address = sshAddress(v.placed(v.machine.Location, instance))
+		return "", provider.ErrOff
 	}
-	return seen
+	return sshAddress(v.placed(v.machine.Location, instance)), nil
 }
 
 // answered lets the machine's next silence be looked into at once.
