@@ -33,7 +33,9 @@ func (p *Proxy) show(m *machine) {
 	if m.reason != "" {
 		reason = branch("stateReason", leaf("code", m.reason), leaf("message", m.reason+": the launch failed"))
 	}
-	p.publish(m.id, m.shown.with(branch("instanceState", leaf("name", m.state)), leaf("ipAddress", public), reason,
+	// AWS repeats on an instance the groups of its first interface.
+	firewalls := branch("groupSet", m.shown.all("networkInterfaceSet/item/groupSet/item")...)
+	p.publish(m.id, m.shown.with(branch("instanceState", leaf("name", m.state)), leaf("ipAddress", public), reason, firewalls,
 		leaf("architecture", p.now(m.shown.get("imageId")).get("architecture")), branch("networkInterfaceSet")))
 }
 
@@ -129,7 +131,11 @@ func (p *Proxy) power(form url.Values) (*node, *Refusal) {
 		p.terminate(m)
 	case action == "StopInstances" && m.state == "running":
 		p.change(m, "stopping", func() error { return p.backing.PowerOff(m.id) }, func() { m.state = "stopped" })
+	case action == "StartInstances" && m.state == "stopped" && p.doomed != "":
+		m.reason, p.doomed = p.doomed, ""
+		p.change(m, "pending", func() error { return nil }, func() { m.state = "stopped" })
 	case action == "StartInstances" && m.state == "stopped":
+		m.reason = ""
 		p.change(m, "pending", func() error {
 			public, err := p.backing.Renumber(m.id)
 			p.locked(func() { m.public = public })

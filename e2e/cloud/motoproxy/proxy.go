@@ -93,7 +93,7 @@ func (p *Proxy) Refuse(action string, refusals ...Refusal) {
 // Limit sets the most instances. Zero lifts the limit.
 func (p *Proxy) Limit(instances int) { p.locked(func() { p.quota = instances }) }
 
-// Doom accepts the next launch, and then terminates it for a reason such as Client.VolumeLimitExceeded.
+// Doom accepts the next launch or start, and then takes it back for a reason such as Client.VolumeLimitExceeded.
 func (p *Proxy) Doom(reason string) { p.locked(func() { p.doomed = reason }) }
 
 // SetLag changes how old the state is that reads show.

@@ -160,7 +160,9 @@ func TestAResizeWithoutCapacityCanBeTakenBack(t *testing.T) {
 	r.raise()
 	r.order.Shape.Type = "t3.large"
 	r.proxy.Refuse("StartInstances", motoproxy.Refusal{Status: http.StatusInternalServerError, Code: "InsufficientInstanceCapacity"})
-	r.wantError(r.tryReshape(), api.CodeUnavailable, "no capacity")
+	r.wantError(r.tryReshape(), api.CodeFailed, "no capacity") // The loop then puts the former type back at once.
+	r.proxy.Doom("Server.InsufficientInstanceCapacity")
+	r.wantError(r.tryReshape(), api.CodeFailed, "no capacity")
 	r.order.Shape.Type = "t3.small"
 	if now := r.reshape(); !now.Running || now.Type != "t3.small" {
 		t.Errorf("it is %+v", now)

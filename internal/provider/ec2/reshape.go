@@ -3,6 +3,7 @@ package ec2
 import (
 	"cmp"
 	"context"
+	"errors"
 	"strings"
 	"time"
 
@@ -41,9 +42,17 @@ func (c *Cloud) Reshape(ctx context.Context, account cloud.Account, ref cloud.Re
 		return cloud.Instance{}, err
 	}
 	if instance, err = s.steer(ctx, text(instance.InstanceId), wanted); err != nil {
-		return cloud.Instance{}, err
+		return cloud.Instance{}, withoutWaiting(err)
 	}
 	return describe(instance, volumes), s.setForwarding(ctx, instance, shape.Forwards)
+}
+
+// withoutWaiting makes a lack of capacity final, since the machine is off for as long as it is waited out.
+func withoutWaiting(err error) error {
+	if refused, ok := errors.AsType[refusal](err); ok && lacksCapacity(refused.code) {
+		refused.told.Code = api.CodeFailed
+	}
+	return err
 }
 
 func (s session) checkResize(ctx context.Context, instance types.Instance, name types.InstanceType) error {
@@ -120,6 +129,10 @@ func (s session) steer(ctx context.Context, id string, wanted course) (instance 
 			return sure, s.catchUp(ctx, wanted.doubted)
 		case next == moveWait, next == last && !sure:
 			return false, nil
+		case next == moveStart && last == moveStart && lacksCapacity(reasonOf(instance)):
+			// AWS accepted the start, and has stopped the instance again.
+			code := reasonOf(instance)
+			return false, refusal{code: code, told: judge("the start of "+id, s.name, code, "")}
 		}
 		err = s.send(ctx, next, id, wanted.machineType)
 		last, wanted.doubted = next, time.Now()
@@ -150,13 +163,22 @@ func (t terminated) Error() string {
 
 func (terminated) Unwrap() error { return provider.ErrGone }
 
+// reasonOf returns the code of an instance's last change of state, without whose fault that was.
+func reasonOf(instance types.Instance) string {
+	if instance.StateReason == nil {
+		return ""
+	}
+	_, code, _ := strings.Cut(text(instance.StateReason.Code), ".")
+	return code
+}
+
 // failedLaunch gives the reason, for AWS accepts some launches and only then finds that it cannot make them.
 func (t terminated) failedLaunch(region string) error {
 	var reason types.StateReason
 	if t.instance.StateReason != nil {
 		reason = *t.instance.StateReason
 	}
-	_, code, _ := strings.Cut(text(reason.Code), ".")
+	code := reasonOf(t.instance)
 	if code == "" || code == "UserInitiatedShutdown" {
 		return failure(api.CodeUnavailable, "the instance %s was terminated before it was ready", text(t.instance.InstanceId))
 	}
