@@ -50,6 +50,7 @@ func loadEach(tree fs.FS) (all []*pack.Package, err error) {
 	if tree == nil {
 		return nil, nil
 	}
+	// NAME sorts before NAME-VERSION, so a name alone finds the newest.
 	entries, err := fs.ReadDir(tree, ".")
 	for _, entry := range entries {
 		if !entry.IsDir() {

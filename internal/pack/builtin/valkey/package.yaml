@@ -1,6 +1,6 @@
 apiVersion: drover/v1
 name: valkey
-version: 1.0.0
+version: 1.1.0
 description: Valkey, as a primary and its replicas, watched by Sentinel.
 
 software:
@@ -41,10 +41,12 @@ roles:
     run: |
       . live/valkey.sh
       write_config valkey.conf '^replicaof '
+      follow_successor
       exec valkey-server volumes/data/valkey.conf
     files:
       valkey.conf: {from: valkey.conf.tmpl}
       valkey.sh: {from: valkey.sh, change: reload}
+      sentinels: {change: reload, text: "{{ range .Roles.sentinel }}{{ .Address }} {{ end }}"}
       # Sentinel decides whom it follows from here on.
       data/valkey.conf:
         change: once

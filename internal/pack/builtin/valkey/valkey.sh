@@ -11,6 +11,36 @@ write_config() {
 	mv "$file.new" "$file"
 }
 
+# A primary that was replaced while it was down would take writes until Sentinel noticed, and lose them.
+# So it asks first, and waits a while for a failover that has begun. With no majority to ask, it starts as it was.
+follow_successor() {
+	! grep -q '^replicaof ' volumes/data/valkey.conf && [ -d volumes/data/appendonlydir ] || return 0
+	limit=$(($(date +%s) + 20))
+	while named=$(named_primary) && [ "$named" = undecided ] && [ "$(date +%s)" -lt "$limit" ]; do
+		sleep 0.2
+	done
+	case $named in
+	'' | undecided | "$DROVER_ADDRESS") ;;
+	*) echo "replicaof $named $DROVER_PORT_CLIENT" >>volumes/data/valkey.conf ;;
+	esac
+}
+
+# named_primary goes by the sentinel with the newest epoch. One that is frozen must not hold up a start.
+named_primary() {
+	sentinels=$(cat live/sentinels)
+	for each in $sentinels; do
+		timeout 2 valkey-cli -h "$each" -p 26379 SENTINEL PRIMARY main 2>/dev/null | paste - - || :
+	done | awk -F '\t' -v all="$(echo "$sentinels" | wc -w)" -v self="$DROVER_ADDRESS" '
+		$1 == "ip" { ip = $2 }
+		$1 == "flags" { flags = $2 }
+		$1 == "config-epoch" { epoch = $2 + 0 }
+		$1 == "num-slaves" {
+			if (!answers++ || epoch > newest) { newest = epoch; named = ip; doubted = 0 }
+			if (epoch == newest && ip == self && flags ~ /_down|failover/ && $2 > 0) doubted = 1
+		}
+		END { if (2 * answers > all) print doubted ? "undecided" : named }'
+}
+
 ask() {
 	host=$1 port=$2
 	shift 2
