@@ -19,8 +19,8 @@ const finalKeepers = 128
 type recording struct {
 	loop.Journal
 	*world.World
-	store *store.Store
-	epoch int64
+	// sealer is the journal at the bottom.
+	sealer *store.Journal
 
 	// record is the journal's, and kept marks the last that the machines took.
 	record   model.Record
@@ -55,6 +55,6 @@ func (r *recording) Do(ctx context.Context, view *model.View, goal *model.Goal, 
 func (r *recording) keep(ctx context.Context, limit int) bool {
 	return r.KeepRecord(ctx, r.record.Cluster.State, limit, func() ([]byte, error) {
 		r.sequence++
-		return r.store.SealDossier(ctx, r.record, r.epoch, r.sequence)
+		return r.sealer.SealDossier(ctx, r.record, r.sequence)
 	})
 }

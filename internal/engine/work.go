@@ -65,7 +65,7 @@ func (e *Engine) work(ctx context.Context, job queue.Job) error {
 	defer machines.Close()
 	ctx, span, journal := e.report(ctx, restingJournal{job.Journal, machines, e.now}, record)
 	defer span.End()
-	recorded := &recording{Journal: journal, World: machines, store: e.store, epoch: job.Epoch}
+	recorded := &recording{Journal: journal, World: machines, sealer: job.Journal}
 	w.journal = discreetJournal{recorded, e.logger}
 	wary := &waryWorld{World: discreetWorld{recorded, e.logger, job.Operation}}
 	if job.Contested {

@@ -23,9 +23,6 @@ func (t *Tx) uncount(ctx context.Context, clusterID string) error {
 	return t.exec(ctx, `INSERT INTO uncounted VALUES ($1) ON CONFLICT DO NOTHING`, clusterID)
 }
 
-// censusKey is that of countedOf in a journal's memo.
-const censusKey = "census"
-
 // uncountRecord passes over a journal's saves that change nothing which is counted. An operation
 // that is never stuck so pays only at its submission and at its end.
 func (t *Tx) uncountRecord(ctx context.Context, record model.Record) error {

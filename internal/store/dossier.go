@@ -2,9 +2,11 @@ package store
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"database/sql"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -43,8 +45,10 @@ type Dossier struct {
 	Given map[string][]byte `json:"given,omitempty"`
 }
 
-// SealDossier returns that of a stored cluster, with the record given, encrypted for its machines.
-func (s *Store) SealDossier(ctx context.Context, record model.Record, epoch int64, sequence int) ([]byte, error) {
+// SealDossier returns the cluster's, encrypted for its machines. The record must be the one that
+// was last loaded or saved, unless it is about to be saved as the operation's end or pause.
+func (j *Journal) SealDossier(ctx context.Context, record model.Record, sequence int) ([]byte, error) {
+	s := j.store
 	master, err := s.loadKey(ctx)
 	if err == nil && master == nil {
 		err = s.Update(ctx, func(tx *Tx) (err error) {
@@ -55,50 +59,88 @@ func (s *Store) SealDossier(ctx context.Context, record model.Record, epoch int6
 	if err != nil {
 		return nil, err
 	}
-	d := Dossier{Epoch: epoch, Sequence: sequence, Project: record.Cluster.Project, Cluster: record.Cluster, Operation: record.Operation}
-	if err := s.fillDossier(ctx, &d, master); err != nil {
+	d := Dossier{Epoch: j.claim.Epoch, Sequence: sequence, Project: j.claim.Project, Cluster: record.Cluster, Operation: record.Operation}
+	past, err := j.historyOf(ctx, &d.Cluster)
+	if err != nil {
+		return nil, err
+	}
+	var text recordText
+	if known := j.known.Load(); known != nil && known.serial == d.Cluster.Target.Serial && !stops(record) {
+		text = known.text
+	} else {
+		text = textOf(record)
+	}
+	if err := s.fillDossier(ctx, &d, master, text.cluster, text.operation, past.text); err != nil {
 		return nil, err
 	}
 	if err := s.fillPackages(ctx, &d); err != nil {
 		return nil, err
 	}
-	sealed, err := master.derive(dossierUse).seal(d.Cluster.ID, s2.Encode(nil, []byte(toJSON(d))))
+	sealed, err := master.derive(dossierUse).seal(d.Cluster.ID, s2.Encode(nil, d.around(text, past.text)))
 	return slices.Concat([]byte(master.id()+" "), sealed), err
 }
 
-func (r Reader) fillDossier(ctx context.Context, d *Dossier, master key) (err error) {
-	if d.Pins, err = r.Pins(ctx, d.Cluster.ID); err != nil {
-		return err
+// A history is a cluster's newest revisions, which change only with its target.
+type history struct {
+	serial int64
+	text   string
+}
+
+func (j *Journal) historyOf(ctx context.Context, cluster *model.Cluster) (*history, error) {
+	if last := j.history.Load(); last != nil && last.serial == cluster.Target.Serial {
+		return last, nil
 	}
-	if d.Revisions, err = r.newestRevisions(ctx, d.Cluster.ID, dossierRevisions); err != nil {
-		return err
+	revisions, err := j.store.newestRevisions(ctx, cluster.ID, dossierRevisions)
+	if err != nil {
+		return nil, err
 	}
+	read := &history{serial: cluster.Target.Serial, text: toJSON(revisions)}
+	// That of a target which has yet to be stored lacks its revision.
+	if known := j.known.Load(); known != nil && known.serial == read.serial {
+		j.history.Store(read)
+	}
+	return read, nil
+}
+
+// around returns the dossier's JSON, given that of its largest parts.
+func (d *Dossier) around(record recordText, revisions string) []byte {
+	rest := toJSON(struct {
+		*Dossier
+		Cluster   any `json:"cluster,omitempty"`
+		Operation any `json:"operation,omitempty"`
+	}{Dossier: d})
+	return fmt.Appendf(nil, `{"cluster":%s,"operation":%s,"revisions":%s,%s`, record.cluster, cmp.Or(record.operation, "null"), revisions, rest[1:])
+}
+
+// fillDossier adds, of the user's secrets, those that the texts name.
+func (r Reader) fillDossier(ctx context.Context, d *Dossier, master key, texts ...string) (err error) {
 	if slices.ContainsFunc(d.Cluster.Target.Nodes, func(node model.Node) bool { return node.Host != "" }) {
 		if d.HostKeys, err = r.HostKeys(ctx); err != nil {
 			return err
 		}
 	}
-	type secret struct {
-		own  int
-		name string
-		data []byte
+	type item struct {
+		kind, name, pin string
+		sealed          []byte
 	}
-	secrets, err := list(ctx, r, func(rows *sql.Rows) (s secret, err error) {
-		err = rows.Scan(&s.own, &s.name, &s.data)
-		return s, err
-	}, `SELECT 1, name, data FROM cluster_secret WHERE cluster_id = $1
-		UNION ALL SELECT 0, s.ref, s.data FROM user_secret s JOIN secret_use u ON u.ref = s.ref WHERE u.holder = $1`, d.Cluster.ID)
-	if err != nil || len(secrets) == 0 {
+	items, err := list(ctx, r, func(rows *sql.Rows) (i item, err error) {
+		err = rows.Scan(&i.kind, &i.name, &i.pin, &i.sealed)
+		return i, err
+	}, `SELECT 'own', name, '', data FROM cluster_secret WHERE cluster_id = $1
+		UNION ALL SELECT 'given', s.ref, '', s.data FROM user_secret s JOIN secret_use u ON u.ref = s.ref WHERE u.holder = $1
+		UNION ALL SELECT 'pin', name, value, NULL FROM pin WHERE cluster_id = $1`, d.Cluster.ID)
+	if err != nil {
 		return err
 	}
-	text := toJSON(d)
-	d.Own, d.Given = map[string][]byte{}, map[string][]byte{}
-	for _, s := range secrets {
+	d.Pins, d.Own, d.Given = map[string]string{}, map[string][]byte{}, map[string][]byte{}
+	for _, i := range items {
 		switch {
-		case s.own == 1:
-			d.Own[s.name], err = master.open(clusterSecretName(d.Cluster.ID, s.name), s.data)
-		case strings.Contains(text, s.name):
-			d.Given[s.name], err = master.open(userSecretName(s.name), s.data)
+		case i.kind == "pin":
+			d.Pins[i.name] = i.pin
+		case i.kind == "own":
+			d.Own[i.name], err = master.open(clusterSecretName(d.Cluster.ID, i.name), i.sealed)
+		case slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(text, i.name) }):
+			d.Given[i.name], err = master.open(userSecretName(i.name), i.sealed)
 		}
 		if err != nil {
 			return api.Errorf(api.CodeUnavailable, "a secret of %s does not open under the key %s", d.Cluster.Name, master.id())
@@ -171,7 +213,7 @@ func (t *Tx) Adopt(ctx context.Context, d *Dossier, earlier *model.Operation, ev
 	cluster := &d.Cluster
 	record := model.Record{Cluster: *cluster, Operation: d.Operation}
 	for _, step := range []func() error{
-		func() error { return t.saveCluster(ctx, cluster) },
+		func() error { return t.saveCluster(ctx, cluster, toJSON(cluster)) },
 		func() error { return t.exec(ctx, `DELETE FROM abandoned WHERE cluster_id = $1`, cluster.ID) },
 		func() error { return t.adoptSecrets(ctx, d) },
 		func() error { return t.adoptHistory(ctx, d) },
@@ -199,7 +241,7 @@ func (t *Tx) adoptOperation(ctx context.Context, cluster *model.Cluster, operati
 	if operation == nil {
 		return nil
 	}
-	if err := t.saveOperation(ctx, cluster, *operation); !api.HasCode(err, api.CodeStale) {
+	if err := t.saveOperation(ctx, cluster, operation, operationText(*operation)); !api.HasCode(err, api.CodeStale) {
 		return err
 	}
 	return nil

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"maps"
@@ -18,14 +19,10 @@ type Journal struct {
 	claim    Tenure
 	over     atomic.Bool
 	progress atomic.Int64
-	// known is what the last Save stored, if it succeeded: see Tx.unchanged.
+	// known is nil during a Save, and after one that failed.
 	known atomic.Pointer[memo]
-}
-
-// A memo holds for one serial, since others write to a cluster's rows when they change its target.
-type memo struct {
-	serial int64
-	values map[string]string
+	// history is that of the last dossier.
+	history atomic.Pointer[history]
 }
 
 // Ending or pausing an operation clears its job, so this also finds that it is still active.
@@ -75,58 +72,96 @@ func (j *Journal) Progress() int64 { return j.progress.Load() }
 
 // Load implements loop.Journal.
 func (j *Journal) Load(ctx context.Context) (model.Record, error) {
+	before, after := j.known.Load(), new(memo)
 	record, found, err := first(ctx, j.store.Reader, func(rows *sql.Rows) (record model.Record, err error) {
-		err = rows.Scan(fromJSON(&record.Cluster), fromJSON(&record.Operation))
+		if err := rows.Scan(&after.text.cluster, &after.text.operation); err != nil {
+			return record, err
+		}
+		err = cmp.Or(fromJSON(&record.Cluster).Scan(after.text.cluster), fromJSON(&record.Operation).Scan(after.text.operation))
 		record.Cluster.Project = j.claim.Project
 		return record, err
 	}, `SELECT c.data, o.data`+whileClaimed, j.claim.Operation, j.claim.Job, j.claim.Epoch)
 	if err == nil && !found {
 		err = model.ErrFenced
 	}
-	// Whoever stored this has marked it for the census.
-	if err == nil && j.known.Load() == nil {
-		j.known.CompareAndSwap(nil, &memo{serial: record.Cluster.Target.Serial, values: map[string]string{censusKey: countedOf(record)}})
+	if err != nil {
+		return record, err
 	}
-	return record, err
+	if after.serial = record.Cluster.Target.Serial; before != nil && before.serial == after.serial {
+		after.values = before.values
+	} else {
+		after.values = derivedFrom(record)
+	}
+	j.known.CompareAndSwap(before, after)
+	return record, nil
 }
 
-// Save implements loop.Journal. A step done is progress, which clears the count of crashes.
+// An entry is one call of Save.
+type entry struct {
+	journal *Journal
+	serial  int64
+	record  model.Record
+	events  []api.Event
+	// progress is set if a step was done, which clears the count of crashes.
+	progress bool
+	// before is nil if nothing is known for the serial.
+	before, after *memo
+}
+
+// Save implements loop.Journal.
 func (j *Journal) Save(ctx context.Context, serial int64, record model.Record, events []api.Event) error {
 	if record.Cluster.ID != j.claim.ClusterID || record.Operation != nil && record.Operation.ID != j.claim.Operation {
 		return api.Errorf(api.CodeInternal, "the journal of operation %s was given another's record", j.claim.Operation)
 	}
-	ctx, ending := caller.In(ctx, j.claim.Project), false
-	progress := slices.ContainsFunc(events, func(event api.Event) bool { return event.Type == api.EventStepDone })
-	before, after := j.known.Swap(nil), &memo{serial: serial}
+	e := &entry{journal: j, serial: serial, record: record, events: events, after: &memo{serial: serial, text: textOf(record)}}
+	e.progress = slices.ContainsFunc(events, func(event api.Event) bool { return event.Type == api.EventStepDone })
+	if known := j.known.Swap(nil); known != nil && known.serial == serial {
+		e.before = known
+	}
+	save := e.saveAlone
+	if e.before != nil && !stops(record) && record.Cluster.Target.Serial == serial {
+		save = e.saveInConvoy
+	}
+	if err := save(caller.In(ctx, j.claim.Project)); err != nil {
+		return err
+	}
+	j.known.Store(e.after)
+	if e.progress {
+		j.progress.Add(1)
+	}
+	return nil
+}
+
+func (e *entry) saveAlone(ctx context.Context) error {
+	j, ending := e.journal, false
 	err := j.store.Update(ctx, func(tx *Tx) error {
-		crashes, err := j.check(ctx, tx.Reader, serial)
+		crashes, err := j.check(ctx, tx.Reader, e.serial)
 		if err != nil {
 			return err
 		}
-		after.values = map[string]string{}
-		if tx.known = after.values; before != nil && before.serial == serial {
-			maps.Copy(tx.known, before.values)
-		}
-		if ending = stops(record); ending {
+		if ending = stops(e.record); ending {
 			j.over.Store(true)
 		}
-		if progress && crashes > 0 {
-			if err := tx.SetCrashes(ctx, j.claim.Operation, 0); err != nil {
-				return err
-			}
-		}
-		return tx.save(ctx, record, events)
+		return e.write(ctx, tx, crashes)
 	})
-	if err == nil {
-		j.known.Store(after)
-	}
-	if err == nil && progress {
-		j.progress.Add(1)
-	}
 	if ending && err != nil {
 		j.over.Store(false)
 	}
 	return err
+}
+
+// write follows a check, in the same transaction.
+func (e *entry) write(ctx context.Context, tx *Tx, crashes int) error {
+	e.after.values = map[string]string{}
+	if tx.known = e.after.values; e.before != nil {
+		maps.Copy(tx.known, e.before.values)
+	}
+	if e.progress && crashes > 0 {
+		if err := tx.SetCrashes(ctx, e.journal.claim.Operation, 0); err != nil {
+			return err
+		}
+	}
+	return tx.saveAs(ctx, e.record, e.after.text, e.events)
 }
 
 // Check cheaply fails as a Save with the serial would.

@@ -11,7 +11,7 @@ import (
 // saveRevision renders a revision's settings when it is new, and again when an operation on it
 // stops, since new machines have no addresses until it has run.
 func (t *Tx) saveRevision(ctx context.Context, cluster *model.Cluster, stopped bool) error {
-	if target := &cluster.Target; target.Revision > 0 && (!t.unchanged("revision", strconv.Itoa(target.Revision)) || stopped) {
+	if target := &cluster.Target; target.Revision > 0 && (!t.unchanged(revisionKey, strconv.Itoa(target.Revision)) || stopped) {
 		added, err := t.change(ctx, `INSERT INTO revision (cluster_id, number, created, cause, data) VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING`,
 			cluster.ID, target.Revision, t.store.now().UnixMilli(), target.Cause, toJSON(target.Spec))
 		if err == nil && added && (target.Revision > 1 || target.Spec.Backups != nil) {
@@ -24,7 +24,7 @@ func (t *Tx) saveRevision(ctx context.Context, cluster *model.Cluster, stopped b
 			return err
 		}
 	}
-	if cluster.Converged == nil || t.unchanged("converged", strconv.Itoa(cluster.Converged.Revision)) {
+	if cluster.Converged == nil || t.unchanged(convergedKey, strconv.Itoa(cluster.Converged.Revision)) {
 		return nil
 	}
 	return t.exec(ctx, `UPDATE revision SET converged = TRUE WHERE cluster_id = $1 AND number = $2 AND NOT converged`,

@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"strconv"
 
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/caller"
@@ -51,9 +50,30 @@ func (t *Tx) Save(ctx context.Context, record model.Record, events []api.Event) 
 	return err
 }
 
+// A recordText is a record as it is stored.
+type recordText struct{ cluster, operation string }
+
+func textOf(record model.Record) recordText {
+	text := recordText{cluster: toJSON(&record.Cluster)}
+	if record.Operation != nil {
+		text.operation = operationText(*record.Operation)
+	}
+	return text
+}
+
+func operationText(operation model.Operation) string {
+	operation.Interrupted = false
+	return toJSON(&operation)
+}
+
 func (t *Tx) save(ctx context.Context, record model.Record, events []api.Event) error {
+	return t.saveAs(ctx, record, textOf(record), events)
+}
+
+// saveAs is save for a caller that has made the text while no other writer had to wait.
+func (t *Tx) saveAs(ctx context.Context, record model.Record, text recordText, events []api.Event) error {
 	cluster, operation := &record.Cluster, record.Operation
-	if err := t.saveCluster(ctx, cluster); err != nil {
+	if err := t.saveCluster(ctx, cluster, text.cluster); err != nil {
 		return err
 	}
 	if err := t.saveStanding(ctx, cluster); err != nil {
@@ -77,7 +97,7 @@ func (t *Tx) save(ctx context.Context, record model.Record, events []api.Event) 
 	if err := t.AddEvents(ctx, events); err != nil || operation == nil {
 		return err
 	}
-	if err := t.saveOperation(ctx, cluster, *operation); err != nil {
+	if err := t.saveOperation(ctx, cluster, operation, text.operation); err != nil {
 		return err
 	}
 	if err := t.tallyOperation(ctx, operation); err != nil {
@@ -89,7 +109,7 @@ func (t *Tx) save(ctx context.Context, record model.Record, events []api.Event) 
 	return t.concludeCondition(ctx, record)
 }
 
-func (t *Tx) saveCluster(ctx context.Context, cluster *model.Cluster) error {
+func (t *Tx) saveCluster(ctx context.Context, cluster *model.Cluster, data string) error {
 	if cluster.ID == "" || cluster.Name == "" {
 		return api.Errorf(api.CodeInternal, "cluster %q cannot be stored without an ID and a name", cluster.Name)
 	}
@@ -102,20 +122,20 @@ func (t *Tx) saveCluster(ctx context.Context, cluster *model.Cluster) error {
 	if err := t.holdSecrets(ctx, cluster.ID, ProviderSecrets(cluster.Target.Providers, cluster.State)); err != nil {
 		return err
 	}
-	if t.unchanged("cluster", cluster.Manifest+" "+strconv.FormatInt(cluster.Target.Serial, 10)) {
-		return t.exec(ctx, `UPDATE cluster SET data = $1 WHERE id = $2`, toJSON(cluster), cluster.ID)
+	if t.unchanged(clusterKey, columnsOf(cluster)) {
+		return t.exec(ctx, `UPDATE cluster SET data = $1 WHERE id = $2`, data, cluster.ID)
 	}
 	saved, err := t.change(ctx, `INSERT INTO cluster (id, project, name, manifest, serial, data) VALUES ($1, $2, $3, $4, $5, $6)
 		ON CONFLICT (project, name) DO UPDATE SET manifest = excluded.manifest, serial = excluded.serial, data = excluded.data
 		WHERE cluster.id = excluded.id`,
-		cluster.ID, caller.Project(ctx), cluster.Name, cluster.Manifest, cluster.Target.Serial, toJSON(cluster))
+		cluster.ID, caller.Project(ctx), cluster.Name, cluster.Manifest, cluster.Target.Serial, data)
 	if err == nil && !saved {
 		return api.Errorf(api.CodeStale, "another cluster named %q was created meanwhile", cluster.Name).WithRemedy("Run the command again.")
 	}
 	return err
 }
 
-func (t *Tx) saveOperation(ctx context.Context, cluster *model.Cluster, operation model.Operation) error {
+func (t *Tx) saveOperation(ctx context.Context, cluster *model.Cluster, operation *model.Operation, data string) error {
 	if operation.ID == "" {
 		return api.Errorf(api.CodeInternal, "an operation of %s cannot be stored without an ID", cluster.Name)
 	}
@@ -125,8 +145,7 @@ func (t *Tx) saveOperation(ctx context.Context, cluster *model.Cluster, operatio
 	if err := t.useSecrets(ctx, cluster.ID, operation.File); err != nil {
 		return err
 	}
-	operation.Interrupted = false
-	phase, data := phaseOf(operation.State), toJSON(operation)
+	phase := phaseOf(operation.State)
 	// A journal has just found it active.
 	if t.known != nil && phase == phaseActive {
 		return t.exec(ctx, `UPDATE operation SET data = $1 WHERE id = $2`, data, operation.ID)

@@ -40,7 +40,7 @@ func standingOf(cluster *model.Cluster) standing {
 // saveStanding shares the transaction that stores the cluster, so no crash can lose or repeat a span.
 func (t *Tx) saveStanding(ctx context.Context, cluster *model.Cluster) error {
 	now := standingOf(cluster)
-	if t.unchanged("standing", fmt.Sprint(now)) {
+	if t.unchanged(standingKey, fmt.Sprint(now)) {
 		return nil
 	}
 	var since int64

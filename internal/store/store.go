@@ -68,6 +68,7 @@ type Store struct {
 	// turn is full while a group is open, and handOver passes that to the next update in line.
 	turn     chan struct{}
 	handOver chan *group
+	depot    depot
 }
 
 // Open writes nothing to a home that has no database: reads find it empty, and the first write

@@ -43,7 +43,7 @@ func (t *Tx) saveSummary(ctx context.Context, record model.Record) error {
 	cluster, project := &record.Cluster, caller.Project(ctx)
 	facets := clusterFacets(cluster)
 	paused := record.Operation != nil && record.Operation.State == api.OperationPaused && !record.Operation.Upkeep
-	if !stops(record) && t.unchanged("summary", strings.Join(facets, " ")) {
+	if !stops(record) && t.unchanged(summaryKey, strings.Join(facets, " ")) {
 		return nil
 	}
 	changed, err := t.change(ctx, `INSERT INTO summary (cluster_id, project, manifest, state, facets, paused) VALUES ($1, $2, $3, $4, $5, $6)

@@ -92,7 +92,7 @@ func (t *Tx) SQL() *sql.Tx {
 	return t.sql
 }
 
-// unchanged reports whether the journal that is saving last committed the same value under the key,
+// unchanged reports whether the journal that is saving knows the same value to be stored under the key,
 // so that the statements which store it can be left out. Elsewhere it is false.
 func (t *Tx) unchanged(key, value string) bool {
 	if t.known == nil {
