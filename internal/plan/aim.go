@@ -21,9 +21,7 @@ type aim struct {
 	index  map[model.MemberID]int
 	// grounds are by provider.
 	grounds map[string]model.Grounds
-	// surveyed is reused by each decision, since a forecast makes many.
-	surveyed []member
-	woven    *weaving
+	woven   *weaving
 }
 
 // A place is where a member stands in a goal.

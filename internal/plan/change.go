@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/drover/drover/internal/model"
@@ -10,7 +11,8 @@ import (
 
 // change takes serving members down under the guards: to restart them, for upkeep, or to go out.
 func (p *planner) change() {
-	var due, out []*member
+	var out []*member
+	due := make([]*member, 0, len(p.members))
 	for m := range p.each {
 		switch {
 		case m.leaving || m.lost != "" || !m.running():
@@ -82,22 +84,40 @@ type candidate struct {
 
 // inRollingOrder puts first what is already down, and then goes zone by zone, leaders last.
 func (p *planner) inRollingOrder(due []*member) []candidate {
-	order := make([]candidate, len(due))
-	for i, m := range due {
-		order[i] = candidate{m, turnFollower}
-		switch {
-		case m.unconfirmed() || m.facts.Cordoned:
-			order[i].turn = turnBegun
-		case !m.healthy():
-			order[i].turn = turnBroken
-		case m.has(func(role model.Role) bool { return p.leads(m, role) }):
-			order[i].turn = turnLeader
+	type lot struct {
+		turn turn
+		zone string
+	}
+	// There are few lots, so sorting those costs far less than sorting the members.
+	lots := map[lot]*[]*member{}
+	for _, m := range due {
+		own := lot{p.turnOf(m), m.node.Zone}
+		members := lots[own]
+		if members == nil {
+			members = new([]*member)
+			lots[own] = members
+		}
+		*members = append(*members, m)
+	}
+	order := make([]candidate, 0, len(due))
+	for _, next := range slices.SortedFunc(maps.Keys(lots), func(a, b lot) int { return cmp.Or(cmp.Compare(a.turn, b.turn), cmp.Compare(a.zone, b.zone)) }) {
+		for _, m := range *lots[next] {
+			order = append(order, candidate{m, next.turn})
 		}
 	}
-	slices.SortStableFunc(order, func(a, b candidate) int {
-		return cmp.Or(cmp.Compare(a.turn, b.turn), cmp.Compare(a.node.Zone, b.node.Zone))
-	})
 	return order
+}
+
+func (p *planner) turnOf(m *member) turn {
+	switch {
+	case m.unconfirmed() || m.facts.Cordoned:
+		return turnBegun
+	case !m.healthy():
+		return turnBroken
+	case m.has(func(role model.Role) bool { return p.leads(m, role) }):
+		return turnLeader
+	}
+	return turnFollower
 }
 
 func (p *planner) leads(m *member, role model.Role) bool {

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -32,27 +33,30 @@ func (p Prospect) Steps() int {
 
 // Forecast runs the planner dry, assuming that each step succeeds and each wait ends.
 func Forecast(rules model.Rules, view model.View) (Prospect, error) {
-	dry := newDryRun(rules, view)
+	return newDryRun(rules, view).run()
+}
+
+func (d *dryRun) run() (Prospect, error) {
 	// No node needs more than a few hundred steps, so a longer run is a driver going in circles.
-	limit := 1000 + 256*(len(view.Target.Nodes)+len(view.State.Machines))
+	limit := 1000 + 256*(len(d.view.Target.Nodes)+len(d.view.State.Machines))
 	for range limit {
-		decision, err := dry.next()
+		decision, err := d.next()
 		switch {
 		case err != nil:
 			return Prospect{}, err
 		case len(decision.Steps) > 0:
-			dry.assume(decision)
-		case !dry.fresh:
-			dry.aim = nil // The goal may have moved on to its next pass.
-		case decision.Done() || !dry.assumeRecovery(decision):
-			dry.end = &dry.view
+			d.assume(decision)
+		case !d.fresh:
+			d.aim = nil // The goal may have moved on to its next pass.
+		case decision.Done() || !d.assumeRecovery(decision):
+			d.end = &d.view
 			if len(decision.Waits) > 0 {
-				dry.stuck = decision.Waits[0].Reason
+				d.stuck = decision.Waits[0].Reason
 			}
-			return dry.Prospect, nil
+			return d.Prospect, nil
 		}
 	}
-	return Prospect{}, api.Errorf(api.CodeInternal, "the plan for %s does not come to an end", view.Name)
+	return Prospect{}, api.Errorf(api.CodeInternal, "the plan for %s does not come to an end", d.view.Name)
 }
 
 // A dryRun is a copy of a view on which steps have their generic effects.
@@ -66,6 +70,11 @@ type dryRun struct {
 	// recalled holds the strays that have just become machines again.
 	recalled  []string
 	artifacts map[string]bool
+	// last made the last decision. It is nil unless only the touched members have changed since.
+	last    *planner
+	touched []model.MemberID
+	// afresh makes each decision start from nothing, for tests to compare with.
+	afresh bool
 }
 
 func newDryRun(rules model.Rules, view model.View) *dryRun {
@@ -74,9 +83,12 @@ func newDryRun(rules model.Rules, view model.View) *dryRun {
 }
 
 func (d *dryRun) next() (Decision, error) {
+	if d.last != nil && d.aim != nil {
+		return d.decide(d.successor()), nil
+	}
 	Learn(&d.view)
 	if clearing(&d.view) {
-		d.fresh = true
+		d.fresh, d.last = true, nil
 		return clearAway(&d.view, nil), nil
 	}
 	if d.aim == nil {
@@ -87,7 +99,32 @@ func (d *dryRun) next() (Decision, error) {
 		d.aim, d.fresh = a, true
 		d.assumeRecalledRun()
 	}
-	return decide(&d.view, d.aim, nil), nil
+	return d.decide(newPlanner(&d.view, d.aim, nil)), nil
+}
+
+func (d *dryRun) decide(p *planner) Decision {
+	d.last, d.touched = p, nil
+	return p.decide()
+}
+
+// successor returns the planner that a new survey would give, and looks only at the touched members.
+func (d *dryRun) successor() *planner {
+	last, s := d.last, newSurveyor(&d.view, d.aim)
+	p := &planner{aim: d.aim, view: &d.view, members: last.members, housed: last.housed, formerBook: cmp.Or(last.book, last.formerBook)}
+	for m := range p.each {
+		m.taken = false
+	}
+	for _, id := range d.touched {
+		learnMember(&d.view, id)
+		s.look(p.lookup(id), p.index[id])
+	}
+	if book := p.formerBook; book != nil {
+		for _, id := range slices.Concat(d.touched, book.taken) {
+			book.recount(id, p.isUp(id))
+		}
+		book.taken = nil
+	}
+	return p
 }
 
 // assumeRecalledRun takes it that a stray's members, which nobody has looked at, must be stopped.
@@ -105,7 +142,7 @@ func (d *dryRun) assumeRecalledRun() {
 }
 
 func (d *dryRun) assume(decision Decision) {
-	keepsGoal := true
+	keepsGoal, groups := true, len(d.view.Facts.Groups)
 	for _, step := range decision.Steps {
 		moves := readdresses(d.view.State.Machines[step.Node], step)
 		Intend(&d.view, step)
@@ -120,8 +157,13 @@ func (d *dryRun) assume(decision Decision) {
 		Complete(&d.view, decision.Goal, step, location)
 		d.effect(step)
 		keepsGoal = keepsGoal && (step.Action == model.Stage || step.Action == model.Restart || step.Action == model.Reload)
+		d.touched = append(d.touched, step.Member)
 	}
-	Tidy(&d.view.State)
+	// A membership that has become known bears on all its members.
+	if !keepsGoal || d.fresh || d.afresh || len(d.view.Facts.Groups) != groups {
+		d.last = nil
+		Tidy(&d.view.State)
+	}
 	d.forgetGuardsOfEmptied(decision.Steps)
 	if d.fresh = false; !keepsGoal {
 		d.aim = nil

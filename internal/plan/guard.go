@@ -18,11 +18,13 @@ type guardBook struct {
 	// entries lists each member's guards, at its index.
 	index   map[model.MemberID]int
 	entries [][]guardEntry
+	// taken lists those that take was given.
+	taken []model.MemberID
 }
 
 type guardEntry struct {
-	guard  int
-	counts bool
+	guard          int
+	counts, behind bool
 }
 
 // newGuardBook takes whether each member in the index is up. One of unknown health is not, nor is
@@ -59,7 +61,7 @@ func newGuardBook(guards []model.Guard, index map[model.MemberID]int, isUp func(
 			if counts {
 				book.up[i]++
 			}
-			book.entries[at] = append(book.entries[at], guardEntry{guard: i, counts: counts})
+			book.entries[at] = append(book.entries[at], guardEntry{guard: i, counts: counts, behind: behind[id]})
 		}
 	}
 	return book
@@ -87,11 +89,19 @@ func (b *guardBook) judge(id model.MemberID) (blocking int, waives []string) {
 
 // take counts the member as down from now on.
 func (b *guardBook) take(id model.MemberID) {
+	b.taken = append(b.taken, id)
+	b.recount(id, false)
+}
+
+// recount counts the member as up or down, whatever it was before.
+func (b *guardBook) recount(id model.MemberID, up bool) {
 	entries := b.entries[b.index[id]]
 	for i, entry := range entries {
 		if entry.counts {
 			b.up[entry.guard]--
-			entries[i].counts = false
+		}
+		if entries[i].counts = up && !entry.behind; entries[i].counts {
+			b.up[entry.guard]++
 		}
 	}
 }
@@ -144,19 +154,27 @@ func (p *planner) isUp(id model.MemberID) bool {
 }
 
 func (p *planner) guards() *guardBook {
-	if p.book == nil {
-		guards := slices.Clone(p.view.Facts.Guards)
-		for _, role := range p.goal.Roles {
-			if group, known := p.group(role); known && role.Quorum {
-				guards = append(guards, p.withPendingLeaves(quorumGuard(role.Name, group))...)
-			}
-			if role.Keep > 0 {
-				guards = append(guards, p.keepGuard(role))
-			}
+	if p.book != nil {
+		return p.book
+	}
+	var ofRoles []model.Guard
+	for _, role := range p.goal.Roles {
+		if group, known := p.group(role); known && role.Quorum {
+			ofRoles = append(ofRoles, p.withPendingLeaves(quorumGuard(role.Name, group))...)
 		}
-		p.book = newGuardBook(guards, p.index, p.isUp)
+		if role.Keep > 0 {
+			ofRoles = append(ofRoles, p.keepGuard(role))
+		}
+	}
+	observed := p.view.Facts.Guards
+	if p.book = p.formerBook; p.book == nil || !slices.EqualFunc(p.book.guards[len(observed):], ofRoles, sameGuard) {
+		p.book = newGuardBook(slices.Concat(observed, ofRoles), p.index, p.isUp)
 	}
 	return p.book
+}
+
+func sameGuard(a, b model.Guard) bool {
+	return a.Name == b.Name && a.Need == b.Need && slices.Equal(a.Members, b.Members) && slices.Equal(a.Behind, b.Behind)
 }
 
 // A refusal is why a member may not be touched now.

@@ -43,8 +43,11 @@ func (p *planner) joins(m *member) bool {
 		return true
 	}
 	return m.has(func(role model.Role) bool {
+		if !role.Quorum {
+			return false
+		}
 		group, known := p.group(role)
-		return role.Quorum && (known && group.Seats[m.ID] != model.Seated || !known && !m.marks.Joined && !m.founder)
+		return known && group.Seats[m.ID] != model.Seated || !known && !m.marks.Joined && !m.founder
 	})
 }
 

@@ -14,25 +14,49 @@ func Learn(view *model.View) {
 	makeMaps(state)
 	learnReboots(view)
 	learnMeshKeys(view)
-	// What is seen now belongs to the data that is being given up.
-	if clearing(view) || state.Generation != view.Target.Restore.Generation {
+	if forgetting(view) {
 		return
 	}
 	for id, facts := range view.Facts.Members {
-		marks, known := state.Members[id]
-		if !known || marks.Given == "" {
-			continue
-		}
-		healthy := facts.Health == model.Healthy && facts.Process.State == model.ProcessRunning
-		state.Bootstrapped = state.Bootstrapped || healthy
-		marks.HadData = marks.HadData || facts.Process.HasData && facts.Process.State != model.ProcessAbsent
-		marks.Failed = marks.Failed && !healthy
-		if marks.Trial != 0 && healthy && !facts.Settling {
-			endTrial(&marks, facts, view.Target.Serial)
-		}
-		state.Members[id] = marks
+		learnProcess(view, id, facts)
 	}
-	learnSeats(state, view.Facts.Groups)
+	for _, group := range view.Facts.Groups {
+		for id, seat := range group.Seats {
+			learnSeat(state, id, seat)
+		}
+	}
+}
+
+// learnMember is Learn for a view in which only that member's facts and marks have changed since.
+func learnMember(view *model.View, id model.MemberID) {
+	if forgetting(view) {
+		return
+	}
+	learnProcess(view, id, view.Facts.Members[id])
+	for _, group := range view.Facts.Groups {
+		learnSeat(&view.State, id, group.Seats[id])
+	}
+}
+
+// forgetting reports whether what is seen now belongs to data that is being given up.
+func forgetting(view *model.View) bool {
+	return clearing(view) || view.State.Generation != view.Target.Restore.Generation
+}
+
+func learnProcess(view *model.View, id model.MemberID, facts model.MemberFacts) {
+	state := &view.State
+	marks, known := state.Members[id]
+	if !known || marks.Given == "" {
+		return
+	}
+	healthy := facts.Health == model.Healthy && facts.Process.State == model.ProcessRunning
+	state.Bootstrapped = state.Bootstrapped || healthy
+	marks.HadData = marks.HadData || facts.Process.HasData && facts.Process.State != model.ProcessAbsent
+	marks.Failed = marks.Failed && !healthy
+	if marks.Trial != 0 && healthy && !facts.Settling {
+		endTrial(&marks, facts, view.Target.Serial)
+	}
+	state.Members[id] = marks
 }
 
 func learnReboots(view *model.View) {
@@ -58,16 +82,12 @@ func endTrial(marks *model.MemberMarks, facts model.MemberFacts, serial int64) {
 	}
 }
 
-func learnSeats(state *model.State, groups map[string]model.Group) {
-	for _, group := range groups {
-		for id, seat := range group.Seats {
-			if seat != model.Seated || state.Members[id].Joined {
-				continue
-			}
-			if _, recorded := state.Machines[id.Node()]; recorded {
-				update(state, id, func(marks *model.MemberMarks) { marks.Joined = true })
-			}
-		}
+func learnSeat(state *model.State, id model.MemberID, seat model.Seat) {
+	if seat != model.Seated || state.Members[id].Joined {
+		return
+	}
+	if _, recorded := state.Machines[id.Node()]; recorded {
+		update(state, id, func(marks *model.MemberMarks) { marks.Joined = true })
 	}
 }
 

@@ -28,52 +28,59 @@ type member struct {
 	committed bool
 	// lost says why it can never serve again, if so.
 	lost string
+	// sameRestart and sameLive compare its digests with those wanted, which every rung asks about.
+	sameRestart, sameLive bool
 	// taken is set once the batch has a step for it.
 	taken bool
 }
 
 // survey returns the goal's members, in its order.
 func survey(view *model.View, a *aim) []member {
-	return surveyInto(make([]member, len(a.goal.Members)), view, a)
-}
-
-// resurvey is survey, in the room of its own last result.
-func resurvey(view *model.View, a *aim) []member {
-	if a.surveyed == nil {
-		a.surveyed = make([]member, len(a.goal.Members))
-	}
-	return surveyInto(a.surveyed, view, a)
-}
-
-func surveyInto(members []member, view *model.View, a *aim) []member {
-	out, resizes := setOf(view.Target.Out), resizesDue(view, a)
+	members, s := make([]member, len(a.goal.Members)), newSurveyor(view, a)
 	for i := range members {
-		m := &members[i]
-		*m = member{Member: &a.goal.Members[i], place: &a.places[i]}
-		machine, seen := view.State.Machines[m.node.Name], view.Facts.Machines[m.node.Name]
-		m.facts, m.marks = view.Facts.Members[m.ID], view.State.Members[m.ID]
-		m.created, m.committed = machine.Created, machine.Leaving
-		m.out = out[m.node.Name]
-		m.reboots = m.created && !m.out && !m.leaving && !seen.Gone && len(view.Target.Reboots) > 0 && machine.Reboots < rebootsOf(&view.Target, m.node.Name)
-		m.resizes = resizes[m.node.Name] && !m.out
-		m.reboots = m.reboots || m.resizes
-		m.out = m.out || m.reboots
-		m.state = m.facts.Process.State
-		switch {
-		case m.created && (seen.Gone || machine.Vacated):
-			m.state, m.lost = model.ProcessUnknown, "its machine no longer exists"
-		case machine.Moved != "":
-			m.state, m.lost = model.ProcessUnknown, "its machine came back with the address "+machine.Moved+", and its peers know it as "+machine.Location.Address
-		case m.created && !seen.Reachable:
-			m.state = model.ProcessUnknown
-		default:
-			if m.state == model.ProcessUnknown {
-				m.state = model.ProcessAbsent
-			}
-			m.lost = m.whyLost(view)
-		}
+		s.look(&members[i], i)
 	}
 	return members
+}
+
+// A surveyor holds what is the same for all members.
+type surveyor struct {
+	view         *model.View
+	aim          *aim
+	out, resizes map[string]bool
+}
+
+func newSurveyor(view *model.View, a *aim) surveyor {
+	return surveyor{view, a, setOf(view.Target.Out), resizesDue(view, a)}
+}
+
+// look makes m the goal's member at an index.
+func (s surveyor) look(m *member, at int) {
+	view := s.view
+	*m = member{Member: &s.aim.goal.Members[at], place: &s.aim.places[at]}
+	machine, seen := view.State.Machines[m.node.Name], view.Facts.Machines[m.node.Name]
+	m.facts, m.marks = view.Facts.Members[m.ID], view.State.Members[m.ID]
+	m.sameRestart, m.sameLive = m.facts.Process.Restart == m.want.Restart, m.facts.Process.Live == m.want.Live
+	m.created, m.committed = machine.Created, machine.Leaving
+	m.out = s.out[m.node.Name]
+	m.reboots = m.created && !m.out && !m.leaving && !seen.Gone && len(view.Target.Reboots) > 0 && machine.Reboots < rebootsOf(&view.Target, m.node.Name)
+	m.resizes = s.resizes[m.node.Name] && !m.out
+	m.reboots = m.reboots || m.resizes
+	m.out = m.out || m.reboots
+	m.state = m.facts.Process.State
+	switch {
+	case m.created && (seen.Gone || machine.Vacated):
+		m.state, m.lost = model.ProcessUnknown, "its machine no longer exists"
+	case machine.Moved != "":
+		m.state, m.lost = model.ProcessUnknown, "its machine came back with the address "+machine.Moved+", and its peers know it as "+machine.Location.Address
+	case m.created && !seen.Reachable:
+		m.state = model.ProcessUnknown
+	default:
+		if m.state == model.ProcessUnknown {
+			m.state = model.ProcessAbsent
+		}
+		m.lost = m.whyLost(view)
+	}
 }
 
 func (m *member) whyLost(view *model.View) string {
@@ -104,7 +111,7 @@ func (m *member) steady() bool {
 }
 
 // current reports whether it was started on the bundle that the goal wants.
-func (m *member) current() bool { return m.facts.Process.Restart == m.want.Restart }
+func (m *member) current() bool { return m.sameRestart }
 
 func (m *member) staged() bool { return m.facts.Process.Staged == m.want.Whole }
 

@@ -65,6 +65,10 @@ type planner struct {
 	grant   permit
 	members []member
 	book    *guardBook
+	// formerBook, if set, is an earlier decision's, with everyone counted as they are now.
+	formerBook *guardBook
+	// housed is set once every wanted node is known to have its machine and its login keys.
+	housed bool
 	// serving and servingRoles say, by rank and by name, whether a role has a healthy member.
 	serving      map[int]bool
 	servingRoles map[string]bool
@@ -90,8 +94,16 @@ type planner struct {
 }
 
 func decide(view *model.View, a *aim, grant *model.Grant) Decision {
-	p := &planner{aim: a, view: view, grant: newPermit(view, grant), members: resurvey(view, a)}
-	p.Goal = &a.goal
+	return newPlanner(view, a, grant).decide()
+}
+
+func newPlanner(view *model.View, a *aim, grant *model.Grant) *planner {
+	return &planner{aim: a, view: view, grant: newPermit(view, grant), members: survey(view, a)}
+}
+
+func (p *planner) decide() Decision {
+	view := p.view
+	p.Goal = &p.goal
 	founding := len(view.State.Founders) == 0 || view.State.Generation != view.Target.Restore.Generation
 	p.clearStrays(!founding)
 	switch {

@@ -25,11 +25,16 @@ func (p *planner) prepare() {
 
 func (p *planner) createMachines() {
 	p.layGrounds()
-	holders := p.hostHolders()
+	if p.housed {
+		return
+	}
+	holders, housed := p.hostHolders(), 0
 	for _, node := range p.nodes[:p.wanted] {
 		switch {
 		case p.view.State.Machines[node.Name].Created:
-			p.authorize(node)
+			if !p.authorize(node) {
+				housed++
+			}
 		case holders[node.Host] != "":
 			p.awaitHost(node, holders[node.Host])
 		case p.unlaid[node.Provider]:
@@ -45,16 +50,19 @@ func (p *planner) createMachines() {
 			p.emit(model.Step{Action: model.CreateMachine, Node: node.Name, Reason: reason})
 		}
 	}
+	p.housed = housed == p.wanted
 }
 
-func (p *planner) authorize(node model.Node) {
+// authorize reports whether the node's login keys are due to change.
+func (p *planner) authorize(node model.Node) (due bool) {
 	if node.Provider == api.LocalProvider {
-		return
+		return false
 	}
-	keys := p.view.Target.LoginKeys(node)
-	if seen := p.view.Facts.Machines[node.Name]; seen.Reachable && seen.LoginKeys != model.LoginKeysDigest(keys) {
+	keys, seen := p.view.Target.LoginKeys(node), p.view.Facts.Machines[node.Name]
+	if due = seen.Reachable && seen.LoginKeys != model.LoginKeysDigest(keys); due {
 		p.emit(model.Step{Action: model.Authorize, Node: node.Name, Keys: keys, Reason: count(len(keys), "login key")})
 	}
+	return due
 }
 
 func (p *planner) stage(m *member) model.Step {
@@ -75,7 +83,7 @@ func (p *planner) needsBundle(m *member) bool {
 }
 
 func (m *member) staleLive() bool {
-	return m.facts.Process.Restart != "" && (m.facts.Process.Live != m.want.Live || m.marks.Reloading)
+	return m.facts.Process.Restart != "" && (!m.sameLive || m.marks.Reloading)
 }
 
 // found brings a new or restored cluster to the point where its founders can start together.
