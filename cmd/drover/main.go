@@ -21,6 +21,10 @@ import (
 func main() { os.Exit(run(os.Args)) }
 
 func run(args []string) int {
+	// The agent's other processes stay on their machines, where memory matters more.
+	if len(args) < 3 || args[1] != "agent" || args[2] == "serve" {
+		putOffFirstCollection()
+	}
 	if len(args) > 2 && args[1] == "agent" && args[2] == "sandbox" {
 		return sandbox.Main(args[3:])
 	}
