@@ -34,7 +34,7 @@ type standing struct {
 
 	// joining: a node of the target has yet to get its vote.
 	joining bool
-	// mending: a member that stays was broken by a change, and will be given the next bundle first.
+	// mending: a member that stays keeps exiting or has failed a change, and new settings may cure it.
 	mending bool
 	// lowestServes: a member is seen to serve with the lowest minor.
 	lowestServes bool
@@ -72,7 +72,8 @@ func readStanding(view *model.View, nodes []model.Node) standing {
 	})
 	s.mending = slices.ContainsFunc(view.Target.Nodes, func(node model.Node) bool {
 		id := memberOf(node.Name)
-		return view.State.Members[id].Trial != 0 && isBroken(view, id) && !slices.Contains(view.Target.Out, node.Name)
+		exits := view.Facts.Members[id].Process.State == model.ProcessCrashing
+		return (exits || view.State.Members[id].Trial != 0) && isBroken(view, id) && !slices.Contains(view.Target.Out, node.Name)
 	})
 	if view.State.Marks[generationMark] == strconv.Itoa(view.State.Generation) {
 		s.settled, _ = parseVersion(view.State.Marks[versionMark])
