@@ -50,15 +50,17 @@ func (p *planner) makeRoom() {
 	for _, members := range p.leavers() {
 		node := members[0].node.Name
 		begun := slices.ContainsFunc(members, func(m *member) bool { return m.committed || m.facts.Cordoned || !m.healthy() })
-		switch {
-		case p.view.State.Machines[node].Vacated:
+		if p.view.State.Machines[node].Vacated {
 			// Its copies must be made anew before another node's are given up.
 			p.retire(members, true)
 			return
-		case p.inTheWay[node] && (next == nil || begun):
-			next = members
-		case !slices.ContainsFunc(members, p.inService):
-			p.retire(members, true) // Data that lacks a copy can keep other data from moving.
+		}
+		passedOver := members
+		if p.inTheWay[node] && (next == nil || begun) {
+			next, passedOver = members, next
+		}
+		if passedOver != nil && !slices.ContainsFunc(passedOver, p.inService) {
+			p.retire(passedOver, true) // Data that lacks a copy can keep other data from moving.
 		}
 	}
 	if next == nil {

@@ -36,6 +36,10 @@ type trial struct {
 	random *rand.Rand
 }
 
+func newTrial(t *testing.T, k kind, seed uint64) trial {
+	return trial{t, k, seed, rand.New(rand.NewPCG(seed, 3))}
+}
+
 func forEachSeed(t *testing.T, check func(trial)) {
 	forSeedsOf(t, []kind{etcdKind(), streamKind(), etcdKind().onHosts(5), streamKind().onHosts(12), etcdKind().onHosts(7).meshed(), etcdKind().inCloud(), streamKind().inCloud()}, check)
 }
@@ -44,9 +48,7 @@ func forSeedsOf(t *testing.T, kinds []kind, check func(trial)) {
 	t.Parallel()
 	for _, k := range kinds {
 		for seed := *firstSeed; seed < *firstSeed+uint64(*seeds); seed++ {
-			t.Run(fmt.Sprintf("%s/%d", k.name, seed), func(t *testing.T) {
-				check(trial{t, k, seed, rand.New(rand.NewPCG(seed, 3))})
-			})
+			t.Run(fmt.Sprintf("%s/%d", k.name, seed), func(t *testing.T) { check(newTrial(t, k, seed)) })
 		}
 	}
 }
@@ -144,17 +146,29 @@ func TestAfterAnyFaultsTheClusterReachesItsSpec(t *testing.T) {
 }
 
 // The cheapest check, and so the one with most seeds. Its faults are dense enough to meet in one step.
-func TestOneChangeSurvivesAHailOfFaults(t *testing.T) {
-	forEachSeed(t, func(t trial) {
-		c, spec := t.cluster(), t.first(t.random)
-		t.succeed(c, file(spec))
-		c.Calm()
-		c.Lasting, c.Edit = true, func() { t.meddle(c, &spec) }
-		c.Inject(2+t.random.IntN(8), 2+t.random.IntN(8))
-		c.Edit()
-		c.Run(time.Minute)
-		t.settle(c, spec)
-	})
+func TestOneChangeSurvivesAHailOfFaults(t *testing.T) { forEachSeed(t, trial.hail) }
+
+func (t trial) hail() {
+	c, spec := t.cluster(), t.first(t.random)
+	t.succeed(c, file(spec))
+	c.Calm()
+	c.Lasting, c.Edit = true, func() { t.meddle(c, &spec) }
+	c.Inject(2+t.random.IntN(8), 2+t.random.IntN(8))
+	c.Edit()
+	c.Run(time.Minute)
+	t.settle(c, spec)
+}
+
+// These need a timing that no transcript can write down.
+func TestRareSeeds(t *testing.T) {
+	for name, rare := range map[string]struct {
+		kind
+		seed uint64
+	}{
+		"a dead broker holds up the drain that frees a host": {streamKind().onHosts(12), 3631},
+	} {
+		t.Run(name, func(t *testing.T) { newTrial(t, rare.kind, rare.seed).hail() })
+	}
 }
 
 // settle stops the faults, takes back what commands have left standing, and requires the spec.
