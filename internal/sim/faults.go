@@ -25,6 +25,8 @@ type owner struct {
 	seen   witness
 	// facts are those of its last look, for a stale one.
 	facts *model.Facts
+	// inSync is the truth that those facts show.
+	inSync map[*partition][]model.MemberID
 }
 
 // A lateRequest timed out, and lands all the same.
@@ -88,7 +90,9 @@ func (o *owner) Observe(_ context.Context, view *model.View) (model.Facts, error
 		}
 	}
 	facts, before, witnessed := o.world.observe(view), o.facts, o.seen
+	witnessed.inSync = o.inSync
 	o.seen, o.facts = o.world.witness(), new(facts)
+	o.inSync = maps.Clone(o.seen.inSync)
 	o.facts.Members = maps.Clone(facts.Members)
 	if before != nil && o.strikes() {
 		o.tracef("FAULT stale view")
