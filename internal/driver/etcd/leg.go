@@ -142,7 +142,7 @@ func (r route) down(minor int) (leg, error) {
 		return next, nil
 	case oldRemains, r.heldBack(minor):
 		return r.back(version), nil
-	case r.joining, r.mending && (risen || r.settled.Minor > minor) && !r.downgrading:
+	case r.joining, r.mending && r.settled.Minor > minor && !r.downgrading:
 		// etcd lets nobody join while a downgrade is enabled, and no older program start until then.
 		next := r.level(r.highest)
 		next.floor = floor(minor)

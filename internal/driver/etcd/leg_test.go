@@ -87,6 +87,7 @@ func TestNextLeg(t *testing.T) {
 		{"the only one fails to become new", "3.6.17", "3.6.17", "3.7.4", []edit{crashing("main-1")}, backTo6},
 		{"one went back too late", "3.6.17", "3.6.17", "3.7.4 3.7.4 3.6.17", []edit{stored("3.7 in part"), crashing("main-3")}, "3.7.4 floor after:cluster-version=3.7"},
 		{"a minor down", "3.6.17", "3.7.4", "3.7.4", []edit{stored("3.7")}, downTo6},
+		{"a broken member is mended first", "3.6.17", "3.7.4", "3.7.4 3.7.4 3.7.4", []edit{crashing("main-3")}, "3.7.4 floor"},
 		{"down from a stop", "3.6.17", "3.6.17", "3.7.4 3.7.4 3.7.4", []edit{unseen}, downTo6},
 		{"down to an early patch", "3.6.2", "3.7.4", "3.7.4", nil, downTo6},
 		{"two minors down", "3.5.37", "3.7.4", "3.7.4", nil, downTo6},
