@@ -120,7 +120,7 @@ func (r route) up(from model.Version) (leg, error) {
 	next := r.level(version)
 	// If no member runs, there is nothing to copy from, and the new version may be the cure.
 	if backup, ok := r.backup(from.Minor, version, r.highest.Minor > from.Minor || r.broken == r.members); ok {
-		next.tasks, next.hold = append([]model.Resource{backup}, next.tasks...), true
+		next.tasks, next.hold = append([]model.Resource{backup}, next.tasks...), r.broken < r.members
 	}
 	return next, nil
 }

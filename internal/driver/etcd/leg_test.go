@@ -48,6 +48,7 @@ func TestNextLeg(t *testing.T) {
 		}
 	}
 	unseen := func(v *model.View) { v.Facts = noFacts() }
+	backedUp := func(v *model.View) { v.State.Resources[backupTask] = task(backupTask, model.Before, "taken", "") }
 	grows := func(v *model.View) { addNode(v, "127.9.0") }
 	fromPath := func(v *model.View) { v.Target.Spec.Source = &api.Source{Kind: api.SourcePath, Path: "/etcd"} }
 	const (
@@ -94,6 +95,7 @@ func TestNextLeg(t *testing.T) {
 		{"joiners come before a downgrade", "3.6.17", "3.7.4", "3.7.4", []edit{grows}, "3.7.4 floor"},
 		{"a downgrade rolls", "3.6.17", "3.7.4", "3.6.17 3.7.4", []edit{sees(downgradeTask, "3.6 in part")}, backTo6 + " after:downgrade=off"},
 		{"joiners end it early", "3.6.17", "3.7.4", "3.6.17 3.7.4", []edit{sees(downgradeTask, "3.6"), grows}, backTo6 + " before:downgrade=off"},
+		{"a downgrade is given up with none running", "3.7.4", "3.7.4", "3.6.17", []edit{sees(downgradeTask, "3.6"), backedUp, crashing("main-1")}, "3.7.4 before:backup=* before:downgrade=off after:cluster-version=3.7"},
 		{"a downgrade is given up", "3.7.4", "3.7.4", "3.7.4", []edit{sees(downgradeTask, "3.6")}, "3.7.4 before:downgrade=off after:cluster-version=3.7"},
 
 		{"a restore takes no hop", "3.7.4", "3.5.37", "3.5.37", []edit{restore("3.6.17")}, "3.7.4"},
