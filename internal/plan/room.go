@@ -59,7 +59,7 @@ func (p *planner) makeRoom() {
 		if p.inTheWay[node] && (next == nil || begun) {
 			next, passedOver = members, next
 		}
-		if passedOver != nil && !slices.ContainsFunc(passedOver, p.inService) {
+		if p.idle(passedOver) {
 			p.retire(passedOver, true) // Data that lacks a copy can keep other data from moving.
 		}
 	}
@@ -72,6 +72,12 @@ func (p *planner) makeRoom() {
 	} else {
 		p.retire(next, true)
 	}
+}
+
+// idle reports whether a node serves nobody, or holds data that it cannot serve.
+func (p *planner) idle(members []*member) bool {
+	return members != nil && !slices.ContainsFunc(members, p.inService) ||
+		slices.ContainsFunc(members, func(m *member) bool { return m.holdsData() && !p.inService(m) })
 }
 
 // cannotEmpty reports whether the member has data with nowhere to go until a new member joins.

@@ -166,6 +166,7 @@ func TestRareSeeds(t *testing.T) {
 		seed uint64
 	}{
 		"a dead broker holds up the drain that frees a host": {streamKind().onHosts(12), 3631},
+		"and so does one whose proxy lives":                  {streamKind().onHosts(12), 5712},
 	} {
 		t.Run(name, func(t *testing.T) { newTrial(t, rare.kind, rare.seed).hail() })
 	}
