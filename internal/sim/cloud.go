@@ -49,6 +49,7 @@ func (w *world) reshape(m *machine, step model.Step) error {
 	for name, disk := range m.shape.Disks {
 		if want := step.Shape.Disks[name].GiB; want > disk.GiB {
 			if m.shape.Image == busyImage && m.runs() {
+				m.shape.Off = false // A file system grows only once its machine has booted.
 				return model.ErrInUse
 			}
 			m.shape.Disks[name] = model.Disk{GiB: want, Type: disk.Type}
