@@ -145,5 +145,6 @@ func (a Access) Kcat(t testing.TB, input string, args ...string) []string {
 // ReadAll has kcat read a topic from its beginning to its end.
 func (a Access) ReadAll(t testing.TB, topic string) []string {
 	t.Helper()
-	return a.Kcat(t, "", "-C", "-t", topic, "-o", "beginning", "-e", "-q")
+	// It ends once every partition's last fetch came back empty, which under a writer takes short fetches.
+	return a.Kcat(t, "", "-C", "-t", topic, "-o", "beginning", "-e", "-q", "-X", "fetch.wait.max.ms=5")
 }
