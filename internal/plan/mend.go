@@ -55,6 +55,8 @@ func (p *planner) mend() {
 		case p.revives(m) && (m.state != model.ProcessCrashing && !m.running() || p.retries(m)):
 			step := m.launch("on the version that it has")
 			step.AsIs, step.Version, step.Digest = true, m.facts.Process.BundleVersion, m.facts.Process.Restart
+			// A bundle that an earlier target left untried is no fault of this one.
+			step.Mends = step.Mends || m.marks.Trial != 0 && !m.current() && !p.retries(m)
 			p.act(m, step)
 		}
 	}

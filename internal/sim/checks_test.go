@@ -165,8 +165,9 @@ func TestRareSeeds(t *testing.T) {
 		kind
 		seed uint64
 	}{
-		"a dead broker holds up the drain that frees a host": {streamKind().onHosts(12), 3631},
-		"and so does one whose proxy lives":                  {streamKind().onHosts(12), 5712},
+		"a dead broker holds up the drain that frees a host":        {streamKind().onHosts(12), 3631},
+		"and so does one whose proxy lives":                         {streamKind().onHosts(12), 5712},
+		"a member comes back in on a bad setting that was given up": {etcdKind(), 8570},
 	} {
 		t.Run(name, func(t *testing.T) { newTrial(t, rare.kind, rare.seed).hail() })
 	}
