@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"unicode"
 	"unicode/utf8"
 
@@ -83,15 +84,23 @@ func hideWord(text, word string) string {
 		}
 		start := from + at
 		end := start + len(word)
-		// In \nword, %3Dword and -pword, what comes before it is no part of a word.
-		before := text[max(start-3, 0):start]
-		marked := len(before) > 1 && strings.ContainsRune(`\-`, rune(before[len(before)-2])) || len(before) == 3 && before[0] == '%'
-		if from = start + 1; start > 0 && alike(rune(text[start-1]), sort) && !marked || end < len(text) && alike(rune(text[end]), sort) {
+		if from = start + 1; endsInWord(text[:start], sort) || end < len(text) && alike(rune(text[end]), sort) {
 			continue
 		}
 		clean.WriteString(text[done:start] + hidden)
 		done, from = end, end
 	}
+}
+
+// escapeAtEnd matches what is no part of the word in \nword, \u003dword, %3Dword and -pword, or after a colour.
+var escapeAtEnd = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`([\\-].|%..|\\x[[:xdigit:]]{2}|\\u[[:xdigit:]]{4}|\\[0-7]{3}|(\x1b\[|\[[0-9;]+)m)$`)
+})
+
+// endsInWord reports whether a character of the sort would continue the text's last word.
+func endsInWord(text string, sort rune) bool {
+	const longestEscape = 24
+	return text != "" && alike(rune(text[len(text)-1]), sort) && !escapeAtEnd().MatchString(text[max(len(text)-longestEscape, 0):])
 }
 
 // Redactor returns one for every secret that the cluster has, or had in an earlier revision.

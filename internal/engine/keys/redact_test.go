@@ -45,6 +45,8 @@ func TestAShortSecretIsHiddenOnlyAsAWord(t *testing.T) {
 		"act":                               "#",
 		"act act,act:23 x23 act1":           "# #,#:# x# #1",
 		`a\nact a%3Dact -pact exact`:        `a\n# a%3D# -p# exact`,
+		`a\u003dact a\u002623 \x0aact`:      `a\u003d# a\u0026# \x0a#`,
+		"\x1b[1;31mact\x1b[mact \\04023":    "\x1b[1;31m#\x1b[m# \\040#",
 		"xpw1x alongwordx":                  "x#x a#x",
 	} {
 		if got := redactor.Text(text); got != strings.ReplaceAll(want, "#", hidden) {
