@@ -1,7 +1,6 @@
 package store
 
 import (
-	"fmt"
 	"strconv"
 	"strings"
 
@@ -28,12 +27,11 @@ const (
 )
 
 // derivedFrom returns the values for a record that was read. Whoever stored it stored the rows
-// that follow from it too, in the same transaction.
+// that follow from it too, in the same transaction. The standing is left out: a record may be older than metering.
 func derivedFrom(record model.Record) map[string]string {
 	cluster := &record.Cluster
 	values := map[string]string{
 		clusterKey:  columnsOf(cluster),
-		standingKey: fmt.Sprint(standingOf(cluster)),
 		summaryKey:  strings.Join(clusterFacets(cluster), " "),
 		censusKey:   countedOf(record),
 		revisionKey: strconv.Itoa(cluster.Target.Revision),
