@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -52,11 +54,17 @@ drover export shop --handover keys`,
 // it, a part could be taken for the whole, and could not be written again.
 const unfinishedMark = "UNFINISHED"
 
+// unfinishedNotice lists the files, so that another export does not finish this one among keys that are not its own.
+func unfinishedNotice(files map[string][]byte) []byte {
+	return []byte("Some of these are missing. Run the same drover export again.\n" + strings.Join(slices.Sorted(maps.Keys(files)), "\n") + "\n")
+}
+
 func writeHandover(folder string, files map[string][]byte) error {
 	mark := filepath.Join(folder, unfinishedMark)
+	notice := unfinishedNotice(files)
 	entries, err := os.ReadDir(folder)
 	switch {
-	case len(entries) > 0 && !isTaken(mark):
+	case len(entries) > 0 && !holds(mark, notice) && (len(entries) > 1 || !isTaken(mark)):
 		return api.Errorf(api.CodeInvalid, "%s is not empty, so it is left as it is", folder).WithRemedy("Give --handover a new folder.")
 	case err != nil && !errors.Is(err, fs.ErrNotExist):
 		return api.Errorf(api.CodeInvalid, "cannot use %s as a folder: %v", folder, cause(err))
@@ -70,8 +78,8 @@ func writeHandover(folder string, files map[string][]byte) error {
 			files[name] = inFolder(data, filepath.Join(top, parts[0], parts[1]))
 		}
 	}
-	if err = os.MkdirAll(folder, 0o700); err == nil {
-		err = os.WriteFile(mark, []byte("Files are missing here. Run the same drover export again.\n"), privateFile)
+	if err = os.MkdirAll(folder, 0o700); err == nil && !holds(mark, notice) {
+		err = os.WriteFile(mark, notice, privateFile)
 	}
 	if err == nil {
 		err = writeTree(folder, files)

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -45,6 +46,12 @@ func TestAHandoverThatIsCutShortSaysSoAndIsFinished(t *testing.T) {
 		t.Fatalf("the part holds %q", namesIn(folder))
 	}
 	files := map[string][]byte{"coord/ca.key": []byte("key")}
+	if err := errors.Join(os.MkdirAll(filepath.Join(folder, "coord"), 0o700), writeHandover(folder, files)); !api.HasCode(err, api.CodeInvalid) {
+		t.Fatalf("writing over a part of another: %v", err)
+	}
+	if err := os.WriteFile(filepath.Join(folder, unfinishedMark), unfinishedNotice(files), 0o600); err != nil {
+		t.Fatal(err)
+	}
 	if err := writeHandover(folder, files); err != nil || !slices.Equal(namesIn(folder), []string{"coord"}) || !holds(filepath.Join(folder, "coord/ca.key"), []byte("key")) {
 		t.Fatalf("the whole holds %q: %v", namesIn(folder), err)
 	}
