@@ -25,6 +25,7 @@ func TestASearchForOrphansTakesNothingOfTheServersUnasked(t *testing.T) {
 	request := applying("coord", spec)
 	request.Manifest.Providers = map[string]api.Provider{"cloud": {Kind: api.EC2Provider, Region: "eu-north-1"}}
 	must(t, s.run(s.root.WithProject("shop"), request))
+	searches.Store(0) // The admin's operation has checked which account it reaches.
 	leaked := []api.CloudItem{{Kind: api.ItemVolume, ID: "disk", ClusterID: "unknown", MachineID: "old-main-1-unknown"}}
 	s.cloud.Leak("eu-north-1", leaked[0])
 
