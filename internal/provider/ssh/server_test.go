@@ -220,6 +220,8 @@ func (s *server) run(channel ssh.Channel, text string) {
 	command := exec.Command("/bin/sh", "-c", text)
 	command.Dir, command.SysProcAttr = s.bin, &syscall.SysProcAttr{Setpgid: true}
 	command.Env = []string{"PATH=" + s.bin + ":/usr/bin:/bin", "SSH_CONNECTION=127.0.0.9 50000 127.0.0.1 " + s.port()}
+	// The host's root is only played, so its folders belong to whoever runs the test.
+	command.Env = append(command.Env, "SUDO_UID="+strconv.Itoa(os.Getuid()))
 	command.Stdout, command.Stderr = channel, channel.Stderr()
 	input, _ := command.StdinPipe()
 	go func() {
