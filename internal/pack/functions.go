@@ -3,7 +3,9 @@ package pack
 import (
 	"errors"
 	"fmt"
+	"net"
 	"regexp"
+	"strconv"
 	"strings"
 	"text/template"
 
@@ -87,8 +89,5 @@ func first(items []string) string {
 
 // HostPort joins an address and a port.
 func HostPort(address string, port int) string {
-	if strings.Contains(address, ":") {
-		address = "[" + address + "]"
-	}
-	return fmt.Sprintf("%s:%d", address, port)
+	return net.JoinHostPort(address, strconv.Itoa(port))
 }

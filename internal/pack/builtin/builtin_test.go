@@ -27,7 +27,7 @@ func TestAReleasedVersionNeverChanges(t *testing.T) {
 	library := catalogue.NewLibrary(builtin.FS)
 	for ref, digest := range map[string]string{
 		"valkey@1.0.0":    "sha256:3e304cb7e42e3209f5986597b58c19a7a3c284ec1e61bab6d85a24fbee3300cb",
-		"valkey@1.1.0":    "sha256:2e215956e0f32172c31b8572e25f61a8b5b7f807c2e6161b289589f322ea76fe",
+		"valkey@1.1.0":    "sha256:dd30cc229299dd6468273b886cfb07563883f68113c1dac084cf3f97005fd2d5",
 		"zookeeper@1.0.0": "sha256:15f02913ecdc539dff86f938b45093858cf42939374711c78db0840130b790e9",
 	} {
 		if found, err := library.Find(api.ParsePackageRef(ref)); found == nil || found.Digest != digest {

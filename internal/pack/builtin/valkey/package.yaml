@@ -46,7 +46,7 @@ roles:
     files:
       valkey.conf: {from: valkey.conf.tmpl}
       valkey.sh: {from: valkey.sh, change: reload}
-      sentinels: {change: reload, text: "{{ range .Roles.sentinel }}{{ .Address }} {{ end }}"}
+      sentinels: {change: reload, text: '{{ join " " (addresses 26379 .Roles.sentinel) }}'}
       # Sentinel decides whom it follows from here on.
       data/valkey.conf:
         change: once

@@ -27,7 +27,7 @@ follow_successor() {
 
 # named_primary goes by the sentinel with the newest epoch. One that is frozen must not hold up a start.
 named_primary() {
-	sentinels=$(cat live/sentinels)
+	sentinels=$(sed 's/:26379//g; s/[][]//g' live/sentinels)
 	for each in $sentinels; do
 		timeout 2 valkey-cli -h "$each" -p 26379 SENTINEL PRIMARY main 2>/dev/null | paste - - || :
 	done | awk -F '\t' -v all="$(echo "$sentinels" | wc -w)" -v self="$DROVER_ADDRESS" '
