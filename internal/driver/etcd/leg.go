@@ -137,19 +137,22 @@ func (r route) down(minor int) (leg, error) {
 	switch {
 	case oldRemains && risen && !r.downgrading && r.highest.Minor > minor:
 		// The cluster version rose just as a member went back. etcd lowers it only with all of them new.
-		next := r.level(r.highest)
-		next.floor = floor(minor)
-		return next, nil
+		return r.stayAbove(minor), nil
 	case oldRemains, r.heldBack(minor):
 		return r.back(version), nil
 	case r.joining, r.mending && r.settled.Minor > minor && !r.downgrading:
 		// etcd lets nobody join while a downgrade is enabled, and no older program start until then.
-		next := r.level(r.highest)
-		next.floor = floor(minor)
-		return next, nil
+		return r.stayAbove(minor), nil
 	default:
 		return r.downgrade(version), nil
 	}
+}
+
+// stayAbove is a leg on the newest version in use, for what must be done before a downgrade.
+func (r route) stayAbove(minor int) leg {
+	next := r.level(r.highest)
+	next.floor = floor(minor)
+	return next
 }
 
 // heldBack reports whether a broken member keeps the cluster version from rising, although all
