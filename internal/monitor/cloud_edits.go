@@ -35,6 +35,7 @@ func (v *visit) inspectClouds(ctx context.Context) {
 			w.inspectAt = v.now.Add(inspectEditedEvery)
 		}
 	}
+	v.lookAgain(w.inspectAt)
 	v.found.Drifted = v.found.Drifted || w.edited != nil
 }
 
