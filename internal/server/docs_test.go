@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -65,11 +66,13 @@ func shortPath(e endpoint) string {
 }
 
 func contentName(content map[string]*huma.MediaType) string {
+	var names []string
 	for name, media := range content {
 		if media.Schema.Ref != "" {
 			name = path.Base(media.Schema.Ref)
 		}
-		return "`" + name + "`"
+		names = append(names, "`"+name+"`")
 	}
-	return ""
+	slices.Sort(names)
+	return strings.Join(names, " or ")
 }
