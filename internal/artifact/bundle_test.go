@@ -182,3 +182,17 @@ func TestAFileIsKeptAsItIsAndKnownByItsContent(t *testing.T) {
 	wantFile(far, fromPath(path), second)
 	wantFile(far, summed(first), first)
 }
+
+func TestAnEntryThatWasDeletedByHandIsNotChosen(t *testing.T) {
+	site := newSite(t)
+	site.publish(t, "1.2.3", "")
+	site.publish(t, "1.2.4", "")
+	near, far := newCache(t, site.mirror()), newCache(t, site.mirror())
+	importInto(t, far, load(t, near, tool(), ref("1.2.3", nil)), load(t, near, tool(), ref("1.2.4", nil)))
+	site.Close()
+	for _, cache := range []*Cache{near, far} {
+		must(t, os.RemoveAll(fetch(t, cache, tool(), ref("1.2.4", nil), "").Dir))
+		wantNewest(t, cache, "1.2", nil, "1.2.3")
+		fetch(t, cache, tool(), ref("1.2.3", nil), "")
+	}
+}

@@ -195,7 +195,7 @@ func (c *Cache) cachedVersions(pkg Package, sources []source) []model.Version {
 	var versions []model.Version
 	for _, record := range records {
 		offered := slices.ContainsFunc(sources, func(from source) bool { return from.origin(pkg) == record.Origin })
-		if version, err := model.ParseVersion(record.Version); err == nil && offered && record.Package == pkg.Name {
+		if version, err := model.ParseVersion(record.Version); err == nil && offered && record.Package == pkg.Name && c.store.intact(record) {
 			versions = append(versions, version)
 		}
 	}

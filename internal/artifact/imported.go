@@ -70,7 +70,9 @@ func (c *Cache) importedVersions(pkg Package, sources []source) []model.Version 
 	var versions []string
 	for _, from := range sources {
 		for _, found := range importedFor(records, from, pkg) {
-			versions = append(versions, found.Version)
+			if c.store.intact(found) {
+				versions = append(versions, found.Version)
+			}
 		}
 	}
 	return parseVersions(versions)
