@@ -2,6 +2,7 @@ package agent
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -133,18 +134,37 @@ func (a agent) store(ctx context.Context, m member, want desired, bundle storedB
 	return setLink(m.path(stagedLink), filepath.Join(bundlesDir, bundle.folder))
 }
 
+// mend writes the desired files again from their durable copies, as a power cut may have emptied
+// them. Those that a reload removed stay away, so that a restart needs no disk space.
+func (m member) mend(want desired) error {
+	live, err := m.readBundle(want.LiveFrom)
+	if err == nil {
+		err = m.unpack(live)
+	}
+	if err != nil || want.ConfigFrom == want.LiveFrom {
+		return err
+	}
+	config, err := m.readBundle(want.ConfigFrom)
+	if err != nil {
+		return err
+	}
+	return m.unpackForStart(config)
+}
+
 // unpack makes the bundle's folder hold its files and its links to artifacts.
 func (m member) unpack(bundle storedBundle) error {
+	if err := writeFiles(m.path(bundlesDir, bundle.folder, model.LiveDir), bundle.Live); err != nil {
+		return err
+	}
+	return m.unpackForStart(bundle)
+}
+
+// unpackForStart is unpack without the live files.
+func (m member) unpackForStart(bundle storedBundle) error {
 	dir := m.path(bundlesDir, bundle.folder)
 	software := filepath.Join(dir, model.SoftwareDir)
-	for path, files := range map[string]map[string][]byte{
-		filepath.Join(dir, model.ConfigDir): bundle.Files,
-		filepath.Join(dir, model.LiveDir):   bundle.Live,
-		software:                            nil,
-	} {
-		if err := writeFiles(path, files); err != nil {
-			return err
-		}
+	if err := cmp.Or(writeFiles(filepath.Join(dir, model.ConfigDir), bundle.Files), writeFiles(software, nil)); err != nil {
+		return err
 	}
 	for key, digest := range bundle.Software {
 		artifact := m.machine().artifact(digest)

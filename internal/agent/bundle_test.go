@@ -165,3 +165,21 @@ func TestOnlyWhatIsUnusedIsPruned(t *testing.T) {
 	equal(t, "artifacts", fmt.Sprint(names(t, r.machine().path(artifactsDir))), fmt.Sprint(want))
 	equal(t, "folders in use, of its boot and staged", len(names(t, r.app.path(bundlesDir))), 3)
 }
+
+func TestReloadThatWasCutShortPassesForNeitherBundle(t *testing.T) {
+	r := newRig(t)
+	first := r.run(r.bundle("v1", idle))
+	must(t, r.Stage(r.ctx, "app", r.bundle("v2", idle)))
+	// The files are switched and the process is told, and the agent dies before it records that.
+	seen, err := r.machine().sight(r.app)
+	must(t, err)
+	staged, err := r.app.staged()
+	must(t, err)
+	must(t, r.app.switchLive(seen, staged))
+	equal(t, "its live digest", r.look().Live, "")
+
+	must(t, r.Stage(r.ctx, "app", r.bundle("v1", idle)))
+	must(t, r.Reload(r.ctx, "app", "v1"))
+	equal(t, "its live digest and file", r.look().Live+r.read("live/tls/key"), "v1v1")
+	r.untouched(first)
+}

@@ -70,6 +70,20 @@ func (m member) discardHalfMade(run model.Run) error {
 	return m.clearInitializing()
 }
 
+// flushData makes what Init commands wrote survive a power cut, as the mark that it is whole will.
+func (m member) flushData(run model.Run) error {
+	paths := m.volumeFolders()
+	if looseData(run) {
+		paths = append(paths, m.path(run.DataPath))
+	}
+	for _, path := range paths {
+		if err := disk.UnlessMissing(flushTree(path)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // looseData reports whether the member keeps its data outside any volume.
 func looseData(run model.Run) bool {
 	return run.DataPath != "" && !strings.HasPrefix(filepath.Clean(run.DataPath), model.VolumesDir+"/")
@@ -143,7 +157,7 @@ func (m member) moveAside(run model.Run, generation int, supersedes bool) error 
 			}
 		}
 		if kept != "" && supersedes {
-			if err := removeEntries(filepath.Dir(kept), map[string]bool{filepath.Base(kept): true}); err != nil {
+			if err := dropEarlierAsides(base, generation); err != nil {
 				return err
 			}
 		}
@@ -156,5 +170,21 @@ func newAside(base string, generation int) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return os.MkdirTemp(parent, fmt.Sprintf("%d-", generation))
+	return os.MkdirTemp(parent, asidePrefix(generation))
+}
+
+func asidePrefix(generation int) string { return fmt.Sprintf("%d-", generation) }
+
+// dropEarlierAsides keeps every folder of the generation, since a call that was cut short has
+// some of its volumes in another.
+func dropEarlierAsides(base string, generation int) error {
+	parent, keep := filepath.Join(base, asideDir), map[string]bool{}
+	entries, err := os.ReadDir(parent)
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		keep[entry.Name()] = strings.HasPrefix(entry.Name(), asidePrefix(generation))
+	}
+	return removeEntries(parent, keep)
 }

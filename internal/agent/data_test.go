@@ -196,3 +196,34 @@ func TestFailedPrepareIsACrashLoopAndKeepsTheData(t *testing.T) {
 	}
 	equal(t, "the data", r.read("volumes/data/db"), "precious")
 }
+
+func TestInitRunsAgainIfItsSeedsCouldNotBeWritten(t *testing.T) {
+	r := newRig(t)
+	r.launch(r.bundle("v1", idle), model.Boot{
+		// The first run leaves a file where a seed needs a folder, which fails as a full disk would.
+		Init:  [][]string{shell("echo restored > volumes/data/dump; test -e tried || touch tried volumes/data/conf")},
+		Seeds: map[string][]byte{"data/db": []byte("mark"), "data/conf/id": nil},
+	})
+	r.await(model.ProcessRunning)
+	equal(t, "the data", r.read("volumes/data/dump"), "restored")
+}
+
+func TestSetAsideThatWasCutShortKeepsEveryVolume(t *testing.T) {
+	r := newRig(t)
+	bundle := r.bundle("v1", "echo early > volumes/archive/db; "+withData)
+	bundle.Run.Volumes["archive"] = api.Volume{}
+	r.runWithData(bundle)
+	r.stop()
+	_, err := newAside(r.app.dir, 10)
+	must(t, err)
+	// This is as far as the first call got.
+	begun, err := newAside(r.app.dir, 1)
+	must(t, err)
+	must(t, os.Rename(r.app.path("volumes/archive"), filepath.Join(begun, "archive")))
+
+	must(t, r.SetAside(r.ctx, "app", 1))
+	kept, err := filepath.Glob(r.app.path(asideDir, "1-*", "*", "db"))
+	must(t, err)
+	equal(t, "volumes set aside", len(kept), 2)
+	equal(t, "folders that hold them", len(names(t, r.app.path(asideDir))), 2)
+}

@@ -84,6 +84,36 @@ func setMark(path string) error {
 	return disk.Flush(filepath.Dir(path))
 }
 
+// flushTree flushes a file, or a folder and all in it that can be opened. It follows no link below path.
+func flushTree(path string) error {
+	top, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0)
+	if err != nil {
+		return err
+	}
+	return flushAndClose(top)
+}
+
+func flushAndClose(file *os.File) error {
+	defer file.Close()
+	entries, err := file.ReadDir(0)
+	if err != nil && !errors.Is(err, unix.ENOTDIR) {
+		return err
+	}
+	for _, entry := range entries {
+		if !entry.IsDir() && !entry.Type().IsRegular() {
+			continue
+		}
+		inner, err := openAt(file, entry.Name(), unix.O_RDONLY, 0)
+		if err == nil {
+			err = flushAndClose(inner)
+		}
+		if disk.UnlessMissing(err) != nil && !errors.Is(err, fs.ErrPermission) {
+			return err
+		}
+	}
+	return file.Sync()
+}
+
 // holdsAnything reports whether path is a file, or a folder that is not empty.
 func holdsAnything(path string) bool {
 	info, err := os.Stat(path)

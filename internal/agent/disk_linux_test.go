@@ -1,7 +1,9 @@
 package agent
 
 import (
+	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -84,4 +86,52 @@ func TestNothingIsDeletedThroughAMount(t *testing.T) {
 	must(t, r.Wipe(r.ctx, nil))
 	equal(t, "the machine is there", exists(r.machine().dir), false)
 	equal(t, "what was mounted is there", exists(theirs+"/db"), true)
+}
+
+func TestReloadedMemberComesBackOnAFullDisk(t *testing.T) {
+	small := smallDisk(t, 0)
+	r := newRigIn(t, small)
+	first := r.run(r.bundle("v1", idle))
+	must(t, r.Stage(r.ctx, "app", r.bundle("v2", idle)))
+	must(t, r.Reload(r.ctx, "app", "v2"))
+	fill(t, small)
+	r.kill(inspect(first.PID).process)
+	next := r.awaitThat("a start or a crash loop", func(p model.Process) bool { return p.State != model.ProcessSwitching })
+	if next.State != model.ProcessRunning {
+		t.Fatalf("the member is %+v", next)
+	}
+	equal(t, "its files", r.read("config/conf")+r.read("live/tls/key"), "v1v2")
+}
+
+// mountImage mounts the file system in a file, which then holds what a power cut would leave.
+func mountImage(t *testing.T, image string) string {
+	t.Helper()
+	dir := t.TempDir()
+	err := runTool("mount", "-o", "loop", image, dir)
+	testenv.Need(t, err == nil, fmt.Sprint("mounting an image needs root and a loop device: ", err))
+	t.Cleanup(func() { must(t, syscall.Unmount(dir, syscall.MNT_DETACH)) })
+	return dir
+}
+
+func TestWhatInitMadeSurvivesAPowerCut(t *testing.T) {
+	t.Parallel()
+	image := filepath.Join(t.TempDir(), "image")
+	err := runTool("mke2fs", "-q", "-t", "ext4", image, "8M")
+	testenv.Need(t, err == nil, fmt.Sprint("making an image needs mke2fs: ", err))
+	volume := api.Volume{Path: mountImage(t, image)}
+	r := newRigIn(t, t.TempDir())
+	bundle := r.bundle("v1", idle)
+	bundle.Run.Volumes["data"] = volume
+	r.launch(bundle, model.Boot{
+		Init:  [][]string{shell("cd volumes/data; mkdir deep; echo restored > deep/dump; mkfifo pipe; ln -s nowhere link")},
+		Seeds: map[string][]byte{"data/db": []byte("mark")},
+	})
+	equal(t, "has data", r.await(model.ProcessRunning).HasData, true)
+
+	written, err := os.ReadFile(image)
+	must(t, err)
+	must(t, os.WriteFile(image+".cut", written, 0o600))
+	dump, err := os.ReadFile(filepath.Join(mountImage(t, image+".cut"), "drover-m1/app/volumes/data/deep/dump"))
+	must(t, err)
+	equal(t, "the data", string(dump), "restored\n")
 }

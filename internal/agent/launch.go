@@ -53,17 +53,10 @@ func (s *supervisor) startNext() error {
 	return s.start(phaseRunning, slices.Concat(s.want.Bundle.Run.Command, s.want.Boot.Args))
 }
 
-// switchBundles points the member's links at what is desired. It first mends those files from
-// their durable copies, as a power cut may have emptied them.
+// switchBundles points the member's links at what is desired.
 func (m member) switchBundles(want desired) error {
-	for _, name := range slices.Compact([]string{want.ConfigFrom, want.LiveFrom}) {
-		bundle, err := m.readBundle(name)
-		if err != nil {
-			return err
-		}
-		if err := m.unpack(bundle); err != nil {
-			return err
-		}
+	if err := m.mend(want); err != nil {
+		return err
 	}
 	if err := writeFiles(m.path(bundlesDir, want.BootFrom), want.Boot.Files); err != nil {
 		return err
@@ -87,7 +80,7 @@ func (s *supervisor) nextInit() ([]string, error) {
 	}
 	switch {
 	case s.initDone > 0:
-		s.initDone, s.now.Initialized = 0, s.want.BootFrom
+		s.initDone = 0
 		return nil, s.endInit()
 	case s.checkData(s.want) != dataNever:
 		return nil, nil
@@ -112,6 +105,7 @@ func (s *supervisor) nextPrepare() []string {
 	return nil
 }
 
+// endInit counts Init as done only once its mark is gone: until then, the next attempt discards what it made.
 func (s *supervisor) endInit() error {
 	if err := s.seed(); err != nil {
 		return err
@@ -119,6 +113,7 @@ func (s *supervisor) endInit() error {
 	if err := s.clearInitializing(); err != nil {
 		return err
 	}
+	s.now.Initialized = s.want.BootFrom
 	s.checkData(s.want)
 	return nil
 }

@@ -65,6 +65,7 @@ func (m machine) sight(member member) (sighting, error) {
 		seen.supervised = member.supervised()
 		seen.data = member.checkData(want)
 		seen.unmounted = seen.data == dataLost && member.checkMounts(want.Bundle.Run) != nil
+		seen.halfReloaded = seen.serving() && member.linkedFolder(model.LiveDir) != want.LiveFrom
 		if want, err = member.desired().read(); err == nil && want.Serial == seen.want.Serial {
 			return seen, nil
 		}

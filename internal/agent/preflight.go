@@ -123,11 +123,7 @@ func (m member) checkProgram(folder string, command []string) error {
 // preflight makes sure, as far as can be told, that the member can start as next says.
 func (a agent) preflight(m member, seen sighting, next desired) error {
 	run := next.Bundle.Run
-	bundle, err := m.readBundle(next.ConfigFrom)
-	if err != nil {
-		return err
-	}
-	if err := m.unpack(bundle); err != nil {
+	if err := m.mend(next); err != nil {
 		return err
 	}
 	commands := [][]string{run.Command}

@@ -105,6 +105,8 @@ type sighting struct {
 	data       dataState
 	// unmounted is set if its data is missing only because a disk is not mounted.
 	unmounted bool
+	// halfReloaded is set if its live files were switched, and that is not on record.
+	halfReloaded bool
 }
 
 // uncleaned reports whether a stop has Cleanup commands left to run.
@@ -153,6 +155,9 @@ func (s sighting) report() model.Process {
 	}
 	if s.serving() {
 		report.PID, report.Uptime = s.process.PID, s.uptime
+	}
+	if s.halfReloaded {
+		report.Live = "" // It may have read either set, so it needs a reload whichever is wanted.
 	}
 	if s.current() && !s.steady() {
 		report.Exit, report.Log = s.status.Exit, s.status.Log

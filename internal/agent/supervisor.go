@@ -217,6 +217,7 @@ func (s *supervisor) takeOver() {
 // follow waits in the background for the recorded process to end, and all its group unless it is a parent.
 func (s *supervisor) follow(wait func() error) {
 	exited, leader, parent := make(chan error, 1), s.now.Process.PID, s.now.Parent
+	initializing, run := s.now.Phase == phaseInitializing, s.want.Bundle.Run
 	s.exited = exited
 	go func() {
 		err := wait()
@@ -228,6 +229,10 @@ func (s *supervisor) follow(wait func() error) {
 					child.pollExit()
 				}
 			}
+		}
+		// This can take long, so it is done here, without the machine's lock.
+		if err == nil && initializing {
+			err = s.flushData(run)
 		}
 		exited <- err
 	}()
