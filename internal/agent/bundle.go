@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -209,37 +208,4 @@ func sameCertificates(inUse, next map[string][]byte) bool {
 		}
 	}
 	return true
-}
-
-// prune removes the bundles that are neither staged, desired nor linked to, and then the
-// machine's unused artifacts. It needs the machine's lock. What it cannot remove waits for the next time.
-func (m member) prune() {
-	want, err := m.desired().read()
-	if err != nil {
-		return
-	}
-	keep := map[string]bool{want.ConfigFrom: true, want.LiveFrom: true, want.BootFrom: true}
-	for _, link := range []string{stagedLink, model.ConfigDir, model.LiveDir, model.SoftwareDir, model.BootDir} {
-		keep[m.linkedFolder(link)] = true
-	}
-	_ = removeEntries(m.path(bundlesDir), keep)
-	_ = m.machine().pruneArtifacts()
-}
-
-// usedArtifacts adds the digests that the member's bundles name.
-func (m member) usedArtifacts(used map[string]bool) error {
-	entries, err := os.ReadDir(m.path(bundlesDir))
-	for _, entry := range entries {
-		if strings.HasPrefix(entry.Name(), bootPrefix) {
-			continue
-		}
-		bundle, err := m.readBundle(entry.Name())
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
-		for _, digest := range bundle.Software {
-			used[digest] = true
-		}
-	}
-	return disk.UnlessMissing(err)
 }
