@@ -87,6 +87,9 @@ type Member struct {
 	// InPlace says that the restart that is due takes nothing from clients, so that no drain comes
 	// before it and no guard holds it up.
 	InPlace bool
+	// Uninformed says that it knows too few of the voters that stay until it runs this bundle. No
+	// healthy voter leaves before that, or, if the member is leaving too, before it has stopped.
+	Uninformed bool
 	// Scripted is set for software that Drover knows only through hooks. Its marks say what it cannot
 	// be asked: whether it has joined, left, drained or reloaded. Its live files hold settings that need
 	// a restart too, so they are not reloaded while one is due.

@@ -35,13 +35,24 @@ func (p *planner) removeLiving() {
 	if p.busy || p.joining {
 		return
 	}
+	unready := p.changing || p.uninformed() != nil
 	for _, members := range p.leavers() {
-		// Members that have yet to restart may know of no other voters than these.
-		if p.changing && slices.ContainsFunc(members, func(m *member) bool { return m.healthy() && !m.holdsData() && p.hasVote(m) }) {
+		// Members that have yet to restart or to stop may know of no other voters than these.
+		if unready && slices.ContainsFunc(members, func(m *member) bool { return m.healthy() && !m.holdsData() && p.hasVote(m) }) {
 			continue
 		}
 		p.retire(members, true)
 	}
+}
+
+// uninformed returns a running member that still depends on the voters that leave, if there is one.
+func (p *planner) uninformed() *member {
+	for m := range p.each {
+		if m.Uninformed && (m.running() || m.state == model.ProcessSwitching) && (m.leaving || !m.current()) {
+			return m
+		}
+	}
+	return nil
 }
 
 // evictIdleLearners clears learners' seats that would block every other change of membership.

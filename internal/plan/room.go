@@ -46,7 +46,8 @@ func (p *planner) makeRoom() {
 	if len(p.inTheWay) == 0 || p.busy || p.arriving || len(p.retiring) > 0 {
 		return
 	}
-	var next []*member
+	var next, held []*member
+	uninformed := p.uninformed()
 	for _, members := range p.leavers() {
 		node := members[0].node.Name
 		begun := slices.ContainsFunc(members, func(m *member) bool { return m.committed || m.facts.Cordoned || !m.healthy() })
@@ -56,7 +57,11 @@ func (p *planner) makeRoom() {
 			return
 		}
 		passedOver := members
-		if p.inTheWay[node] && (next == nil || begun) {
+		switch {
+		case !p.inTheWay[node]:
+		case uninformed != nil && slices.ContainsFunc(members, func(m *member) bool { return m.healthy() && p.hasVote(m) }):
+			held = members
+		case next == nil || begun:
 			next, passedOver = members, next
 		}
 		if p.idle(passedOver) {
@@ -64,6 +69,9 @@ func (p *planner) makeRoom() {
 		}
 	}
 	if next == nil {
+		if held != nil {
+			p.wait(held[0], "remove", uninformed.node.Name+" knows too few of the voters that stay", "It goes on when that node has restarted or gone")
+		}
 		return
 	}
 	p.markRetiring(next[0].node.Name)

@@ -24,8 +24,8 @@ func (*Driver) Boot(view *model.View, member model.MemberID) (model.Boot, error)
 		return model.Boot{}, api.Errorf(api.CodeInternal, "no machine is recorded for %s", member.Node())
 	}
 	node := machine.Node
-	for _, controller := range only(view.Target.Nodes, isController) {
-		if driver.AddressOf(view, controller.Name) == "" && controller.Ordinal <= max(node.Ordinal, horizon(view, node)) {
+	for _, controller := range toKnow(view, node) {
+		if driver.AddressOf(view, controller.Name) == "" && !awaitsHost(view, controller) {
 			return model.Boot{}, model.NotYetf("%s cannot start until %s has an address", node.Name, controller.Name)
 		}
 	}
@@ -90,7 +90,7 @@ func horizon(view *model.View, node model.Node) int {
 	if isController(node) || len(founders) == 0 {
 		return 0
 	}
-	marked, _ := strconv.Atoi(view.State.Marks[horizonMark+node.Name])
+	marked := markedHorizon(view, node)
 	founded := slices.Contains(founders, memberOf(node.Name))
 	controllers, known, newest := only(view.Target.Nodes, isController), 0, 0
 	for _, controller := range controllers {
@@ -103,4 +103,49 @@ func horizon(view *model.View, node model.Node) int {
 		return marked
 	}
 	return newest
+}
+
+func markedHorizon(view *model.View, node model.Node) int {
+	marked, _ := strconv.Atoi(view.State.Marks[horizonMark+node.Name])
+	return marked
+}
+
+// toKnow returns the controllers that a node is taken to have been told of once it has started.
+func toKnow(view *model.View, node model.Node) []model.Node {
+	newest := max(node.Ordinal, horizon(view, node))
+	return only(view.Target.Nodes, func(other model.Node) bool { return isController(other) && other.Ordinal <= newest })
+}
+
+// awaitsHost reports whether a node can have no address until an old one has gone.
+func awaitsHost(view *model.View, node model.Node) bool {
+	if node.Host == "" || driver.AddressOf(view, node.Name) != "" {
+		return false
+	}
+	for _, machines := range []map[string]model.Machine{view.State.Machines, view.State.Strays} {
+		for name, machine := range machines {
+			if name != node.Name && machine.Node.Host == node.Host && !machine.Vacated {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// acquaintance returns the lines of a broker's file that restart it when it must learn of
+// controllers, and whether they have changed since the last pass.
+func acquaintance(view *model.View, node model.Node) (lines string, changed bool) {
+	if isController(node) {
+		return "", false
+	}
+	newest := horizon(view, node)
+	if newest > 0 {
+		lines = "# Started knowing the controllers up to id " + strconv.Itoa(newest) + "\n"
+	}
+	changed = newest != markedHorizon(view, node)
+	for _, controller := range toKnow(view, node) {
+		if awaitsHost(view, controller) {
+			lines, changed = lines+"# Started before controller "+strconv.Itoa(controller.Ordinal)+" had a host\n", true
+		}
+	}
+	return lines, changed
 }

@@ -89,12 +89,9 @@ func configPath(name string) string { return model.ConfigDir + "/" + name }
 
 // bundle names no other member, so that a change of membership restarts nobody. Certificates
 // are among its Files: Kafka reloads them only through live settings that controllers before 4.3 ignore.
-func bundle(view *model.View, node model.Node, trust model.Trust, volumes map[string]api.Volume, horizon int) model.Bundle {
+func bundle(view *model.View, node model.Node, trust model.Trust, volumes map[string]api.Volume, acquaintance string) model.Bundle {
 	spec, addresses := view.Target.Spec, driver.AddressesOf(view, node.Name)
-	settings := serverSettings(view, node, addresses, volumes).String()
-	if horizon > 0 {
-		settings += "# Started knowing the controllers up to id " + strconv.Itoa(horizon) + "\n"
-	}
+	settings := serverSettings(view, node, addresses, volumes).String() + acquaintance
 	result := model.Bundle{
 		Version: spec.Version,
 		Software: map[string]model.ArtifactRef{

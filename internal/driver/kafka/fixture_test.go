@@ -51,17 +51,27 @@ type paper struct {
 	record model.Record
 	facts  model.Facts
 	layout *layout
+	// told holds the controllers that each member was last started with.
+	told map[model.MemberID]string
+	// turns counts the steps of each drain, since a real one outlasts other work.
+	turns map[model.MemberID]int
 }
 
 func newPaper(t *testing.T, spec api.Spec) *paper {
 	t.Helper()
+	p := blankPaper(t)
+	p.reach(file(spec))
+	return p
+}
+
+func blankPaper(t *testing.T) *paper {
 	p := &paper{t: t, record: model.Record{Cluster: model.Cluster{ID: "c1", Name: "events"}}, layout: newLayout()}
+	p.told, p.turns = map[model.MemberID]string{}, map[model.MemberID]int{}
 	p.facts = model.Facts{
 		Machines: map[string]model.MachineFacts{}, Members: map[model.MemberID]model.MemberFacts{}, Resources: map[string]string{},
 		Values: map[string]string{levelValue: "29"},
 		Groups: map[string]model.Group{Controller: {Seats: map[model.MemberID]model.Seat{}}, Broker: {Seats: map[model.MemberID]model.Seat{}}},
 	}
-	p.reach(file(spec))
 	return p
 }
 
@@ -159,6 +169,7 @@ func (p *paper) effect(view *model.View, goal *model.Goal, step model.Step) {
 	case model.Stage:
 		member.Process.Staged = goal.Members[at].Bundle.Digests().Whole
 	case model.Start, model.Restart:
+		p.boot(view, step.Member)
 		process := &member.Process
 		process.State, process.HasData, process.Restart, process.BundleVersion = model.ProcessRunning, true, step.Digest, step.Version
 		process.Live, member.Health, member.Version = goal.Members[at].Bundle.Digests().Live, model.Healthy, step.Version
@@ -173,9 +184,13 @@ func (p *paper) effect(view *model.View, goal *model.Goal, step model.Step) {
 	case model.Promote:
 		p.facts.Groups[step.Role].Seats[step.Member] = model.Seated
 	case model.Leave:
+		if step.Role == Controller {
+			p.checkLeaving(view, step.Member)
+		}
 		delete(p.facts.Groups[step.Role].Seats, step.Member)
 	case model.Drain:
-		member.Empty = true
+		p.turns[step.Member]++
+		member.Empty = p.turns[step.Member] > 10
 	case model.Stop:
 		member.Process.State, member.Health = model.ProcessStopped, model.HealthUnknown
 	default:

@@ -76,14 +76,15 @@ func (g *goal) addMembers(pass model.Pass) {
 	view, stays := g.view, staying(g.view)
 	var runs []string
 	for _, node := range pass.Nodes {
-		volumes, newest := volumesOf(view, node, stays[node.Name]), horizon(view, node)
-		member := model.Member{ID: memberOf(node.Name), Roles: node.Roles, Bundle: bundle(view, node, pass.Trust, volumes.mounted, newest)}
+		volumes := volumesOf(view, node, stays[node.Name])
+		known, changed := acquaintance(view, node)
+		member := model.Member{ID: memberOf(node.Name), Roles: node.Roles, Bundle: bundle(view, node, pass.Trust, volumes.mounted, known), Uninformed: changed}
 		g.Members = append(g.Members, member)
 		if !stays[node.Name] || !isBroker(node) {
 			continue
 		}
 		g.addVolumes(node, volumes)
-		if newest > 0 {
+		if newest := horizon(view, node); newest > 0 {
 			g.Marks[horizonMark+node.Name] = strconv.Itoa(newest)
 		}
 		restarts := view.Target.Restarts[""] + view.Target.Restarts[node.Name]
