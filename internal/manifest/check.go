@@ -32,6 +32,8 @@ type checker struct {
 	catalog catalog
 	// timeZones remembers which names exist, as each look-up reads a file.
 	timeZones map[string]bool
+	// badZones counts the faults in them, of which only the first get a suggestion.
+	badZones int
 
 	// These belong to the manifest being checked.
 	providers map[string]api.Provider

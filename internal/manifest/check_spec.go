@@ -6,7 +6,6 @@ import (
 	"path/filepath"
 	"strconv"
 	"time"
-	_ "time/tzdata" // A manifest is as valid on a computer that has no zone files.
 
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/model"
@@ -137,7 +136,7 @@ func (c *checker) tls(path string, tls api.TLS) {
 func (c *checker) maintenance(path string, maintenance api.Maintenance) {
 	const week = 7 * 24 * time.Hour
 	if maintenance.Zone != "" && !c.isTimeZone(maintenance.Zone) {
-		c.failf(path+".zone", "%q is not an IANA time zone, such as Europe/Berlin or UTC", clip(maintenance.Zone))
+		c.failf(path+".zone", "%q is not an IANA time zone%s", clip(maintenance.Zone), c.zoneHint(maintenance.Zone))
 	}
 	for i, window := range maintenance.Windows {
 		path := path + ".windows." + strconv.Itoa(i)
@@ -152,17 +151,6 @@ func (c *checker) maintenance(path string, maintenance api.Maintenance) {
 			c.failf(path+".duration", "must be more than zero and at most 7d")
 		}
 	}
-}
-
-// isTimeZone refuses the names for this computer's zone, which means another on each.
-func (c *checker) isTimeZone(name string) bool {
-	exists, known := c.timeZones[name]
-	if !known {
-		_, err := time.LoadLocation(name)
-		exists = err == nil && name != "Local" && name != "localtime"
-		c.timeZones[name] = exists
-	}
-	return exists
 }
 
 func (c *checker) distinct(path string, values []string) {

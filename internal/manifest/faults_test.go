@@ -84,6 +84,7 @@ func slips() []slip {
 		{"tls: {trust: [{env: $B}]}", "tls.trust.0.env: is not the name of a variable", false},
 		{"tls: {trust: [{file: a, ref: b}]}", "tls.trust.0.ref: unknown field", false},
 		{"maintenance: {zone: Europe/Bern}", `maintenance.zone: "Europe/Bern" is not an IANA time zone`, true},
+		{"maintenance: {zone: UTX}", `maintenance.zone: "UTX" is not an IANA time zone; did you mean "UTC"?`, true},
 		{"maintenance: {zone: Local}", `maintenance.zone: "Local" is not an IANA time zone`, true},
 		{window("days: [Sat], start: '02:00', duration: 4h"), `maintenance.windows.0.days.0: unknown day "Sat"; did you mean "sat"?`, false},
 		{window("start: '24:00', duration: 4h"), `maintenance.windows.0.start: "24:00" is not a time of day`, false},
