@@ -95,17 +95,3 @@ func (g *Gate) Audit(ctx context.Context, query api.AuditQuery) (page api.AuditP
 	}
 	return page, err
 }
-
-// Run drops old entries of the audit log, until ctx ends.
-func (g *Gate) Run(ctx context.Context) error {
-	for hours := time.Tick(time.Hour); ; {
-		if err := g.Store.PruneAudit(ctx, g.Now().Add(-g.Settings.AuditAge.Or(0))); err != nil && ctx.Err() == nil {
-			g.Logger.WarnContext(ctx, "cannot drop old entries of the audit log", "error", err)
-		}
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-hours:
-		}
-	}
-}

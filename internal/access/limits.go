@@ -25,6 +25,7 @@ type limits struct {
 	callers, strangers, visitors *buckets
 	// refusals is for the entries of requests with no valid token, so that a flood cannot fill the disk.
 	refusals *rate.Limiter
+	streams  *tally
 }
 
 func newLimits(perSecond int) limits {
@@ -34,13 +35,26 @@ func newLimits(perSecond int) limits {
 		visitors:  &buckets{rate: rate.Limit(perSecond), burst: burst},
 		strangers: &buckets{rate: rate.Limit(perSecond) / 10, burst: burst},
 		refusals:  rate.NewLimiter(rate.Every(10*time.Second), 100),
+		streams:   &tally{most: perSecond, byKey: map[string]int{}},
 	}
 }
 
 // Pace counts a request of a known caller. It returns zero, or how long to wait before another.
 func (g *Gate) Pace(identity api.Identity) time.Duration {
-	return g.limits.callers.take(cmp.Or(identity.Token, identity.Name), g.Now())
+	return g.limits.callers.take(keyOf(identity), g.Now())
 }
+
+// OpenStream counts a stream of a known caller until done is called, unless the caller has too many.
+func (g *Gate) OpenStream(identity api.Identity) (done func(), err error) {
+	streams, key := g.limits.streams, keyOf(identity)
+	if !streams.add(key, 1) {
+		return nil, api.Errorf(api.CodeRateLimited, "%s has %d streams open, and may have no more", identity.Name, streams.most).
+			WithRemedy("Close some event streams, logs, shells or pages of the console. The server's --rate-limit sets how many it takes.")
+	}
+	return func() { streams.add(key, -1) }, nil
+}
+
+func keyOf(identity api.Identity) string { return cmp.Or(identity.Token, identity.Name) }
 
 // PaceStranger is Pace for a request with no valid token. It never holds up those who have one.
 func (g *Gate) PaceStranger(address string) time.Duration {
@@ -108,4 +122,28 @@ func (b *buckets) take(key string, now time.Time) time.Duration {
 		turn.CancelAt(now)
 	}
 	return wait
+}
+
+// A tally counts what each caller has open. The nil value limits nothing.
+type tally struct {
+	most int
+
+	mu    sync.Mutex
+	byKey map[string]int
+}
+
+// add changes nothing and reports false if the count would pass the limit.
+func (t *tally) add(key string, change int) bool {
+	if t == nil {
+		return true
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.byKey[key]+change > t.most {
+		return false
+	}
+	if t.byKey[key] += change; t.byKey[key] == 0 {
+		delete(t.byKey, key)
+	}
+	return true
 }

@@ -67,6 +67,39 @@ func TestEachCallerHasARateOfItsOwn(t *testing.T) {
 	}
 }
 
+func TestEachCallerHasOnlySoManyStreams(t *testing.T) {
+	const project, events = "/v1/projects/default", "/v1/projects/default/events/stream"
+	s := newSite(t, settings.Access{Rate: 2})
+	busy := s.token("busy", api.RoleOperator, "")
+	var open []io.Closer
+	for range 2 {
+		request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, s.URL+events, nil)
+		must(t, err)
+		request.Header.Set("Authorization", "Bearer "+busy)
+		stream, err := http.DefaultClient.Do(request)
+		must(t, err)
+		defer stream.Body.Close()
+		if open = append(open, stream.Body); stream.StatusCode != http.StatusOK {
+			t.Fatal(stream.Status)
+		}
+	}
+	for path, method := range map[string]string{
+		events: http.MethodGet, project + "/clusters/a/nodes/b/logs": http.MethodGet, project + "/clusters/a/nodes/b/shell": http.MethodPost,
+	} {
+		if got := s.call(busy, method, path, nil); got.status != http.StatusTooManyRequests || !strings.Contains(got.body, "busy has 2 streams open") {
+			t.Errorf("%s: %+v", path, got)
+		}
+	}
+	must(t, errorOf(s.client(busy).Names(t.Context())))
+	if got := s.call(s.token("quiet", api.RoleViewer, ""), http.MethodGet, events, nil); got.status != http.StatusOK {
+		t.Errorf("another token got %+v", got)
+	}
+	must(t, open[0].Close())
+	// The server notices a moment later, and the client tries again until it has.
+	_, err := s.client(busy).WithRetries(api.Retries{For: time.Minute}).Logs(t.Context(), api.LogQuery{Cluster: "a", Node: "b"})
+	refused(t, err, api.CodeNotFound)
+}
+
 func TestAFloodCannotFillTheAuditLog(t *testing.T) {
 	s, now := newSite(t, settings.Access{}), time.Now()
 	call := s.stillHandler(settings.Access{}, &now)

@@ -36,6 +36,31 @@ func TestATokenExpires(t *testing.T) {
 	refused(t, context.Cause(open), api.CodeUnauthenticated, "expired")
 }
 
+func TestATokenIsDroppedAMonthAfterItEnds(t *testing.T) {
+	const day = 24 * time.Hour
+	s, ctx := newSite(t, settings.Access{}), t.Context()
+	must(t, errorOf(s.root.CreateToken(ctx, api.TokenRequest{Name: "expired", Role: api.RoleViewer, Lifetime: "10d"})))
+	revoked, err := s.root.CreateToken(ctx, api.TokenRequest{Name: "revoked", Role: api.RoleViewer})
+	must(t, err)
+	must(t, errorOf(s.root.RevokeToken(ctx, revoked.ID)))
+	for _, c := range []struct {
+		days time.Duration
+		want string
+	}{{29, "expired revoked root"}, {31, "expired root"}, {41, "root"}} {
+		must(t, s.replica(c.days*day).Prune(ctx))
+		tokens, err := s.root.Tokens(ctx, "")
+		must(t, err)
+		var names []string
+		for _, token := range tokens {
+			names = append(names, token.Name)
+		}
+		if slices.Sort(names); strings.Join(names, " ") != c.want {
+			t.Errorf("after %d days there are %v, want %s", c.days, names, c.want)
+		}
+	}
+	refused(t, errorOf(s.client(revoked.Secret).Whoami(ctx)), api.CodeUnauthenticated, "not known")
+}
+
 func TestRevokingOnOneReplicaEndsRequestsAndStreamsOnAnother(t *testing.T) {
 	s := newSite(t, settings.Access{})
 	issued, err := s.root.CreateToken(t.Context(), api.TokenRequest{Name: "ci", Role: api.RoleViewer})

@@ -15,7 +15,7 @@ func addAccessFlags(flags *pflag.FlagSet, given *settings.Access) {
 	flags.StringArrayVar(&given.OIDC.Roles, "oidc-role", nil, "give a role by a claim, by a `RULE` such as operator@shop:groups=shop-team")
 	flags.StringArrayVar(&given.OIDC.Scopes, "oidc-scope", nil, "ask for this `SCOPE` too when the console signs someone in, such as offline_access")
 	flags.StringVar(&given.OIDC.Redirect, "oidc-redirect", "", "the `URL` of the console's /login/callback, if a proxy hides the one that browsers use")
-	flags.IntVar(&given.Rate, "rate-limit", settings.DefaultRate, "take this `COUNT` of requests a second from each caller, and five times as many at once")
+	flags.IntVar(&given.Rate, "rate-limit", settings.DefaultRate, "take this `COUNT` of requests a second from each caller, five times as many at once, and COUNT open streams")
 	flags.Int64Var(&given.BodyMiB, "max-body", settings.DefaultBodyMiB, "refuse a JSON body of more than this many `MIB`")
 	flags.Int64Var(&given.UploadMiB, "max-upload", settings.DefaultUploadMiB, "refuse an upload of more than this many `MIB`")
 	flags.StringVar((*string)(&given.AuditAge), "audit-age", settings.DefaultAuditAge, "keep the audit log's entries for this `DURATION`")

@@ -140,6 +140,19 @@ func (v *visitor) stream(path string) (await func(text string)) {
 	}
 }
 
+func TestALivePageCountsAmongItsVisitorsStreams(t *testing.T) {
+	s := newSite(t, 0)
+	token := s.token("alice", api.RoleViewer, "")
+	v := s.signIn(token.Secret)
+	for range s.Parts.Access.Settings.Rate - 1 {
+		_, err := s.Parts.Access.OpenStream(api.Identity{Token: token.ID})
+		must(t, err)
+	}
+	v.stream("/operations")("data: ")
+	v.do(http.MethodGet, "/operations", nil, "Accept", "text/event-stream").is(http.StatusTooManyRequests).says("has 200 streams open")
+	v.get("/operations").is(http.StatusOK)
+}
+
 func TestASessionHoldsOnEveryReplicaUntilItsTokenEnds(t *testing.T) {
 	s := newSite(t, 1)
 	token := s.token("alice", api.RoleOperator, "")

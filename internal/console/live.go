@@ -20,13 +20,23 @@ const (
 // stream sends a page's content whenever it has changed. Each message is the whole of it, so a
 // browser that reconnects, to any replica, has missed nothing.
 func (v *visit) stream(show handler) {
+	// A visitor who is not known gets one message at most.
+	err := v.identify()
+	if err == nil {
+		done, err := v.Gate.OpenStream(v.identity)
+		if err != nil {
+			v.answer(page{}, err)
+			return
+		}
+		defer done()
+	}
 	v.streaming = true
 	v.w.Header().Set("Content-Type", eventStream)
 	v.w.Header().Set("X-Accel-Buffering", "no")
 	var shown []byte
-	for after := int64(0); ; {
+	for after := int64(0); ; err = v.identify() {
 		began := time.Now()
-		p, err := page{}, v.identify()
+		var p page
 		if err == nil {
 			after = v.lastEvent(after)
 			p, err = show(v)

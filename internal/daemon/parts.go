@@ -33,7 +33,7 @@ func (d *Daemon) assemble(ctx context.Context) (err error) {
 	if d.Parts.Access, err = access.New(access.Options{Store: d.Engine.Store(), Settings: d.options.Settings.Access, Logger: d.options.Logger}); err != nil {
 		return err
 	}
-	d.run("the audit log", d.Parts.Access.Run)
+	d.run("old audit entries and tokens", d.Parts.Access.Run)
 	d.run("old operations", d.pruneOperations)
 	d.run("the engine", d.Engine.Serve)
 	d.Monitor = monitor.New(d.Engine, monitor.Options{Monitor: d.options.Settings.Monitor, Logger: d.options.Logger})

@@ -31,7 +31,7 @@ type streamInput struct {
 }
 
 func eventStreamRoute(s api.Service) route {
-	return rawRoute(get("stream-events", "/events/stream", "Streams events as they happen, and can be resumed"), answersWith("text/event-stream", "Server-sent events"),
+	return rawRoute(get("stream-events", "/events/stream", "Streams events as they happen, and can be resumed").streaming(), answersWith("text/event-stream", "Server-sent events"),
 		func(ctx context.Context, in *streamInput) (*huma.StreamResponse, error) {
 			keeper, ok := s.(eventKeeper)
 			if !ok {

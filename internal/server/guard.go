@@ -140,6 +140,15 @@ func (g guard) route(e endpoint, mount func() mounted) http.Handler {
 			writeError(witness, err)
 			return
 		}
+		if e.endless {
+			done, err := g.gate.OpenStream(caller.Identity(ctx))
+			if err != nil {
+				w.Header().Set("Retry-After", "1")
+				writeError(witness, err)
+				return
+			}
+			defer done()
+		}
 		handler := mount()
 		r = r.WithContext(witness.ctx)
 		if limit := g.gate.BodyLimit(handler.upload); limit > 0 {

@@ -26,6 +26,8 @@ type endpoint struct {
 	wide bool
 	// anyScope is set if the handler checks the role itself.
 	anyScope bool
+	// endless is set if its answer can go on for as long as the caller likes.
+	endless bool
 }
 
 // newEndpoint lets a viewer read, and an operator do the rest.
@@ -39,6 +41,12 @@ func newEndpoint(id, method, path string, status int, summary string) endpoint {
 
 func (e endpoint) needs(role api.Role) endpoint {
 	e.role = role
+	return e
+}
+
+// streaming makes a call count among its caller's open streams.
+func (e endpoint) streaming() endpoint {
+	e.endless = true
 	return e
 }
 

@@ -59,7 +59,7 @@ func shellRoute(s api.Service) route {
 			"application/octet-stream": {Schema: &huma.Schema{Type: huma.TypeString, Format: "binary"}},
 		}}
 	}
-	return rawRoute(post("shell", "/clusters/{cluster}/nodes/{node}/shell", http.StatusOK, "Runs a shell or a command on a node, with a `ShellFrame` a line each way"), describe,
+	return rawRoute(post("shell", "/clusters/{cluster}/nodes/{node}/shell", http.StatusOK, "Runs a shell or a command on a node, with a `ShellFrame` a line each way").streaming(), describe,
 		func(ctx context.Context, in *shellInput) (*huma.StreamResponse, error) {
 			shells, ok := s.(sheller)
 			if !ok {

@@ -21,7 +21,7 @@ type logsInput struct {
 }
 
 func logsRoute(s api.Service) route {
-	return rawRoute(get("logs", "/clusters/{cluster}/nodes/{node}/logs", "Streams a member's log"), answersWith("text/plain", "The log"),
+	return rawRoute(get("logs", "/clusters/{cluster}/nodes/{node}/logs", "Streams a member's log").streaming(), answersWith("text/plain", "The log"),
 		func(ctx context.Context, in *logsInput) (*huma.StreamResponse, error) {
 			log, err := s.Logs(ctx, api.LogQuery{Cluster: in.Cluster, Node: in.Node, Member: in.Member, Lines: in.Lines, Follow: in.Follow})
 			if err != nil {

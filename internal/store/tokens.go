@@ -2,6 +2,8 @@ package store
 
 import (
 	"context"
+	"slices"
+	"time"
 
 	"github.com/drover/drover/api"
 )
@@ -31,4 +33,23 @@ func (t *Tx) AddToken(ctx context.Context, token api.Token, hash string) error {
 func (t *Tx) UpdateToken(ctx context.Context, token api.Token) error {
 	t.copyDue = true
 	return t.exec(ctx, `UPDATE token SET data = $2 WHERE id = $1`, token.ID, toJSON(token))
+}
+
+// PruneTokens drops those that expired or were revoked before a time.
+func (s *Store) PruneTokens(ctx context.Context, before time.Time) error {
+	tokens, err := s.Tokens(ctx)
+	tokens = slices.DeleteFunc(tokens, func(token api.Token) bool {
+		return !token.Expires.Before(before) && (token.Revoked.IsZero() || !token.Revoked.Before(before))
+	})
+	if err != nil || len(tokens) == 0 {
+		return err
+	}
+	return s.Update(ctx, func(tx *Tx) error {
+		for _, token := range tokens {
+			if err := tx.exec(ctx, `DELETE FROM token WHERE id = $1`, token.ID); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
 }
