@@ -66,6 +66,7 @@ func (a *app) maintenanceStartCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		a.outliveReaders()
 		after, err := lastEvent(ctx, service)
 		if err != nil {
 			return err
@@ -78,10 +79,7 @@ func (a *app) maintenanceStartCommand() *cobra.Command {
 		if result.Operations, err = findOperations(ctx, service, []string{upkeep.Operation}); err != nil {
 			return err
 		}
-		c.again = "drover operation watch " + upkeep.Operation
-		err = a.follow(ctx, service, result.Operations, after, c.timeout.length(), adopterBeats)
-		a.report(ctx, service, c, result)
-		return a.finish(ctx, result, a.verdict(ctx, c, result.Operations, err))
+		return a.finish(ctx, result, a.see(ctx, service, c, after, result))
 	})
 }
 

@@ -197,6 +197,7 @@ func (a *app) operationRetryCommand() *cobra.Command {
 }
 
 func (a *app) retry(ctx context.Context, service api.Service, c change, found []api.Operation, result *outcome) error {
+	a.outliveReaders()
 	anew := false
 	for _, operation := range found {
 		a.prose().Lines(a.operationLines(operation)[0])

@@ -25,6 +25,8 @@ func TestOutputThatCannotBeWritten(t *testing.T) {
 		want int
 	}{
 		{"restart coord --yes", pipe, exitDone},
+		{"operation retry orphan", pipe, exitDone},
+		{"maintenance start coord defragment", pipe, exitDone},
 		{"restart coord --yes", full, exitDone},
 		{"status", full, exitFailed},
 		{"logs coord main-1", full, exitFailed},
