@@ -59,7 +59,6 @@ func TestDatabaseComesBackFromABackup(t *testing.T) {
 }
 
 func TestDatabaseComesBackFromTheKeyAlone(t *testing.T) {
-	need(t, "sqlite3")
 	c := quickstart(t)
 	pids := c.PIDs()
 	remove(c, "drover.db*", "last-good.db")
@@ -69,7 +68,6 @@ func TestDatabaseComesBackFromTheKeyAlone(t *testing.T) {
 }
 
 func TestDatabaseComesBackFromTheKeyAloneOnAHost(t *testing.T) {
-	need(t, "sqlite3")
 	l := lab.New(t)
 	host := l.Host(lab.Options{})
 	c := onHosts(t, l, host)

@@ -36,6 +36,11 @@ func (h Home) Restore(ctx context.Context, from io.Reader, key []byte, force boo
 	return store.Restore(ctx, h.options(), store.Restoration{From: from, Key: key, Force: force, Confirm: confirm})
 }
 
+// Rebuild is store.Rebuild.
+func (h Home) Rebuild(ctx context.Context, installation string, force bool, confirm func(api.Snapshot) error) (string, error) {
+	return store.Rebuild(ctx, h.options(), installation, force, confirm)
+}
+
 // Move moves the home's own database into PostgreSQL.
 func (h Home) Move(ctx context.Context) (api.Snapshot, error) {
 	if h.Database == "" {

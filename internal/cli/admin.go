@@ -5,7 +5,6 @@ import (
 	"context"
 	"io"
 	"os"
-	"sync"
 
 	"github.com/spf13/cobra"
 
@@ -18,13 +17,15 @@ type AdminHome interface {
 	BackUpWithKey(ctx context.Context, to io.Writer) error
 	// Restore asks confirm before it replaces anything, and returns where it kept that.
 	Restore(ctx context.Context, from io.Reader, key []byte, force bool, confirm func(api.Snapshot) error) (api.Snapshot, string, error)
+	// Rebuild is Restore with no backup, and leaves the database empty.
+	Rebuild(ctx context.Context, installation string, force bool, confirm func(api.Snapshot) error) (string, error)
 	Move(ctx context.Context) (api.Snapshot, error)
 	RotateKey(ctx context.Context, key []byte) (api.Rotation, error)
 }
 
 func (a *app) adminCommand() *cobra.Command {
 	return group("admin", "Back up, restore and move Drover's own database, and rotate its key",
-		a.adminBackupCommand(), a.adminRestoreCommand(), a.takeoverCommand(), a.adminMoveCommand(), a.rotateKeyCommand())
+		a.adminBackupCommand(), a.adminRestoreCommand(), a.adminRebuildCommand(), a.takeoverCommand(), a.adminMoveCommand(), a.rotateKeyCommand())
 }
 
 // housed makes the body of a command that works on the home itself.
@@ -65,60 +66,6 @@ func readKey(path string) ([]byte, error) {
 	return text, nil
 }
 
-func (a *app) adminRestoreCommand() *cobra.Command {
-	command := &cobra.Command{
-		Use:   "restore FILE",
-		Short: "Put a backup in the place of Drover's database",
-		Long: "It goes into DROVER_DATABASE if that is set, and else into the home, wholly or not at all. " +
-			"It touches no machine, and nothing does until drover admin takeover. FILE may be - for standard input.",
-		Example: "drover admin restore drover.backup --key secrets.key",
-	}
-	keyFile := command.Flags().String("key", "", "the `FILE` with the backup's key, if neither the backup nor the home has it")
-	yes := command.Flags().BoolP("yes", "y", false, "replace a database that is not empty without asking")
-	force := command.Flags().Bool("force", false, "as --yes, even while servers or commands are working on it")
-	command.Flags().Var(new(allowance), "allow", "")
-	_ = command.Flags().MarkHidden("allow")
-	command.RunE = a.housed(func(ctx context.Context, home AdminHome, args []string) error {
-		key, err := readKey(*keyFile)
-		if err != nil {
-			return err
-		}
-		data, err := a.openData(args[0])
-		if err != nil {
-			return err
-		}
-		defer data.Close()
-		var asked sync.Once
-		var refusal error
-		about, replaced, err := home.Restore(ctx, data, key, *force, func(about api.Snapshot) error {
-			asked.Do(func() {
-				a.prose().Line("The database is not empty. The backup is from %s, and has %s.", moment(about.Created), count(about.Clusters, "cluster"))
-				refusal = a.consent(ctx, question{text: "Replace the database?", yes: *yes || *force})
-			})
-			return refusal
-		})
-		if err != nil {
-			return err
-		}
-		return a.announceRestore(about, replaced)
-	})
-	return a.withArgs(command)
-}
-
-func (a *app) announceRestore(about api.Snapshot, replaced string) error {
-	result := struct {
-		api.Snapshot
-		Replaced string `json:"replaced,omitempty"`
-	}{about, replaced}
-	return answer(a, result, func() []screen.Text {
-		lines := []screen.Text{screen.Format("Restored the database as it was at %s, with %s.", moment(about.Created), count(about.Clusters, "cluster"))}
-		if replaced != "" {
-			lines = append(lines, screen.Format("What it replaced is kept in %s", replaced))
-		}
-		return append(lines, "Nothing acts on machines yet. Stop any Drover that still uses another copy, and run: "+a.command("drover admin takeover --dry-run"))
-	})
-}
-
 func (a *app) adminMoveCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "move",
@@ -154,6 +101,7 @@ func (a *app) rotateKeyCommand() *cobra.Command {
 		Example: "drover admin rotate-key",
 	}
 	keyFile := command.Flags().String("key", "", "a `FILE` with the new key, as 64 hexadecimal digits; by default it is random")
+	refuseEmpty(command, "key")
 	acceptChangeFlags(command)
 	command.RunE = a.housed(func(ctx context.Context, home AdminHome, _ []string) error {
 		key, err := readKey(*keyFile)

@@ -148,8 +148,7 @@ func (a *app) backupDeleteCommand() *cobra.Command {
 		Example: "drover backup delete coord ID",
 	}
 	yes := command.Flags().BoolP("yes", "y", false, "do not ask")
-	command.Flags().Var(new(allowance), "allow", "")
-	_ = command.Flags().MarkHidden("allow")
+	acceptAllow(command)
 	command.RunE = a.served(func(ctx context.Context, service api.Service, args []string) error {
 		backup, err := findBackup(ctx, service, args[0], args[1])
 		if err != nil {

@@ -121,8 +121,7 @@ func (a *app) releaseCommand() *cobra.Command {
 	}
 	addFileFlag(command, &files)
 	command.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
-	command.Flags().Var(new(allowance), "allow", "")
-	_ = command.Flags().MarkHidden("allow")
+	acceptAllow(command)
 	addAcceptFlag(command, &accept)
 	a.agents.addTo(command)
 	command.RunE = func(command *cobra.Command, args []string) error {

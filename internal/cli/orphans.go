@@ -30,8 +30,7 @@ drover orphans -f shop.yaml --remove`,
 	command.Flags().BoolVar(&remove, "remove", false, "remove them, with their data")
 	command.Flags().StringSliceVar(&search.Abandoned, "abandoned", nil, "count what this abandoned `CLUSTER` left behind")
 	command.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
-	command.Flags().Var(new(allowance), "allow", "")
-	_ = command.Flags().MarkHidden("allow")
+	acceptAllow(command)
 	command.RunE = func(command *cobra.Command, _ []string) (err error) {
 		if search.Providers, err = a.cloudsOf(command, files); err != nil {
 			return err

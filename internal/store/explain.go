@@ -89,13 +89,13 @@ func (h home) lost(trace string) error {
 }
 
 func (h home) recovery() string {
-	source := "your own copy of it"
+	source, otherwise := "your own copy of it", "With a backup, use drover admin restore; with only the key, drover admin rebuild. "
 	if info, err := os.Stat(h.path(copyFile)); err == nil {
-		source = fmt.Sprintf("%s (from %s)", h.path(copyFile), info.ModTime().Format(time.DateTime))
+		source, otherwise = fmt.Sprintf("%s (from %s)", h.path(copyFile), info.ModTime().Format(time.DateTime)), ""
 	}
 	return fmt.Sprintf("Clusters keep running, their data is safe, and Drover will not overwrite the database. "+
 		"End other drover commands, move any %s* to another folder, and copy %s to %s. "+
-		"To start afresh instead, set DROVER_HOME to a new folder.", h.path(databaseFile), source, h.path(databaseFile))
+		"%sTo start afresh instead, set DROVER_HOME to a new folder.", h.path(databaseFile), source, h.path(databaseFile), otherwise)
 }
 
 func (s *Store) damaged(how string) error {
