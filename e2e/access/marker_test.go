@@ -105,6 +105,7 @@ func hideMarkers(t *testing.T, h *harness.Home, markers []string, dump func() st
 		h.Run(strings.Fields(question)...)
 		h.Run(append(strings.Fields(question), "-o", "json")...)
 	}
+	h.Run("support", c.Name)
 	// Making a token shows it once.
 	output := strings.Replace(strings.Replace(h.Transcript(), server.Token, "", 1), operator, "", 1)
 	// Each place comes with something that it must show, so that an empty one cannot pass.
@@ -112,6 +113,7 @@ func hideMarkers(t *testing.T, h *harness.Home, markers []string, dump func() st
 		"the output":           {output, "create-token"},
 		"the server's log":     {server.Log(), "coord"},
 		"the saved plan":       {string(h.Read(h.Path("saved.plan"))), "BUCKET_KEY"},
+		"the support bundle":   {fmt.Sprint(unzip(t, h.Path("coord-support.zip"))), "logs/main-1/etcd.log:"},
 		"the metrics":          {fetch(t, server, "/metrics"), "drover_clusters"},
 		"the spec":             {fetch(t, server, "/v1/projects/default/clusters/coord/spec"), "BUCKET_KEY"},
 		"the member's environ": {string(h.Read(fmt.Sprintf("/proc/%d/environ", c.PIDs()["main-1"]))), "="},

@@ -40,7 +40,7 @@ drover status`,
 	}
 	section("Manifests", a.withBundles(a.planCommand()), a.withBundles(a.applyCommand()), a.validateCommand(), a.schemaCommand(), a.exportCommand(), a.importCommand(), a.manifestCommand())
 	section("Looking at clusters", a.statusCommand(), a.whyCommand(), a.envCommand(), a.logsCommand(),
-		a.eventsCommand(), a.historyCommand(), a.sshCommand(), a.consoleCommand())
+		a.eventsCommand(), a.historyCommand(), a.supportCommand(), a.sshCommand(), a.consoleCommand())
 	section("Changing clusters", a.scaleCommand(), a.replaceCommand(), a.nodeCommand(), a.restartCommand(),
 		a.stopCommand(), a.startCommand(), a.rotateCommand(), a.defragmentCommand(), a.rebalanceCommand(),
 		a.throttleCommand(), a.finalizeCommand(), a.rollbackCommand(), a.destroyCommand(), a.recoverCommand(), a.purgeCommand(),
@@ -178,10 +178,13 @@ func (a *app) versionCommand() *cobra.Command {
 	})
 }
 
+func (a *app) build() map[string]string {
+	return map[string]string{"version": a.Version, "go": runtime.Version(), "platform": runtime.GOOS + "/" + runtime.GOARCH}
+}
+
 func (a *app) printVersion() error {
-	platform := runtime.GOOS + "/" + runtime.GOARCH
-	value := map[string]string{"version": a.Version, "go": runtime.Version(), "platform": platform}
-	return answer(a, value, func() []screen.Text {
-		return []screen.Text{screen.Format("drover %s (%s, %s)", a.Version, runtime.Version(), platform)}
+	build := a.build()
+	return answer(a, build, func() []screen.Text {
+		return []screen.Text{screen.Format("drover %s (%s, %s)", build["version"], build["go"], build["platform"])}
 	})
 }
