@@ -12,6 +12,7 @@ import (
 
 	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/cli/screen"
+	"github.com/drover/drover/internal/model"
 )
 
 const (
@@ -66,6 +67,11 @@ func (l *labelFilter) Set(text string) error {
 
 // selected returns clusters by name, and whether they were observed for this.
 func (a *app) selected(ctx context.Context, service api.Service, s selection) (clusters []api.Status, live bool, err error) {
+	// Without a server the API never sees it, and a slip would match nothing.
+	healths := []string{string(api.Healthy), string(api.Degraded), string(api.Unavailable), string(api.UnknownHealth)}
+	if s.health != "" && !slices.Contains(healths, s.health) {
+		return nil, false, api.Errorf(api.CodeInvalid, "--health: %q is no health; %s", s.health, model.Suggest(s.health, healths))
+	}
 	most := mostObservedHere
 	query := api.ClusterQuery{Page: api.Page{Limit: api.MaxPageSize}, Labels: s.labels, Manifest: s.manifest, Kind: s.kind, State: api.Lifecycle(s.state)}
 	if a.remote() {
