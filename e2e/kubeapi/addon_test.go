@@ -21,7 +21,6 @@ type shelf struct {
 	client  *kube.Client
 	view    *model.View
 	content network
-	own     []addon.Set
 }
 
 func newShelf(t *testing.T) *shelf {
@@ -37,12 +36,8 @@ func (s *shelf) due() []model.Resource {
 	s.t.Helper()
 	s.view.Facts = newFacts()
 	harness.Must(s.t, addon.NewKeeper(s.content).Observe(s.t.Context(), s.client, s.view))
-	all := addon.Resources(s.view)
-	for _, set := range s.own {
-		all = append(all, set.Resource(model.Before))
-	}
 	var due []model.Resource
-	for _, r := range all {
+	for _, r := range addon.Resources(s.view) {
 		if cmp.Or(s.view.Facts.Resources[r.ID], s.view.State.Resources[r.ID].Digest) != r.Digest {
 			due = append(due, r)
 		}
@@ -51,7 +46,7 @@ func (s *shelf) due() []model.Resource {
 }
 
 func (s *shelf) do(action model.Action, resource model.Resource) error {
-	err := addon.NewKeeper(s.content).Do(s.t.Context(), s.client, s.view, model.Step{Action: action, Resource: resource}, s.own...)
+	err := addon.NewKeeper(s.content).Do(s.t.Context(), s.client, s.view, model.Step{Action: action, Resource: resource})
 	if err == nil {
 		s.view.State.Resources[resource.ID] = resource
 	}
@@ -158,18 +153,6 @@ func TestObjectMovesBetweenAddons(t *testing.T) {
 	expect(t, err == nil && after.UID == before.UID, "it was never deleted")
 	s.drop("b")
 	expect(t, !s.has(path), "it goes with its new add-on")
-}
-
-func TestOwnObjects(t *testing.T) {
-	s := newShelf(t)
-	objects, err := addon.Parse([]byte(configMap("own-1") + "\n---\n" + configMap("own-2")))
-	harness.Must(t, err)
-	s.own = []addon.Set{{Name: "base", Objects: objects}}
-	s.ensure(1)
-	s.ensure(0)
-	s.own[0].Objects = objects[:1]
-	s.ensure(1)
-	expect(t, s.has(defaults+"/configmaps/own-1") && !s.has(defaults+"/configmaps/own-2"), "the dropped one is pruned")
 }
 
 func TestAddonErrors(t *testing.T) {

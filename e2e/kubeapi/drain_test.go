@@ -3,11 +3,14 @@
 package kubeapi_test
 
 import (
+	"fmt"
+	"path"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/drover/drover/e2e/harness"
+	"github.com/drover/drover/internal/driver/kubernetes/addon"
 	"github.com/drover/drover/internal/driver/kubernetes/kube"
 	"github.com/drover/drover/internal/model"
 )
@@ -94,6 +97,28 @@ func TestSameNameElsewhere(t *testing.T) {
 	expect(t, kube.IsConflict(s.client.Evict(t.Context(), before)), "an eviction that lands late is refused")
 	s.finishes()
 	expect(t, s.state("kafka-0") == "running", "its successor is left alone")
+}
+
+// A pod whose template names the node never meets the scheduler, so no cordon keeps it away.
+func TestAPodThatIsBoundFromItsBirth(t *testing.T) {
+	s := newScene(t)
+	s.now = s.now.Add(-time.Minute)
+	create := func(name, node string) {
+		objects, err := addon.Parse(fmt.Appendf(nil, "{apiVersion: v1, kind: Pod, metadata: {name: %s, %s}, spec: {nodeName: %q, containers: [{name: c, image: i}]}}",
+			name, replicaSet, node))
+		harness.Must(t, err)
+		harness.Must(t, s.client.Create(t.Context(), path.Dir(s.path(name)), objects[0], nil))
+	}
+	create("scheduled", "")
+	harness.Must(t, s.client.Create(t.Context(), s.path("scheduled")+"/binding", kube.Object{
+		"apiVersion": "v1", "kind": "Binding", "metadata": kube.Object{"name": "scheduled"}, "target": kube.Object{"name": s.name},
+	}, nil))
+	s.merge(s.path("scheduled"), kube.Object{"metadata": kube.Object{"labels": kube.Object{"edited": "since"}}})
+	s.waits("/scheduled has yet to end")
+	s.end("scheduled")
+	create("successor", s.name)
+	s.finishes()
+	expect(t, s.state("successor") == "running", "it is not evicted for ever")
 }
 
 func TestOverlappingBudgets(t *testing.T) {

@@ -48,10 +48,13 @@ func (p *plane) requireToken(token string) {
 func TestControlPlaneOfOne(t *testing.T) {
 	p := newPlane(t, olderRelease)
 	p.Spec.Metrics = &api.Metrics{Port: 2381}
+	search := p.beginSearch()
 	p.Apply()
 	p.requireSettled()
 	p.storeSecret()
 	token := p.kubectl("create", "token", "default")
+	search.add("the token", token[strings.LastIndex(token, ".")+1:])
+	search.addKeys()
 
 	p.stage("it is locked down", p.requireLockedDown)
 	p.stage("metrics can be scraped with a token", p.requireMetrics)
@@ -120,6 +123,7 @@ func TestControlPlaneOfOne(t *testing.T) {
 		p.requireToken(token)
 		p.requireControllers()
 	})
+	p.stage("no key, token or password has shown", search.requireNoTrace)
 	p.stage("it upgrades, and only a restore leads back", func() {
 		before := p.processes()
 		p.Spec.Version = newerRelease

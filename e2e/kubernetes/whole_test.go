@@ -3,6 +3,8 @@
 package kubernetes_test
 
 import (
+	"encoding/json"
+	"fmt"
 	"strings"
 	"testing"
 
@@ -59,8 +61,11 @@ func TestWholeCluster(t *testing.T) {
 	p.stage("restore", func() {
 		backup := harness.JSON[api.Backup](p.Home, "backup", "create", p.Name)
 		p.kubectl("delete", "deployment", "shop")
+		p.kubectl("create", "configmap", "later")
+		seen := p.awaitOnEveryServer("later")
 		p.Do("backup restore", backup.ID, "--allow", "data-loss")
 		p.requireSettled()
+		p.requireOnNoServer("later", seen)
 		p.awaitShop()
 		p.requireServiceAcrossNodes()
 	})
@@ -72,6 +77,55 @@ func TestWholeCluster(t *testing.T) {
 		requireContains(p.T, "the metrics", page, "kubelet_running_pods")
 	})
 	p.stage("destroy", func() { p.leavesNothing(func() { p.Do("destroy") }) })
+}
+
+// listsOfEveryServer asks each of the three for a ConfigMap, from its cache and from etcd.
+func (p *plane) listsOfEveryServer(name string) map[string]configMaps {
+	p.T.Helper()
+	lists := map[string]configMaps{}
+	for _, node := range p.Status().Nodes {
+		if node.Pool != "control" {
+			continue
+		}
+		for _, version := range []string{"0", ""} {
+			var list configMaps
+			harness.Must(p.T, json.Unmarshal([]byte(p.kubectl("--server=https://"+node.Address+":6443", "get", "--raw",
+				"/api/v1/namespaces/default/configmaps?fieldSelector=metadata.name%3D"+name+"&resourceVersion="+version)), &list))
+			lists[fmt.Sprintf("%s, asked for version %q,", node.Name, version)] = list
+		}
+	}
+	harness.Equal(p.Home, "answers", len(lists), 6)
+	return lists
+}
+
+type configMaps struct {
+	Metadata struct {
+		Revision int64 `json:"resourceVersion,string"`
+	}
+	Items []struct{}
+}
+
+// awaitOnEveryServer returns the highest revision that any gave.
+func (p *plane) awaitOnEveryServer(name string) (revision int64) {
+	p.T.Helper()
+	harness.Eventually(p.T, func() error {
+		for server, list := range p.listsOfEveryServer(name) {
+			if revision = max(revision, list.Metadata.Revision); len(list.Items) == 0 {
+				return fmt.Errorf("%s lacks %s", server, name)
+			}
+		}
+		return nil
+	})
+	return revision
+}
+
+func (p *plane) requireOnNoServer(name string, seen int64) {
+	p.T.Helper()
+	for server, list := range p.listsOfEveryServer(name) {
+		if len(list.Items) > 0 || list.Metadata.Revision <= seen {
+			p.T.Errorf("%s has %d of %s at revision %d, and %d was seen before", server, len(list.Items), name, list.Metadata.Revision, seen)
+		}
+	}
 }
 
 func (p *plane) firstWorker() api.NodeStatus {

@@ -23,7 +23,11 @@ func (p *planner) mayBegin(m *member) bool {
 		}
 	}
 	return p.nodeReadyFor(m) && !slices.ContainsFunc(needs.Resources, func(id string) bool {
-		return p.view.State.Resources[id].Digest == "" && !slices.ContainsFunc(p.goal.Resources, func(r model.Resource) bool { return r.ID == id && p.met(r) })
+		// Its record is not enough, since a restore may have taken it away.
+		if at := slices.IndexFunc(p.goal.Resources, func(r model.Resource) bool { return r.ID == id }); at >= 0 {
+			return !p.met(p.goal.Resources[at])
+		}
+		return p.view.State.Resources[id].Digest == ""
 	})
 }
 

@@ -86,6 +86,9 @@ func workerInput(r release, nodes []model.Node, trust model.Trust) node.Input {
 	k := withDefaults(r.view.Target.Spec.Kubernetes)
 	in := node.Input{View: r.view, Nodes: nodes, Trust: trust, Version: r.version.String(), Domain: k.Domain, CNI: k.CNI, ServerRole: apiServer}
 	in.PodNetwork, in.ServiceNetwork = networks(r.view.Target.Spec)
+	if r.view.Target.Restore.Generation > 0 && rangesMatter(r.view) {
+		in.BeforeNodes = []string{staleNodesTask}
+	}
 	for _, n := range placedControlNodes(r.view) {
 		in.Servers = append(in.Servers, node.Server{Node: n.Name, Address: serverAddress(r.view, n.Name)})
 	}

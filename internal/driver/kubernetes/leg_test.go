@@ -150,6 +150,17 @@ func TestARestoreStartsEverythingAgainWithTheBackupsKeys(t *testing.T) {
 	equal(t, "a second apply", r.apply().Action, api.PlanNone)
 }
 
+// Without its access CoreDNS never becomes healthy, and nothing is ensured while a member starts.
+func TestCoreDNSWaitsForTheObjectsThatABackupLacks(t *testing.T) {
+	r := created(t, specOf("1.34.3", 1, 1))
+	r.facts.Resources, r.until = map[string]string{node.ObjectsResource: "drifted"}, ensures(node.ObjectsResource)
+	r.ask(plan.Ask{Command: &api.Command{Verb: api.VerbRestore}, Backup: &api.Backup{ID: "b1", Kind: "kubernetes", Version: "1.34.3"}})
+	equal(t, "CoreDNS before them", r.facts.Members["work-1/coredns"].Process.State, model.ProcessAbsent)
+	clear(r.facts.Resources)
+	r.run()
+	equal(t, "CoreDNS in the end", r.facts.Members["work-1/coredns"].Process.State, model.ProcessRunning)
+}
+
 func TestAClusterKeepsItsEtcd(t *testing.T) {
 	view := created(t, specOf("1.33.4", 1, 0)).view()
 	for given, want := range map[string]string{"3.6.2": "3.6.2", "3.5.37": "3.6.17", "": "3.6.17"} {

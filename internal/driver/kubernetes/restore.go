@@ -21,7 +21,8 @@ func deleteStaleNodes(ctx context.Context, client *kube.Client, view *model.View
 		if !imported && !node.Made(object) {
 			continue
 		}
-		if slices.ContainsFunc(view.Target.Nodes, func(n model.Node) bool { return n.Name == object.Name && node.IsWorker(n) }) {
+		at := slices.IndexFunc(view.Target.Nodes, func(n model.Node) bool { return n.Name == object.Name && node.IsWorker(n) })
+		if at >= 0 && !misranged(view, view.Target.Nodes[at], object) {
 			continue
 		}
 		if err := client.Delete(ctx, kube.NodePath(object.Name), object.UID); err != nil {
@@ -29,4 +30,18 @@ func deleteStaleNodes(ctx context.Context, client *kube.Client, view *model.View
 		}
 	}
 	return nil
+}
+
+// rangesMatter reports whether pods may get their addresses from their Node's podCIDR, which Drover's own network ignores.
+func rangesMatter(view *model.View) bool {
+	return withDefaults(view.Target.Spec.Kubernetes).CNI == node.NoCNI
+}
+
+// misranged reports whether a worker's Node came back with a podCIDR that may be given to another.
+// That cannot be edited, and only a kubelet that has yet to start registers anew.
+func misranged(view *model.View, worker model.Node, object kube.Node) bool {
+	pods, _ := networks(view.Target.Spec)
+	own, _ := node.PodRange(pods, worker.Slot)
+	return rangesMatter(view) && object.Spec.PodCIDR != "" && object.Spec.PodCIDR != own.String() &&
+		view.Facts.Members[model.NewMemberID(worker.Name, node.Kubelet)].Process.State != model.ProcessRunning
 }

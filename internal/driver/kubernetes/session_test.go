@@ -16,8 +16,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/drover/drover/api"
 	"github.com/drover/drover/internal/driver/kubernetes/kube"
+	"github.com/drover/drover/internal/driver/kubernetes/node"
 	"github.com/drover/drover/internal/model"
+	"github.com/drover/drover/internal/plan"
 )
 
 // A stage is one server that answers in place of every member, as example.com or 127.0.0.1.
@@ -115,6 +118,27 @@ func TestALeaseIsFreedOnlyIfNobodyCanHoldIt(t *testing.T) {
 			s.session.observeLead(t.Context(), view, s.client(), []probe{{id: "control-1/controller-manager", client: s.client()}})
 			equal(t, "it is freed", len(freeLead(view)) > 0, test.wantsFreed)
 		})
+	}
+}
+
+// A cluster that is made from a backup numbers its nodes afresh.
+func TestARestoredNodeGivesUpAnothersPodRange(t *testing.T) {
+	for cni, want := range map[string]int{node.VXLAN: 0, node.NoCNI: 1} {
+		spec := specOf("1.34.3", 1, 2)
+		spec.Kubernetes.CNI = cni
+		s, r, deleted := newStage(t), created(t, spec), make(chan string, 2)
+		r.until = ensures(staleNodesTask)
+		r.ask(plan.Ask{Command: &api.Command{Verb: api.VerbRestore}, Backup: &api.Backup{ID: "b1", Kind: "kubernetes", Version: "1.34.3"}})
+		s.answer("GET /api/v1/nodes", `{"items": [
+			{"metadata": {"name": "work-1", "labels": {"drover/pool": "work"}}, "spec": {"podCIDR": "10.244.1.0/24"}},
+			{"metadata": {"name": "work-2", "labels": {"drover/pool": "work"}}, "spec": {"podCIDR": "10.244.3.0/24"}}]}`)
+		s.HandleFunc("DELETE /api/v1/nodes/{name}", func(_ http.ResponseWriter, r *http.Request) { deleted <- r.PathValue("name") })
+		must(t, deleteStaleNodes(t.Context(), s.client(), r.view()))
+		equal(t, "Nodes deleted with "+cni, len(deleted), want)
+		if len(deleted) > 0 {
+			equal(t, "the deleted Node", <-deleted, "work-2")
+		}
+		r.run()
 	}
 }
 

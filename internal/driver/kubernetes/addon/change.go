@@ -45,7 +45,7 @@ func (c *change) apply(ctx context.Context, objects []kube.Object, resource mode
 		}
 		c.ledger.Entries[c.ledger.find(ref)].Fields = fieldsOf(meta, c.ledger.ID)
 	}
-	if err := c.prune(ctx, func(ref kube.Ref) bool { return resource.Kind == ownKind || !holdsData(ref) }); err != nil {
+	if err := c.prune(ctx, func(ref kube.Ref) bool { return !holdsData(ref) }); err != nil {
 		return err
 	}
 	c.ledger.Digest = resource.Digest

@@ -18,12 +18,7 @@ import (
 const correctIt = "Correct its file, and apply the manifest again."
 
 // title names a set for people.
-func title(id string) string {
-	if name, ok := strings.CutPrefix(id, addonKind+"/"); ok {
-		return "add-on " + name
-	}
-	return id
-}
+func title(id string) string { return "add-on " + strings.TrimPrefix(id, addonKind+"/") }
 
 // explain names the set and the object. A server's message may quote the object, so its values are taken out.
 func (c *change) explain(err error, verb string, ref kube.Ref, object kube.Object) error {

@@ -41,16 +41,13 @@ func NewKeeper(network driver.Network) *Keeper {
 // Observe sets the digest of each set that has been applied. One of which an object was deleted,
 // or a declared field changed, is due again.
 func (k *Keeper) Observe(ctx context.Context, client *kube.Client, view *model.View) error {
-	if client == nil {
-		return nil
-	}
 	ledgers, err := readLedgers(ctx, client)
 	if err != nil {
 		return err
 	}
 	for id, stored := range view.State.Resources {
 		l, listed := ledgers[id]
-		if stored.Kind != addonKind && stored.Kind != ownKind {
+		if stored.Kind != addonKind {
 			continue
 		}
 		if !listed || l.Digest == "" || k.drifted(ctx, client, l) {
@@ -107,11 +104,8 @@ func lookUp(ctx context.Context, client *kube.Client, ref kube.Ref) (path string
 	return path, meta, err
 }
 
-// Do ensures or deletes a resource that the package Handles. Own are all of Drover's own sets.
-func (k *Keeper) Do(ctx context.Context, client *kube.Client, view *model.View, step model.Step, own ...Set) error {
-	if client == nil {
-		return model.NotYetf("no API server answers")
-	}
+// Do ensures or deletes a resource that the package Handles.
+func (k *Keeper) Do(ctx context.Context, client *kube.Client, view *model.View, step model.Step) error {
 	ledgers, err := readLedgers(ctx, client)
 	if err != nil {
 		return err
@@ -119,7 +113,7 @@ func (k *Keeper) Do(ctx context.Context, client *kube.Client, view *model.View, 
 	id := strings.TrimPrefix(step.Resource.ID, pruneKind+"/")
 	c := change{client: client, ledger: ledgers[id], ledgers: ledgers, heirs: map[identity]string{}}
 	c.ledger.ID = id
-	objects, err := k.gather(ctx, view, own, &c)
+	objects, err := k.gather(ctx, view, &c)
 	switch {
 	case err != nil:
 		return err
@@ -139,15 +133,11 @@ func (k *Keeper) Do(ctx context.Context, client *kube.Client, view *model.View, 
 }
 
 // gather returns the objects of the change's set, and notes those that other sets declare.
-func (k *Keeper) gather(ctx context.Context, view *model.View, own []Set, c *change) ([]kube.Object, error) {
+func (k *Keeper) gather(ctx context.Context, view *model.View, c *change) ([]kube.Object, error) {
 	sets := map[string][]kube.Object{}
-	for _, set := range own {
-		sets[ownKind+"/"+set.Name] = set.Objects
-	}
 	for id, ref := range declared(view) {
 		objects, err := k.read(ctx, id, ref)
-		// Drover's own objects must not wait for an add-on to be corrected.
-		if err != nil && !strings.HasPrefix(c.ledger.ID, ownKind+"/") {
+		if err != nil {
 			return nil, err
 		}
 		sets[id] = objects

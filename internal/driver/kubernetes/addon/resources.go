@@ -1,4 +1,4 @@
-// Package addon keeps sets of Kubernetes objects applied: the user's add-ons, and Drover's own.
+// Package addon keeps the user's add-ons applied, each a set of Kubernetes objects.
 // What each set has made is listed in a ConfigMap, so that the list goes with the cluster's data.
 package addon
 
@@ -7,35 +7,19 @@ import (
 	"slices"
 
 	"github.com/drover/drover/api"
-	"github.com/drover/drover/internal/driver/kubernetes/kube"
 	"github.com/drover/drover/internal/model"
 )
 
 // The kinds of resource, each of which begins its IDs.
 const (
 	addonKind = "addon"
-	ownKind   = "objects"
 	// pruneKind deletes what an add-on has dropped that may hold data.
 	pruneKind = "prune"
 )
 
-// A Set is some of Drover's own objects. Its Name is a DNS label.
-type Set struct {
-	Name    string
-	Objects []kube.Object
-}
-
-// Resource returns what keeps the set applied.
-func (s Set) Resource(phase model.Phase) model.Resource {
-	return model.Resource{
-		ID: ownKind + "/" + s.Name, Kind: ownKind, Digest: model.Digest(s.Objects), Phase: phase,
-		Reason: "objects that the cluster needs",
-	}
-}
-
 // Handles reports whether a resource is one of this package's.
 func Handles(resource model.Resource) bool {
-	return resource.Kind == addonKind || resource.Kind == ownKind || resource.Kind == pruneKind
+	return resource.Kind == addonKind || resource.Kind == pruneKind
 }
 
 // Check finds the add-ons that come with a Value that is not Kubernetes objects.

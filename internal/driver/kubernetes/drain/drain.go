@@ -25,7 +25,7 @@ const (
 
 // A Drainer drains the nodes of kubelet members. A Node has its node's name.
 type Drainer struct {
-	// Client is nil while no API server answers.
+	// Client may be nil for Observe, while no API server answers.
 	Client *kube.Client
 	Now    func() time.Time
 }
@@ -94,9 +94,6 @@ func (d Drainer) Resume(ctx context.Context, step model.Step) error {
 }
 
 func (d Drainer) node(ctx context.Context, name string) (node kube.Node, err error) {
-	if d.Client == nil {
-		return node, model.NotYetf("no API server answers")
-	}
 	err = d.Client.Get(ctx, kube.NodePath(name), &node)
 	return node, err
 }

@@ -1,6 +1,7 @@
 package drain
 
 import (
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -48,7 +49,23 @@ func movable(pod kube.Pod) bool {
 
 // returned reports whether the pod came in spite of the cordon, as its successor would too.
 func returned(pod kube.Pod, began time.Time) bool {
-	return pod.CreationTimestamp.After(began) && slices.ContainsFunc(pod.Spec.Tolerations, func(t kube.Toleration) bool {
+	return pod.CreationTimestamp.After(began) && (toleratesCordon(pod) || bornBound(pod))
+}
+
+// bornBound reports whether the pod's controller named its node. A scheduler's binding has no manager.
+func bornBound(pod kube.Pod) bool {
+	return !unmanaged(pod) && slices.ContainsFunc(pod.ManagedFields, func(managed kube.Managed) bool {
+		var fields struct {
+			Spec struct {
+				NodeName *struct{} `json:"f:nodeName"`
+			} `json:"f:spec"`
+		}
+		return managed.Operation == "Update" && json.Unmarshal(managed.FieldsV1, &fields) == nil && fields.Spec.NodeName != nil
+	})
+}
+
+func toleratesCordon(pod kube.Pod) bool {
+	return slices.ContainsFunc(pod.Spec.Tolerations, func(t kube.Toleration) bool {
 		return (t.Effect == "" || t.Effect == "NoSchedule") && (t.Key == "node.kubernetes.io/unschedulable" || t.Key == "" && t.Operator == "Exists")
 	})
 }

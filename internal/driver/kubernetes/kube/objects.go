@@ -71,7 +71,7 @@ type Node struct {
 	}
 	Status struct {
 		Conditions []Condition
-		NodeInfo   struct{ KubeletVersion, BootID string }
+		NodeInfo   struct{ KubeletVersion string }
 	}
 }
 

@@ -44,6 +44,8 @@ type Input struct {
 	Servers []Server
 	// ServerRole is the role of the API servers in the goal.
 	ServerRole string
+	// BeforeNodes are the resources that the members which use their Node wait for, before they first start.
+	BeforeNodes []string
 }
 
 // A Server is one API server.

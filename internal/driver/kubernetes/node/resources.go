@@ -110,11 +110,8 @@ func Owns(step model.Step) bool {
 	return step.Member.Name() == Kubelet
 }
 
-// Do carries out a step. The client is nil while no API server answers.
+// Do carries out a step.
 func Do(ctx context.Context, in Input, client *kube.Client, step model.Step) error {
-	if client == nil {
-		return model.NotYetf("no API server answers")
-	}
 	drainer := drain.Drainer{Client: client, Now: time.Now}
 	switch step.Action {
 	case model.Drain:

@@ -37,11 +37,12 @@ func Roles(in Input) []model.Role {
 		{Name: Network, Needs: &model.Needs{}},
 		{Name: APIProxy, Needs: &model.Needs{}},
 		{Name: CoreDNS, Needs: &model.Needs{Roles: []string{in.ServerRole, APIProxy, Network}, Resources: []string{ObjectsResource}}},
-		{Name: KubeProxy, Needs: &model.Needs{Roles: proxy}},
+		{Name: KubeProxy, Needs: &model.Needs{Roles: proxy, Resources: in.BeforeNodes}},
 		{Name: Containerd, Needs: &model.Needs{}},
 		{
 			Name: Kubelet, Registers: true, DrainToRestart: true, DrainToRemove: true,
-			Keep: in.keep(), Drains: in.share(max(in.wantedWorkers(), len(in.workers())-in.wantedWorkers())), Needs: &model.Needs{Roles: kubelet},
+			Keep: in.keep(), Drains: in.share(max(in.wantedWorkers(), len(in.workers())-in.wantedWorkers())),
+			Needs: &model.Needs{Roles: kubelet, Resources: in.BeforeNodes},
 		},
 	}
 }
