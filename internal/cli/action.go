@@ -22,7 +22,7 @@ drover run cache failover`,
 	}
 	acceptChangeFlags(command)
 	node := command.Flags().String("node", "", "run it on this `NODE`, and not where the package would")
-	refuseEmpty(command, "node")
+	a.warnIfEmpty(command, "node", "the package chooses the node")
 	command.RunE = a.served(func(ctx context.Context, service api.Service, args []string) error {
 		actor, ok := service.(api.Actor)
 		if !ok {

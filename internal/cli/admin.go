@@ -101,7 +101,7 @@ func (a *app) rotateKeyCommand() *cobra.Command {
 		Example: "drover admin rotate-key",
 	}
 	keyFile := command.Flags().String("key", "", "a `FILE` with the new key, as 64 hexadecimal digits; by default it is random")
-	refuseEmpty(command, "key")
+	a.warnIfEmpty(command, "key", "the new key is random")
 	acceptChangeFlags(command)
 	command.RunE = a.housed(func(ctx context.Context, home AdminHome, _ []string) error {
 		key, err := readKey(*keyFile)

@@ -61,7 +61,7 @@ drover plan -f shop.yaml --out shop.plan`,
 	}
 	flags.addTo(command)
 	command.Flags().StringVar(&out, "out", "", "save the plan in `FILE`, for apply --plan")
-	refuseEmpty(command, "out")
+	a.warnIfEmpty(command, "out", "the plan is not saved")
 	command.Flags().BoolVar(&check, "check", false, "exit 5 if the file and the clusters differ, even by an override")
 	addAcceptFlag(command, &acceptKeys)
 	a.agents.addTo(command)

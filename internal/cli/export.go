@@ -26,7 +26,7 @@ func (a *app) exportCommand() *cobra.Command {
 drover export shop --handover keys`,
 	}
 	folder := command.Flags().String("handover", "", "also write keys, credentials and inventory into a new `DIR`, for leaving Drover")
-	refuseEmpty(command, "handover")
+	a.warnIfEmpty(command, "handover", "no keys are written")
 	_ = command.MarkFlagDirname("handover")
 	command.RunE = a.served(func(ctx context.Context, service api.Service, args []string) error {
 		export, err := service.Export(ctx, args[0], *folder != "")

@@ -1,11 +1,9 @@
 package cli
 
 import (
-	"errors"
 	"time"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/drover/drover/api"
 )
@@ -44,19 +42,14 @@ func acceptAllow(command *cobra.Command) {
 	_ = command.Flags().MarkHidden("allow")
 }
 
-// refuseEmpty is for a flag whose absence means something else, which a script's unset variable must not ask for.
-func refuseEmpty(command *cobra.Command, name string) {
-	flag := command.Flags().Lookup(name)
-	flag.Value = nonEmpty{flag.Value}
-}
-
-type nonEmpty struct{ pflag.Value }
-
-func (v nonEmpty) Set(value string) error {
-	if value == "" {
-		return errors.New("it needs a value; give one, or leave the flag out")
+// warnIfEmpty is for a flag that a script's unset variable may switch off unseen. It does not
+// refuse, since other scripts do so on purpose.
+func (a *app) warnIfEmpty(command *cobra.Command, name, effect string) {
+	command.PreRun = func(*cobra.Command, []string) {
+		if flag := command.Flags().Lookup(name); flag.Changed && flag.Value.String() == "" {
+			a.stderr.Lines(a.warning("", "--"+name+" is empty, so "+effect))
+		}
 	}
-	return v.Value.Set(value)
 }
 
 // A duration is a flag's value that may be given in days.

@@ -48,7 +48,7 @@ drover token create deploy --role operator --project shop --expires 30d`,
 	flags := command.Flags()
 	flags.StringVar((*string)(&request.Role), "role", "", "the `ROLE` that it gives: viewer, operator, admin, or alerter, which only sends alerts")
 	flags.StringVar(&request.Project, "project", "", "the `PROJECT` in which it holds")
-	refuseEmpty(command, "project")
+	a.warnIfEmpty(command, "project", "the token holds where it would without the flag: an admin's may hold in all projects")
 	flags.BoolVar(&request.AllProjects, "all-projects", false, "make it hold in all projects")
 	flags.StringVar((*string)(&request.Lifetime), "expires", "90d", "end it after this `DURATION`")
 	_ = command.RegisterFlagCompletionFunc("role", fixed(string(api.RoleViewer), string(api.RoleOperator), string(api.RoleAdmin), string(api.RoleAlerter)))
@@ -115,7 +115,7 @@ func tokenState(token api.Token, now time.Time) string {
 func (a *app) tokenRevokeCommand() *cobra.Command {
 	command := &cobra.Command{Use: "revoke NAME", Short: "End a token at once, by its name or its ID", Example: "drover token revoke deploy"}
 	project := command.Flags().String("project", "", "look only among this `PROJECT`'s")
-	refuseEmpty(command, "project")
+	a.warnIfEmpty(command, "project", "it narrows nothing")
 	command.RunE = a.tenanted(func(ctx context.Context, tenancy api.Tenancy, args []string) error {
 		tokens, err := tenancy.Tokens(ctx, a.projectOr(*project))
 		if err != nil {
