@@ -110,7 +110,9 @@ func TestControlPlaneOfOne(t *testing.T) {
 		p.requireSecret()
 	})
 	p.stage("a restore brings back a deleted object", func() {
-		p.kubectl("create", "--filename", p.Write("ghost.json", []byte(`{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "ghost"}}`)))
+		for _, metadata := range []string{`{"name": "ghost", "labels": {"drover/pool": "gone"}}`, `{"name": "virtual"}`} {
+			p.kubectl("create", "--filename", p.Write("node.json", []byte(`{"apiVersion": "v1", "kind": "Node", "metadata": `+metadata+`}`)))
+		}
 		backup := harness.JSON[api.Backup](p.Home, "backup", "create", p.Name)
 		harness.Equal(p.Home, "the secret is readable in the backup", bytes.Contains(p.Read(backup.Path), []byte(password)), false)
 		p.kubectl("delete", "secret", "login")
@@ -119,7 +121,7 @@ func TestControlPlaneOfOne(t *testing.T) {
 		p.requireSettled()
 		p.requireSecret()
 		harness.Equal(p.Home, "what came after the backup", p.kubectl("get", "configmap", "later", "--ignore-not-found"), "")
-		harness.Equal(p.Home, "Nodes without a machine", p.kubectl("get", "nodes", "--output=name"), "")
+		harness.Equal(p.Home, "the Nodes that stay", p.kubectl("get", "nodes", "--output=name"), "node/virtual")
 		p.requireToken(token)
 		p.requireControllers()
 	})

@@ -119,7 +119,7 @@ func (s *search) requireNoTrace() {
 	harness.Equal(s.Home, "the add-on's Secret is in the cluster", s.find(s.kubectl("get", "secret", "marked", "--output=yaml")), "the add-on's Secret")
 	s.Run("plan", "-f", s.File(), "--out", "saved.plan")
 	for _, question := range []string{"status", "why", "events", "history", "export", "operation show", "backup list"} {
-		harness.JSON[any](s.Home, append(strings.Fields(question), s.Name)...)
+		s.Run(append(strings.Fields(question), s.Name, "-o", "json")...)
 	}
 	places := map[string]string{"the output": s.Transcript(), "a command line": s.commandLines(), "the saved plan": string(s.Read(s.Path("saved.plan")))}
 	requireContains(s.T, "the command lines", places["a command line"], "--encryption-provider-config=")
