@@ -31,6 +31,7 @@ func TestLifecycle(t *testing.T) {
 	c.stage("ReplaceController", replaceController)
 	c.stage("Rebalance", rebalance)
 	c.stage("ChangeReplicas", changeReplicas)
+	c.stage("GrowThinTopics", growThinTopics)
 	c.stage("ShrinkRefused", refuseShrink)
 	c.stage("Shrink", shrink)
 	c.stage("AddVolume", addVolume)

@@ -52,3 +52,28 @@ func changeReplicas(c *cluster) {
 	delete(c.Spec.Kafka.Topics, "copied")
 	c.Apply("--allow", "data-loss")
 }
+
+// Topics with fewer replicas than their minimum grow in one apply, though each waits for its own step.
+func growThinTopics(c *cluster) {
+	c.traffic.Excuse(c.T) // The watcher does not know that their minimum is lowered meanwhile.
+	names, values := numbered("thin", 6), numbered("kept", 100)
+	for _, replicas := range []int{1, 3} {
+		for _, name := range names {
+			c.Spec.Kafka.Topics[name] = api.Topic{Partitions: 1, Replicas: replicas, Config: map[string]string{"min.insync.replicas": "2"}}
+		}
+		c.Apply()
+		for _, name := range names {
+			c.admin().awaitPartitions(name, 1)
+			harness.Equal(c.Home, "replicas", len(c.admin().partitions(name)[0].Replicas), replicas)
+			if replicas == 1 {
+				harness.Must(c.T, c.access().Send(c.T, name, values...))
+			}
+		}
+	}
+	c.requireConverged()
+	for _, name := range names {
+		requireSame(c.T, "the records of "+name, c.access().ReadAll(c.T, name), values)
+		delete(c.Spec.Kafka.Topics, name)
+	}
+	c.Apply("--allow", "data-loss")
+}

@@ -113,7 +113,7 @@ func (f *Traffic) watch(ctx context.Context, watcher *kgo.Client) {
 	}
 }
 
-// Excuse stops the watcher's complaints until the stage ends. It is for a test that itself kills
+// Excuse stops the watcher's complaints until the stage ends, as for a test that itself kills
 // a broker while another is down.
 func (f *Traffic) Excuse(t testing.TB) {
 	set := func(excused bool) {

@@ -28,6 +28,20 @@ func TestMovingAThinTopicIsAnOutageByName(t *testing.T) {
 	}
 }
 
+func TestAThinTopicGainsReplicasOnlyInItsOwnStep(t *testing.T) {
+	p := newPaper(t, separate(3))
+	p.layout.add("a", 2, []int32{4}).add("b", 2, []int32{5}).add("shrinks", 3, []int32{4, 5}).add("sound", 2, []int32{4, 5})
+	p.facts.Values[thinValue] = strings.Join(p.layout.thinTopics(), " ")
+	noteCopies(&p.facts, p.layout.copies())
+	view := p.view()
+	view.Target.Spec.Kafka = &api.Kafka{Topics: map[string]api.Topic{"a": {Replicas: 3}, "b": {Replicas: 3}, "shrinks": {Replicas: 1}, "sound": {Replicas: 3}}}
+	for own, want := range map[string]string{"": "map[shrinks:1 sound:3]", "sound": "map[shrinks:1 sound:3]", "a": "map[a:3 shrinks:1 sound:3]"} {
+		if got := fmt.Sprint(wantNow(view, own).Replicas); got != want {
+			t.Errorf("the step of %q asks for %s, want %s", own, got, want)
+		}
+	}
+}
+
 func TestAFailedVolumeIsNotEmptyWhileReplicasAreAssignedToIt(t *testing.T) {
 	l, node := newLayout().add("a", 1, []int32{4}), model.Node{Ordinal: 4}
 	failed := kmsg.DescribeLogDirsResponseDir{ErrorCode: kerr.KafkaStorageError.Code}

@@ -26,7 +26,7 @@ func (s *session) Do(ctx context.Context, view *model.View, step model.Step) err
 	case step.Action == model.Leave && step.Role == Broker && step.Node != "":
 		return s.unregisterBroker(ctx, view, node)
 	case step.Action == model.Drain:
-		return s.advance(ctx, view, wantOf(view))
+		return s.advance(ctx, view, wantNow(view, ""))
 	case step.Action == model.EnsureResource:
 		return s.ensure(ctx, view, step.Resource)
 	case step.Action == model.DeleteResource && catalog.Owns(step.Resource):
@@ -51,7 +51,7 @@ func (s *session) ensure(ctx context.Context, view *model.View, resource model.R
 		if resource.Phase == model.Before {
 			return s.advance(ctx, view, emptyingAgain(view))
 		}
-		return s.advance(ctx, view, wantOf(view))
+		return s.advance(ctx, view, wantNow(view, ""))
 	}
 	client, err := s.client(ctx, view)
 	switch {
@@ -67,8 +67,10 @@ func (s *session) catalog(view *model.View, client *clusterClient) catalog.Catal
 	passwords, _ := s.network.(driver.Passwords)
 	return catalog.Catalog{
 		Client: client.Client, Brokers: catalogBrokers(view), Passwords: passwords,
-		// The want has every declared topic's count already.
-		SetReplicas: func(ctx context.Context, _ string, _ int) error { return client.mover.Advance(ctx, wantOf(view)) },
+		// The want has the declared count already.
+		SetReplicas: func(ctx context.Context, topic string, _ int) error {
+			return client.mover.Advance(ctx, wantNow(view, topic))
+		},
 		Place: func(ctx context.Context, topic string, count, replicas int) ([][]int32, error) {
 			return client.mover.Place(ctx, wantOf(view), topic, count, replicas)
 		},
@@ -83,7 +85,7 @@ func (s *session) advance(ctx context.Context, view *model.View, want move.Want)
 	return client.mover.Advance(ctx, want)
 }
 
-// wantOf says where replicas belong. Steps that run side by side all ask for the same.
+// wantOf says where replicas belong. Steps that run side by side ask for the same places.
 func wantOf(view *model.View) move.Want {
 	want := move.Want{Throttle: view.Target.Throttle, Replicas: declaredCopies(view.Target.Spec)}
 	want.Even = slices.ContainsFunc(evenings(view), func(task model.Resource) bool { return due(view, task) })
@@ -93,6 +95,18 @@ func wantOf(view *model.View) move.Want {
 		broker := moveBroker(node, slices.Concat(set.draining, set.emptied))
 		broker.Leaving = !stays[node.Name]
 		want.Brokers = append(want.Brokers, broker)
+	}
+	return want
+}
+
+// wantNow is wantOf for a step that starts moves. A declared topic that is thin gains replicas only
+// in its own step, which first lowers its minimum: writes to it would fail while they were copied.
+func wantNow(view *model.View, ownTopic string) move.Want {
+	want, copies := wantOf(view), observedCopies(&view.Facts)
+	for topic := range strings.FieldsSeq(view.Facts.Values[thinValue]) {
+		if _, internal := internalTopics()[topic]; !internal && topic != ownTopic && copies[topic] < want.Replicas[topic] {
+			delete(want.Replicas, topic)
+		}
 	}
 	return want
 }
