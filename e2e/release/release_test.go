@@ -103,6 +103,21 @@ func TestArchiveRunsTheExample(t *testing.T) {
 	runExample(t, folder+"/drover", folder+"/examples/etcd.yaml")
 }
 
+// An emulator runs the program and its database. It cannot run members, which are programs of their own.
+func TestTheArm64ArchivePlansTheExampleUnderQEMU(t *testing.T) {
+	_, err := exec.LookPath("qemu-aarch64")
+	testenv.Need(t, err == nil, "running the build for arm64 needs qemu-aarch64, from qemu-user")
+	folder, version := unpack(t, "linux_arm64")
+	t.Setenv("DROVER_HOME", t.TempDir())
+	for _, step := range [][2]string{
+		{"version", version}, {"token create ci --role viewer", "ci is viewer"}, {"token list", "active"}, {"plan -f examples/etcd.yaml", "1 to create"},
+	} {
+		if printed := run(t, folder, strings.Fields("qemu-aarch64 ./drover "+step[0])...); !strings.Contains(printed, step[1]) {
+			t.Errorf("drover %s does not say %q:\n%s", step[0], step[1], printed)
+		}
+	}
+}
+
 func TestGoInstallRunsTheExample(t *testing.T) {
 	folder := t.TempDir()
 	t.Setenv("GOBIN", folder)
