@@ -85,10 +85,16 @@ func (h *Home) Process(pid int) Process {
 	return all[at]
 }
 
-// Signal signals one of the home's processes.
+// Signal signals one of the home's processes. After SIGSTOP it waits until that has begun to stop.
 func (h *Home) Signal(pid int, signal syscall.Signal) {
 	h.T.Helper()
 	Must(h.T, syscall.Kill(h.Process(pid).PID, signal))
+	Eventually(h.T, func() error {
+		if status := procFile(pid, "status"); signal == syscall.SIGSTOP && len(status) > 0 && !bytes.Contains(status, []byte("State:\tT")) {
+			return fmt.Errorf("process %d has not stopped", pid)
+		}
+		return nil
+	})
 }
 
 // Kill ends one of the home's processes with kill -9, and waits until it has gone.

@@ -180,6 +180,9 @@ func TestAFrozenAgentCannotActOnceItsOwnerHasReconnected(t *testing.T) {
 	frozen := r.dial(host.Claim{Cluster: "c1", Epoch: 1, Connection: 1}, nil)
 	must(t, frozen.Hello(r.ctx))
 	must(t, frozen.agent.Process.Signal(syscall.SIGSTOP))
+	// Until every thread has stopped, one could still read a call and take the machine's lock.
+	_, err := syscall.Wait4(frozen.agent.Process.Pid, nil, syscall.WUNTRACED, nil)
+	must(t, err)
 	// The calls are not canceled, since the agent may act on them before it would read that.
 	late := make(chan error)
 	go func() { late <- frozen.Stop(r.ctx, "app") }()
