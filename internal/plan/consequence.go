@@ -40,6 +40,9 @@ func (d *draft) listChanges(view *model.View) {
 			}
 			continue
 		}
+		if comesOrGoesWithPool(change.Path, from, d.target.Spec) {
+			continue
+		}
 		// Taking the change out of the new spec shows its effect even if it needs the others.
 		without := maps.Clone(after)
 		if leaf, had := before[change.Path]; had {
@@ -49,6 +52,15 @@ func (d *draft) listChanges(view *model.View) {
 		}
 		change.Consequence = d.effectOnMembers(view, change.Path, without)
 	}
+}
+
+// comesOrGoesWithPool reports whether a field is of a pool that is new or dropped. Alone, it does nothing.
+func comesOrGoesWithPool(path string, from, to api.Spec) bool {
+	rest, inPool := strings.CutPrefix(path, "pools.")
+	pool, _, _ := strings.Cut(rest, ".")
+	_, had := from.Pools[pool]
+	_, has := to.Pools[pool]
+	return inPool && had != has
 }
 
 // effectOnNodes describes a change that adds, removes or replaces nodes.

@@ -87,3 +87,22 @@ func (p *paper) checkLeaving(view *model.View, voter model.MemberID) {
 		}
 	}
 }
+
+func TestTheSettingsOfAPoolThatComesOrGoesHaveNoConsequence(t *testing.T) {
+	with := func(pool string) plan.Ask {
+		spec := separate(3)
+		spec.Pools[pool] = api.Pool{Count: 1, Roles: []string{Broker}, Heap: "300Mi"}
+		return file(spec)
+	}
+	p := blankPaper(t)
+	p.reach(with("old"))
+	var told []string
+	for _, change := range p.propose(with("new")).Plan.Changes {
+		if change.Consequence != "" {
+			told = append(told, change.Path)
+		}
+	}
+	if got := strings.Join(told, " "); got != "pools.new.count pools.old.count" {
+		t.Errorf("these have a consequence: %s", got)
+	}
+}
