@@ -38,6 +38,7 @@ func TestLifecycle(t *testing.T) {
 	c.stage("RemoveVolume", removeVolume)
 	c.stage("ReplaceBroker", replaceBroker)
 	c.stage("Finalize", finalize)
+	c.stage("SwapPools", swapPools)
 	c.stage("NothingLost", requireNothingLost)
 }
 

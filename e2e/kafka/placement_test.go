@@ -77,3 +77,17 @@ func growThinTopics(c *cluster) {
 	}
 	c.Apply("--allow", "data-loss")
 }
+
+// Every node is new. The old brokers know only the old controllers, which must outlast their drains.
+func swapPools(c *cluster) {
+	old := c.PIDs()
+	c.Spec.Pools = map[string]api.Pool{"quorum": smallPool(3, "controller"), "store": smallPool(3, "broker")}
+	c.Try(c.Applying()...).Says("none of those remains")
+	c.Apply("--allow", "outage") // Only clients that start later need the new addresses.
+	c.requireConverged()
+	for node := range c.PIDs() {
+		if _, kept := old[node]; kept {
+			c.T.Errorf("%s is still there", node)
+		}
+	}
+}
