@@ -11,7 +11,7 @@ import (
 )
 
 func TestUsersAreMadeOnceAndRemovedByTheirMaker(t *testing.T) {
-	users := userFiles{t.TempDir()}
+	users := userFiles{t.TempDir(), func() map[int]bool { return map[int]bool{896: true} }}
 	before := map[string]string{
 		"passwd": "root:x:0:0::/root:/bin/sh\nsshd:x:899:65534::/:/bin/false\ndrover-root:x:0:0::/:/bin/sh\n",
 		"group":  "root:x:0:\ninput:x:898:\ndrover-b:x:50:ann\n",
@@ -23,7 +23,7 @@ func TestUsersAreMadeOnceAndRemovedByTheirMaker(t *testing.T) {
 	for _, want := range []struct {
 		name, machine string
 		account
-	}{{"drover-a", "m1", account{897, 897}}, {"drover-a", "m1", account{897, 897}}, {"drover-a", "m2", account{897, 897}}, {"drover-b", "m1", account{896, 50}}} {
+	}{{"drover-a", "m1", account{897, 897}}, {"drover-a", "m1", account{897, 897}}, {"drover-a", "m2", account{897, 897}}, {"drover-b", "m1", account{895, 50}}} {
 		got, err := users.ensure(want.name, want.machine)
 		must(t, err)
 		equal(t, want.name, got, want.account)

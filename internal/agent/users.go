@@ -33,9 +33,21 @@ func userName(member string) string {
 // A userFiles is the folder of passwd, group and their shadows. They are edited directly, under
 // the lock that useradd takes, since a host need not have that program. The line in passwd is
 // written first and removed last, and its comment says which machine the user was made for.
-type userFiles struct{ dir string }
+type userFiles struct {
+	dir string
+	// running returns the numbers of the users that have a process.
+	running func() map[int]bool
+}
 
-func hostUsers() userFiles { return userFiles{"/etc"} }
+func hostUsers() userFiles { return userFiles{"/etc", runningUsers} }
+
+func runningUsers() map[int]bool {
+	users := map[int]bool{}
+	for _, running := range selectProcesses(func(int) bool { return true }) {
+		users[userOf(running.PID)] = true
+	}
+	return users
+}
 
 func madeForComment(machine string) string { return "Drover machine " + plainName(machine) }
 
@@ -134,10 +146,7 @@ const firstID = 899
 
 // freeAccount finds a number in the system range that no user, no group and no process has.
 func (u userFiles) freeAccount(name string) (account, error) {
-	taken, groups := map[int]bool{}, u.entries("group")
-	for _, running := range selectProcesses(func(int) bool { return true }) {
-		taken[userOf(running.PID)] = true
-	}
+	taken, groups := u.running(), u.entries("group")
 	for _, found := range append(u.entries("passwd"), groups...) {
 		taken[found.account().UID], taken[found.account().GID] = true, true
 	}
