@@ -1,6 +1,6 @@
 apiVersion: drover/v1
 name: consul
-version: 0.1.0
+version: 0.1.1
 description: Consul's servers, as a key-value store.
 software:
   versions: [1.7.3]
@@ -39,7 +39,9 @@ roles:
         peers=$(consul operator raft list-peers) || exit 75
         id=$(echo "$peers" | awk -v node="$DROVER_SUBJECT_ADDRESS:$DROVER_PORT_RAFT" '$3 == node {print $2}')
         [ -z "$id" ] || consul operator raft remove-peer -id "$id" || exit 75
-      backup: consul snapshot save backup.snap >&2; cat backup.snap; rm backup.snap
+      backup: | # After a change of members Consul gives no snapshot until a write, even one that does nothing.
+        { consul kv delete drover-no-such-key && consul snapshot save backup.snap; } >&2 || exit 75
+        cat backup.snap; rm backup.snap
       restore: | # Only a running Consul restores. The oldest member does so alone, and the others copy it.
         [ "$DROVER_ADDRESS" = "${DROVER_PEERS%% *}" ] || exit 0
         consul agent -config-file live/consul.hcl -bootstrap -serf-lan-port "$DROVER_PORT_SPARE" &
