@@ -3,7 +3,6 @@
 package access_test
 
 import (
-	"encoding/base64"
 	"encoding/hex"
 	"encoding/pem"
 	"fmt"
@@ -20,13 +19,9 @@ import (
 	"github.com/drover/drover/internal/testenv"
 )
 
-// spellings are the ways in which a secret could be written down. Base64 has three, by where it starts.
+// spellings are the ways in which a secret could be written down.
 func spellings(secret string) []string {
-	all := []string{secret, hex.EncodeToString([]byte(secret))}
-	for skip := range 3 {
-		all = append(all, base64.StdEncoding.EncodeToString([]byte(secret[skip:]))[:(len(secret)-skip)/3*4])
-	}
-	return all
+	return append(harness.InBase64(secret), secret, hex.EncodeToString([]byte(secret)))
 }
 
 func fetch(t *testing.T, server *harness.Server, path string) string {

@@ -39,20 +39,11 @@ func (p *plane) beginSearch() *search {
 	return s
 }
 
-// inBase64 returns the three ways in which it writes a text, by where that starts.
-func inBase64(text string) (ways []string) {
-	for skip := range 3 {
-		whole := text[skip : len(text)-(len(text)-skip)%3]
-		ways = append(ways, base64.StdEncoding.EncodeToString([]byte(whole)))
-	}
-	return ways
-}
-
 // add encodes twice, as a kubeconfig does with a key.
 func (s *search) add(name, secret string) {
 	traces := []string{secret, hex.EncodeToString([]byte(secret))}
-	for _, once := range inBase64(secret) {
-		traces = append(append(traces, once), inBase64(once)...)
+	for _, once := range harness.InBase64(secret) {
+		traces = append(append(traces, once), harness.InBase64(once)...)
 	}
 	for _, trace := range traces {
 		s.traces[trace] = name
